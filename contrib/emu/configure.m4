@@ -1,0 +1,4 @@
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#

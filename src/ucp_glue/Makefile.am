@@ -1,0 +1,6 @@
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+
+EXTRA_DIST =

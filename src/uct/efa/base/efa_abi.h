@@ -1,0 +1,29 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_ABI_H_
+#define UCT_EFA_ABI_H_
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * Check that the UCX in this process lays out its internal structures as the
+ * UCX that we were built for does. Call it before using anything of UCX's.
+ *
+ * It reaches UCX only through the dynamic loader, so it is safe in any version
+ * and in code that links no UCX library.
+ *
+ * @return Nonzero if compatible. Otherwise 0, after one line on stderr that
+ *         gives both versions and the remedy.
+ */
+int uct_efa_abi_is_compatible(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
