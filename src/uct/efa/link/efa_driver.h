@@ -1,0 +1,110 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_DRIVER_H_
+#define UCT_EFA_DRIVER_H_
+
+/* Finding and opening links. A driver is one kind of link. It has domains, each
+ * a set of devices that share registered memory. A domain may be used from
+ * several threads at once. */
+
+#include "efa_link.h"
+
+#include <ucs/config/parser.h>
+
+BEGIN_C_DECLS
+
+#define UCT_EFA_DOMAIN_NAME_MAX 16
+#define UCT_EFA_DEVICE_NAME_MAX 32
+
+
+/* Part of every device address, so the values are fixed */
+typedef enum {
+    UCT_EFA_DRIVER_SRD,
+    UCT_EFA_DRIVER_UD,
+    UCT_EFA_DRIVER_UDP,
+    UCT_EFA_DRIVER_LAST
+} uct_efa_driver_id_t;
+
+
+typedef enum {
+    UCT_EFA_IP_AUTO,
+    UCT_EFA_IP_V4,
+    UCT_EFA_IP_V6,
+    UCT_EFA_IP_LAST
+} uct_efa_ip_version_t;
+
+
+/* Settings, already checked against their ranges */
+typedef struct uct_efa_link_config {
+    ucs_range_spec_t     port_range;
+    uct_efa_ip_version_t ip_version;
+    size_t               socket_buffer;
+} uct_efa_link_config_t;
+
+
+typedef struct uct_efa_domain_desc {
+    char name[UCT_EFA_DOMAIN_NAME_MAX];
+} uct_efa_domain_desc_t;
+
+
+typedef struct uct_efa_device_desc {
+    char name[UCT_EFA_DEVICE_NAME_MAX];
+} uct_efa_device_desc_t;
+
+
+/* Memory that the device knows */
+typedef struct uct_efa_mr {
+    void     *handle;
+    uint32_t lkey;
+    uint32_t rkey; /* UCT_EFA_LINK_NO_KEY if it allows no RDMA */
+} uct_efa_mr_t;
+
+
+typedef struct uct_efa_driver uct_efa_driver_t;
+
+
+typedef struct uct_efa_domain {
+    const uct_efa_driver_t *driver;
+    double                 reg_cost; /* Seconds per call to mem_reg */
+} uct_efa_domain_t;
+
+
+/* Every function logs its own errors. Callers release lists by ucs_free(). */
+struct uct_efa_driver {
+    const char          *name;
+    uct_efa_driver_id_t id;
+
+    /* Finding no device is not an error; finding one that is unusable is */
+    ucs_status_t (*query_domains)(uct_efa_domain_desc_t **domains_p,
+                                  unsigned *count_p);
+
+    ucs_status_t (*domain_open)(const char *name, uct_efa_domain_t **domain_p);
+
+    void (*domain_close)(uct_efa_domain_t *domain);
+
+    ucs_status_t (*query_devices)(uct_efa_domain_t *domain,
+                                  uct_efa_device_desc_t **devices_p,
+                                  unsigned *count_p);
+
+    /* Both are NULL if the devices need no registration */
+    ucs_status_t (*mem_reg)(uct_efa_domain_t *domain, void *address,
+                            size_t length, ucs_log_level_t error_level,
+                            uct_efa_mr_t *mr);
+
+    void (*mem_dereg)(uct_efa_domain_t *domain, const uct_efa_mr_t *mr);
+
+    ucs_status_t (*link_open)(uct_efa_domain_t *domain, const char *dev_name,
+                              const uct_efa_link_config_t *config,
+                              uct_efa_link_t **link_p);
+};
+
+
+extern const uct_efa_driver_t uct_efa_udp_driver;
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,200 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_LINK_H_
+#define UCT_EFA_LINK_H_
+
+/* Datagram I/O, as the reliability core sees it. A link states what it offers
+ * in its attributes; nothing above it asks which link it is. Callers serialize
+ * all calls on one link, and a link never calls back. */
+
+#include <uct/efa/efa_def.h>
+#include <uct/efa/efa_stats.h>
+
+BEGIN_C_DECLS
+
+/* Bounds on the size of a packet, not counting a link's own prefix */
+#define UCT_EFA_LINK_MIN_MTU 512
+#define UCT_EFA_LINK_MAX_MTU 9216
+
+/* Most packets in one call to send */
+#define UCT_EFA_LINK_MAX_BATCH 128
+
+/* Longest header of a packet that is followed by registered data */
+#define UCT_EFA_LINK_MAX_HEADER 320
+
+/* Local key of memory that the device does not know */
+#define UCT_EFA_LINK_NO_KEY UINT32_MAX
+
+#define UCT_EFA_LINK_NAME_MAX 80
+
+
+enum {
+    /* A packet that completes with UCT_EFA_LINK_OK has reached the peer's
+     * device, in any order. Implies UCT_EFA_LINK_FLAG_COMPLETION. */
+    UCT_EFA_LINK_FLAG_RELIABLE   = UCS_BIT(0),
+    /* Every accepted request that has a context is returned by exactly one
+     * UCT_EFA_LINK_EVENT_DONE. Without this flag none is, and no buffer is read
+     * after send returns. */
+    UCT_EFA_LINK_FLAG_COMPLETION = UCS_BIT(1),
+    UCT_EFA_LINK_FLAG_RDMA_READ  = UCS_BIT(2),
+    UCT_EFA_LINK_FLAG_RDMA_WRITE = UCS_BIT(3)
+};
+
+
+/* How a request ended */
+typedef enum {
+    UCT_EFA_LINK_OK,
+    UCT_EFA_LINK_NOT_READY,    /* Not delivered: the peer had no buffer */
+    UCT_EFA_LINK_UNKNOWN,      /* The peer was silent; it may yet arrive */
+    UCT_EFA_LINK_GONE,         /* The peer's port no longer exists */
+    UCT_EFA_LINK_NOT_KNOWN,    /* RDMA not done: the target does not know us */
+    UCT_EFA_LINK_UNSUPPORTED,  /* RDMA not done: it cannot work with this peer */
+    UCT_EFA_LINK_REMOTE_FAULT, /* Bad remote key, range or rights */
+    UCT_EFA_LINK_LOCAL_FAULT,  /* Bad local key, range or rights */
+    UCT_EFA_LINK_FAILED        /* Anything else; the link has logged it */
+} uct_efa_link_result_t;
+
+
+typedef enum {
+    /* A packet of 'length' bytes is at 'ptr', writable until the next poll */
+    UCT_EFA_LINK_EVENT_RECV,
+    /* The request whose context is 'ptr' ended with 'result' */
+    UCT_EFA_LINK_EVENT_DONE,
+    /* The port of the peer whose owner is 'ptr' no longer exists */
+    UCT_EFA_LINK_EVENT_GONE,
+    /* The path to the peer whose owner is 'ptr' takes 'length' bytes at most */
+    UCT_EFA_LINK_EVENT_MTU,
+    /* The device is lost, and the link has logged why. From then on it touches
+     * no buffer, and ends every request, old or new, as UCT_EFA_LINK_FAILED. */
+    UCT_EFA_LINK_EVENT_FATAL
+} uct_efa_link_event_type_t;
+
+
+typedef struct uct_efa_link_event {
+    void     *ptr;
+    uint32_t length;
+    uint8_t  type;   /* uct_efa_link_event_type_t */
+    uint8_t  result; /* uct_efa_link_result_t */
+} uct_efa_link_event_t;
+
+
+/* The two halves of an address. Only a link of the same kind can read them. */
+typedef struct uct_efa_link_dev_addr {
+    uint8_t raw[28];
+} uct_efa_link_dev_addr_t;
+
+
+typedef struct uct_efa_link_port_addr {
+    uint8_t raw[12];
+} uct_efa_link_port_addr_t;
+
+
+typedef struct uct_efa_link_addr {
+    uct_efa_link_dev_addr_t  dev;
+    uct_efa_link_port_addr_t port;
+} uct_efa_link_addr_t;
+
+
+/* A destination. Each link extends it with its own state. */
+typedef struct uct_efa_link_peer {
+    void     *owner; /* Names the peer in events; NULL asks for none */
+    uint16_t mtu;    /* Largest packet that both ends take */
+    uint8_t  flags;  /* The UCT_EFA_LINK_FLAG_RDMA_* that work with this peer */
+} uct_efa_link_peer_t;
+
+
+/* One packet: the header, then the data. The link is done with the header when
+ * send returns, and with the data too unless it comes with a local key. */
+typedef struct uct_efa_link_pkt {
+    const void *header;
+    const void *data;
+    void       *context;
+    uint32_t   lkey;
+    uint16_t   header_length;
+    uint16_t   data_length;
+} uct_efa_link_pkt_t;
+
+
+typedef struct uct_efa_link_rdma {
+    void     *buffer;
+    void     *context;
+    uint64_t remote_addr;
+    uint32_t length;
+    uint32_t lkey;
+    uint32_t rkey;
+    int      is_write;
+} uct_efa_link_rdma_t;
+
+
+typedef struct uct_efa_link_attr {
+    unsigned            flags;       /* UCT_EFA_LINK_FLAG_* */
+    unsigned            mtu;         /* Largest packet */
+    unsigned            burst_bytes; /* Bytes that one send moves most cheaply */
+    size_t              max_rdma;    /* Longest RDMA request */
+    size_t              rx_capacity; /* Bytes that can safely await a poll */
+    int                 event_fd;    /* See arm; -1 if there is none */
+    double              latency;     /* Seconds, one way */
+    double              overhead;    /* Seconds of CPU per message */
+    double              bandwidth;   /* Bytes per second */
+    const char          *remedy;     /* Advice on a peer that never answers */
+    uct_efa_link_addr_t addr;
+} uct_efa_link_attr_t;
+
+
+typedef struct uct_efa_link uct_efa_link_t;
+
+
+typedef struct uct_efa_link_ops {
+    void (*close)(uct_efa_link_t *link);
+
+    /* If the device cannot be reached, returns 0 and points to the reason */
+    int (*is_reachable)(uct_efa_link_t *link,
+                        const uct_efa_link_dev_addr_t *addr,
+                        const char **reason_p);
+
+    /* The address may come off the wire: UCS_ERR_INVALID_ADDR, with nothing
+     * logged, means that it is malformed. Other errors are logged. */
+    ucs_status_t (*peer_create)(uct_efa_link_t *link,
+                                const uct_efa_link_addr_t *addr, void *owner,
+                                uct_efa_link_peer_t **peer_p);
+
+    /* Requests already accepted for the peer still go out */
+    void (*peer_destroy)(uct_efa_link_t *link, uct_efa_link_peer_t *peer);
+
+    void (*peer_name)(const uct_efa_link_peer_t *peer, char *name, size_t max);
+
+    /* Returns how many packets, from the first on, were accepted. The rest
+     * found the link full. */
+    unsigned (*send)(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                     const uct_efa_link_pkt_t *pkts, unsigned count);
+
+    /* Returns 0 if the link is full. NULL if the link has no RDMA. */
+    int (*rdma)(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                const uct_efa_link_rdma_t *request);
+
+    /* Returns a batch of events, in an array that lasts until the next poll.
+     * 0 means that nothing is left. */
+    unsigned (*poll)(uct_efa_link_t *link,
+                     const uct_efa_link_event_t **events_p);
+
+    /* Clear event_fd, and have it become readable for the next event. Earlier
+     * events may go unsignalled, so the caller then polls until none is left. */
+    void (*arm)(uct_efa_link_t *link);
+} uct_efa_link_ops_t;
+
+
+struct uct_efa_link {
+    const uct_efa_link_ops_t *ops;
+    uct_efa_link_attr_t      attr;
+    /* The link counts tx_errors and the packets that it drops itself. The
+     * layers above count the rest. */
+    uct_efa_stats_t          stats;
+};
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,153 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_PROTO_H_
+#define UCT_EFA_PROTO_H_
+
+/* The reliability core of one interface. It has no clock, thread or socket:
+ * the time comes in as an argument, and packets go through the link. Callers
+ * serialize all calls on one core and its channels.
+ *
+ * Posting an operation on a channel (efa_chan.h) only queues it. The owner
+ * drives the core with:
+ *
+ *     uct_efa_proto_poll();
+ *     while (uct_efa_proto_dispatch()) ...;
+ *     while (uct_efa_proto_transmit()) ...;
+ *
+ * whenever the link has events or uct_efa_proto_deadline() has come, and with
+ * the last line after posting. */
+
+#include "efa_region.h"
+#include "efa_wire.h"
+
+BEGIN_C_DECLS
+
+typedef struct uct_efa_proto uct_efa_proto_t;
+typedef struct uct_efa_chan uct_efa_chan_t;
+
+
+/* Calls to the owner. Each may post, create and destroy channels, but must not
+ * poll or dispatch. */
+typedef struct uct_efa_proto_ops {
+    /* An active message; the data lasts until the call returns */
+    void (*message)(void *arg, uint8_t id, void *data, size_t length);
+
+    /* The operation that was posted with @a comp has ended */
+    void (*complete)(void *comp, ucs_status_t status);
+
+    /* The channel that was passed to uct_efa_chan_wait() may have room again */
+    void (*resume)(void *chan_owner);
+
+    /* The channel has failed, and its operations have been completed */
+    void (*fail)(void *chan_owner, ucs_status_t status);
+} uct_efa_proto_ops_t;
+
+
+typedef struct uct_efa_proto_params {
+    const uct_efa_proto_ops_t *ops;
+    void                      *arg;
+    const char                *name; /* Of the device, for messages */
+    uct_efa_link_t            *link;
+    uct_efa_regions_t         *regions;
+    uint64_t                  id;      /* Random: this incarnation */
+    uint64_t                  seed;    /* Random: flow ids and backoff */
+    uint32_t                  psn;     /* Random: where new flows start */
+    uint64_t                  timeout; /* Or UCT_EFA_NEVER */
+    size_t                    credit_pool; /* Bytes to lend to all senders */
+} uct_efa_proto_params_t;
+
+
+/** Everything that @a params points to must outlive the core. */
+ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
+                                  uct_efa_proto_t **proto_p);
+
+
+/**
+ * Release everything, channels included, without calling the owner. Requests
+ * that the link still holds are abandoned, so close the link next.
+ */
+void uct_efa_proto_destroy(uct_efa_proto_t *proto);
+
+
+/**
+ * Take one batch of events from the link, and run the timers that are due.
+ *
+ * @param max_messages  Most active messages to deliver. The others wait, so
+ *                      with 0 the owner is not called at all.
+ *
+ * @return Number of events and waiting messages handled.
+ */
+unsigned
+uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages);
+
+
+/**
+ * Tell the owner of one completed operation, or else of one failed or resumed
+ * channel.
+ *
+ * @return 0 if there was none.
+ */
+int uct_efa_proto_dispatch(uct_efa_proto_t *proto);
+
+
+/**
+ * Give every flow that has something to send one batch on the link.
+ *
+ * @return Whether more can be sent at once.
+ */
+int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now);
+
+
+/** Whether uct_efa_proto_transmit() has anything to look at. */
+int uct_efa_proto_has_output(const uct_efa_proto_t *proto);
+
+
+/** Whether messages, completions or channel events await the owner. */
+int uct_efa_proto_has_input(const uct_efa_proto_t *proto);
+
+
+/** Number of packets, so far, with which peers have changed local memory. */
+uint64_t uct_efa_proto_write_count(const uct_efa_proto_t *proto);
+
+
+/** When to poll at the latest; UCT_EFA_NEVER if only the link can bring work. */
+uint64_t uct_efa_proto_deadline(const uct_efa_proto_t *proto);
+
+
+/**
+ * Flush all channels.
+ *
+ * @param comp     If not NULL, is completed once for each flow that is busy.
+ * @param count_p  Number of completions to expect. Set on errors too.
+ *
+ * @return UCS_OK if all is acknowledged and reported; UCS_INPROGRESS; or an
+ *         error.
+ */
+ucs_status_t
+uct_efa_proto_flush(uct_efa_proto_t *proto, void *comp, unsigned *count_p);
+
+
+/** Put a fence on all channels. */
+ucs_status_t uct_efa_proto_fence(uct_efa_proto_t *proto);
+
+
+/**
+ * Start to close: deliver what was accepted, then say goodbye to each peer.
+ * Drive the core until uct_efa_proto_is_closed(), or until patience ends.
+ */
+void uct_efa_proto_close(uct_efa_proto_t *proto);
+
+
+int uct_efa_proto_is_closed(const uct_efa_proto_t *proto);
+
+
+/** Bytes of pooled buffers now in use, for sending and receiving. */
+size_t uct_efa_proto_memory(const uct_efa_proto_t *proto);
+
+END_C_DECLS
+
+#endif
