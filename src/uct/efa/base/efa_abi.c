@@ -32,7 +32,7 @@ typedef struct {
 static const uct_efa_abi_t uct_efa_abi_built = {
         .major = UCT_VERNO_MAJOR,
         .minor = UCT_VERNO_MINOR,
-#if defined(ENABLE_ASSERT) && ENABLE_ASSERT
+#ifdef ENABLE_ASSERT
         .asserts = 1,
 #endif
 #ifdef ENABLE_STATS
