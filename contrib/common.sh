@@ -30,6 +30,22 @@ print_usage() {
     sed -n '6,/^$/s/^# \?//p' "$0"
 }
 
+# Prints the project's own files, relative to its top directory: those that git
+# tracks or, in an unpacked archive, those that it would.
+project_files() (
+    local empty
+
+    cd "$EFA_TOP" || exit
+    if [ -e .git ]; then
+        git -c safe.directory="$EFA_TOP" ls-files
+    else
+        empty=$(mktemp -d)
+        git init -q --bare "$empty"
+        git --git-dir="$empty" --work-tree=. ls-files --others --exclude-standard
+        rm -rf "$empty"
+    fi
+)
+
 # Installs those of the named Debian packages that are missing. Elsewhere it
 # does nothing, and configure says what is lacking.
 need_packages() {

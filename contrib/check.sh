@@ -1,0 +1,257 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# Usage: check.sh [STAGE...]
+#
+# Installs missing Debian packages, builds with warnings as errors, and runs
+# these stages, or the ones named:
+#
+#   lint         clang-format, shellcheck, flake8 and mypy
+#   tidy         clang-tidy
+#   build        nothing more than the build
+#   gtest        the googletest suite
+#   sanitizers   the same under ASan and UBSan
+#   system       every test/system/[0-9]*.sh; or name one of those files
+#
+#   UCX_SRC=DIR      source tree of UCX 1.22; without it that leg is skipped
+#   EFA_CASES=REGEX  run only the system test cases whose names match
+#   GTEST_FILTER=... run only those googletest cases
+
+set -uo pipefail
+# shellcheck source=contrib/common.sh
+. "$(dirname "$0")/common.sh"
+
+CHECK_DIR=$EFA_BUILD_ROOT/check
+GTEST_LIMIT=900 # Seconds for the whole binary
+
+export EFA_BUILD_DIR=$CHECK_DIR/plain
+export EFA_PREFIX=$EFA_BUILD_DIR/install
+export EFA_RESULTS=$CHECK_DIR/results
+
+# Usage: record PASS|FAIL|SKIP TEXT
+record() {
+    echo "$1 $2" | tee -a "$EFA_RESULTS"
+}
+
+# Usage: step NAME COMMAND...
+# Counts a command as one test, and shows its output if it fails.
+step() {
+    local name=$1 start=$SECONDS
+    shift
+
+    if "$@" >"$CHECK_DIR/step.log" 2>&1; then
+        record PASS "$name ($((SECONDS - start)) s)"
+    else
+        record FAIL "$name"
+        tail -n 200 "$CHECK_DIR/step.log" | sed 's/^/    /'
+        return 1
+    fi
+}
+
+#
+# Lint
+#
+
+# Prints the files that hold a script for a shell.
+shell_files() {
+    local file
+
+    project_files | while read -r file; do
+        if head -n 1 "$file" | grep -aqE '^#!.*[/ ](ba)?sh$|^# shellcheck shell='; then
+            echo "$file"
+        fi
+    done
+}
+
+c_files() {
+    project_files | grep -E '\.(c|cc|h|inl)$'
+}
+
+python_files() {
+    project_files | grep '\.py$'
+}
+
+# Usage: each LISTER COMMAND...
+each() {
+    "$1" | xargs -r -d '\n' "${@:2}"
+}
+
+stage_lint() {
+    step clang-format each c_files clang-format --dry-run --Werror
+    step shellcheck each shell_files shellcheck --external-sources
+    step flake8 each python_files flake8
+    step mypy each python_files mypy --strict --cache-dir "$CHECK_DIR/mypy"
+}
+
+# Sources that make compiles are checked with its flags. The others are whole
+# programs that scripts compile.
+run_tidy() {
+    local database=$EFA_BUILD_DIR/compile_commands.json status=0 flags
+    local tidy=(xargs -r -d '\n' -P "$(nproc)" -I {} clang-tidy --quiet
+        --extra-arg=-Wno-error {})
+
+    jq -r '.[].file' "$database" | xargs -d '\n' realpath -m --relative-to=. \
+        >"$CHECK_DIR/compiled" || return
+    c_files | grep -E '\.cc?$' >"$CHECK_DIR/sources"
+    read -ra flags < <(mpicc --showme:compile | sed 's/-I/-isystem /g')
+
+    grep -Fxf "$CHECK_DIR/compiled" "$CHECK_DIR/sources" |
+        "${tidy[@]}" -p "$EFA_BUILD_DIR" || status=1
+    { grep -vFxf "$CHECK_DIR/compiled" "$CHECK_DIR/sources" || true; } |
+        "${tidy[@]}" -- -D_GNU_SOURCE "${flags[@]}" || status=1
+    return "$status"
+}
+
+stage_tidy() {
+    need_build && step clang-tidy run_tidy
+}
+
+#
+# Builds
+#
+
+# Bear notes the compiler's flags for clang-tidy.
+build_plain() {
+    local database=$EFA_BUILD_DIR/compile_commands.json
+    local make=(bear --append --output "$database" -- make -j"$(nproc)" -C)
+
+    configure_in "$EFA_BUILD_DIR" --enable-werror --with-verbs \
+        --prefix="$EFA_PREFIX" &&
+        "${make[@]}" "$EFA_BUILD_DIR" install &&
+        "${make[@]}" "$EFA_BUILD_DIR/test/gtest" check-build
+}
+
+build_sanitized() {
+    configure_in "$CHECK_DIR/asan" --enable-werror --with-verbs \
+        --enable-sanitizers=address,undefined "CFLAGS=-O1 -g" "CXXFLAGS=-O1 -g" &&
+        make_in "$CHECK_DIR/asan" &&
+        make_in "$CHECK_DIR/asan/test/gtest" check-build
+}
+
+# Builds once, however many stages ask.
+need_build() {
+    if [ -z "${build_status-}" ]; then
+        step build build_plain
+        build_status=$?
+    fi
+    return "$build_status"
+}
+
+stage_build() {
+    need_build
+}
+
+#
+# Tests
+#
+
+# Usage: run_gtest LABEL BUILD_DIR. Counts each of the binary's cases.
+run_gtest() {
+    local log=$2/gtest.log cases=$2/gtest.results start=$SECONDS status
+
+    (cd "$2/test/gtest" &&
+        timeout --foreground -k 10 "$GTEST_LIMIT" ./gtest --gtest_color=no \
+            --gtest_print_time=1 --gtest_brief=0) </dev/null >"$log" 2>&1
+    status=$?
+
+    sed -nE "/ \([0-9]+ ms\)$/ {
+        s/.*\[       OK \]/PASS $1:/p
+        s/.*\[  SKIPPED \]/SKIP $1:/p
+        s/.*\[  FAILED  \]/FAIL $1:/p
+    }" "$log" | tee -a "$EFA_RESULTS" >"$cases"
+    grep -v ^PASS "$cases"
+    echo "$1: $(grep -c ^PASS "$cases") cases passed in $((SECONDS - start)) s"
+
+    # A crash, a leak or a time-out fails no case
+    if ((status != 0)); then
+        grep -q ^FAIL "$cases" || record FAIL "$1: ended with status $status"
+        grep -v '^\[       OK \]' "$log" | grep -v -B 1 '^\[ RUN      \]' |
+            tail -n 200 | sed 's/^/    /'
+        echo "    The whole output is in $log"
+    elif [ ! -s "$cases" ]; then
+        record FAIL "$1: ran no case"
+    fi
+}
+
+stage_gtest() {
+    need_build && run_gtest gtest "$EFA_BUILD_DIR"
+}
+
+stage_sanitizers() {
+    step "build with ASan and UBSan" build_sanitized &&
+        UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-} \
+            run_gtest "gtest with ASan and UBSan" "$CHECK_DIR/asan"
+}
+
+# A script limits the time of each of its cases.
+run_script() {
+    local before status results
+
+    need_build || return
+    before=$(wc -l <"$EFA_RESULTS")
+    bash "$1" </dev/null
+    status=$?
+
+    results=$(tail -n "+$((before + 1))" "$EFA_RESULTS")
+    if ((status != 0)) && ! grep -q ^FAIL <<<"$results"; then
+        record FAIL "${1##*/}: ended with status $status"
+    elif [ -z "$results${EFA_CASES-}" ]; then
+        record FAIL "${1##*/}: ran no case"
+    fi
+}
+
+stage_system() {
+    local script
+
+    for script in test/system/[0-9]*.sh; do
+        run_script "$script"
+    done
+}
+
+# Prints the totals, and fails if any test did.
+summarize() {
+    echo
+    grep -v ^PASS "$EFA_RESULTS"
+    awk '{ count[$1]++ }
+        END {
+            printf "%d passed, %d failed, %d skipped\n",
+                   count["PASS"], count["FAIL"], count["SKIP"]
+            exit count["FAIL"] > 0
+        }' "$EFA_RESULTS"
+}
+
+(($# > 0)) || set -- lint tidy gtest sanitizers system
+stages=()
+for stage; do
+    if [[ $stage == -h || $stage == --help ]]; then
+        print_usage
+        exit
+    elif declare -F "stage_$stage" >/dev/null; then
+        stages+=("$stage")
+    elif [[ $stage == *.sh && -f $EFA_TOP/test/system/${stage##*/} ]]; then
+        stages+=("test/system/${stage##*/}")
+    else
+        die "unknown stage '$stage'; see --help"
+    fi
+done
+
+[ -z "${UCX_SRC-}" ] || UCX_SRC=$(realpath -m "$UCX_SRC")
+cd "$EFA_TOP" || exit
+need_packages "${TOOL_PACKAGES[@]}" "${UCX_PACKAGES[@]}" "${MPI_PACKAGES[@]}" \
+    dpkg-dev xz-utils g++ libgtest-dev libibverbs-dev ibverbs-providers \
+    ibverbs-utils bear jq clang-format clang-tidy shellcheck python3 flake8 \
+    mypy git iproute2 nftables
+
+mkdir -p "$CHECK_DIR" || exit
+: >"$EFA_RESULTS"
+trap 'exit 1' HUP INT TERM
+for stage in "${stages[@]}"; do
+    if [[ $stage == *.sh ]]; then
+        run_script "$stage"
+    else
+        "stage_$stage"
+    fi
+done
+summarize
