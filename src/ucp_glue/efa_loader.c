@@ -14,19 +14,38 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* Relative to this library's directory */
-#define UCT_EFA_LOADER_PLUGIN "ucx/libuct_efa.so.0"
+#define UCT_EFA_LOADER_DIR    "ucx" /* Beside this library */
+#define UCT_EFA_LOADER_PLUGIN "/libuct_efa.so.0"
 
 
 static ucs_status_t (*uct_efa_loader_real_query)(uct_component_h **,
                                                  unsigned *);
 
 
+static int uct_efa_loader_in_plugin_path(const char *dir)
+{
+    const char *list = getenv("UCX_PLUGIN_PATH");
+    size_t length    = strlen(dir);
+
+    while (list != NULL) {
+        if ((strcspn(list, ":") == length) &&
+            (strncmp(list, dir, length) == 0)) {
+            return 1;
+        }
+
+        list = strchr(list, ':');
+        list = (list != NULL) ? (list + 1) : NULL;
+    }
+
+    return 0;
+}
+
 static void uct_efa_loader_open_plugin(void)
 {
-    char path[PATH_MAX];
+    char dir[PATH_MAX], path[PATH_MAX + sizeof(UCT_EFA_LOADER_PLUGIN)];
     const char *slash;
     Dl_info self;
 
@@ -37,9 +56,16 @@ static void uct_efa_loader_open_plugin(void)
     }
 
     slash = strrchr(self.dli_fname, '/');
-    snprintf(path, sizeof(path), "%.*s" UCT_EFA_LOADER_PLUGIN,
+    snprintf(dir, sizeof(dir), "%.*s" UCT_EFA_LOADER_DIR,
              (slash == NULL) ? 0 : (int)(slash + 1 - self.dli_fname),
              self.dli_fname);
+
+    /* Left to open the plugin itself, UCX also honours UCX_MODULES */
+    if ((UCT_VERNO_MINOR >= 22) && uct_efa_loader_in_plugin_path(dir)) {
+        return;
+    }
+
+    snprintf(path, sizeof(path), "%s" UCT_EFA_LOADER_PLUGIN, dir);
     if (dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) == NULL) {
         fprintf(stderr, "efa: not loaded: %s; rebuild and reinstall efa\n",
                 dlerror());
