@@ -78,8 +78,14 @@ each() {
     "$1" | xargs -r -d '\n' "${@:2}"
 }
 
+run_format() {
+    each c_files clang-format --dry-run --Werror --ferror-limit=1 2>&1 |
+        sed -nE 's/^([^:]*):[0-9]+:.*clang-format-violations.*/Run: clang-format -i \1/p
+            /rror reading|No such/p'
+}
+
 stage_lint() {
-    step clang-format each c_files clang-format --dry-run --Werror
+    step clang-format run_format
     step shellcheck each shell_files shellcheck --external-sources
     step flake8 each python_files flake8
     step mypy each python_files mypy --strict --cache-dir "$CHECK_DIR/mypy"

@@ -33,6 +33,8 @@ int main(void)
         ring_sent[i] = ring_value(me, i);
     }
 
+    /* Open MPI 5 zeroes the array after shmem_calloc's own barrier */
+    shmem_barrier_all();
     shmem_long_put(received, ring_sent, RING_COUNT, (me + 1) % count);
     shmem_barrier_all();
 

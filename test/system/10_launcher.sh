@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# ucx_efa_run passes everything through, and works on either side of mpirun.
+
+# shellcheck disable=SC2016 # for the shells that the cases start
+# shellcheck source=test/system/runners.sh
+. "$(dirname "$0")/runners.sh"
+
+keeps_arguments() {
+    local arguments=('' 'a  b' '*' '$HOME' "'\"" --help -- $'x\ny' \\)
+
+    cmp <(printf '%s\0' "${arguments[@]}") \
+        <("$EFA_RUN" printf '%s\0' "${arguments[@]}")
+    expect "the input" "$(echo hello | "$EFA_RUN" -- cat)" = hello
+}
+
+keeps_status() {
+    capture "$EFA_RUN" sh -c 'exit 42'
+    expect "the status" "$STATUS" -eq 42
+}
+
+keeps_signals() {
+    local pid
+
+    "$EFA_RUN" sh -c 'trap "exit 9" TERM; echo $$ >pid; sleep 20 & wait' &
+    pid=$!
+    until [ -s pid ]; do
+        sleep 0.02
+    done
+    expect "the command's process id" "$(cat pid)" -eq "$pid"
+    kill -TERM "$pid"
+    capture wait "$pid"
+    expect "the status" "$STATUS" -eq 9
+
+    cmp <(env --ignore-signal=HUP --block-signal=USR1 \
+        grep -E 'Sig(Blk|Ign)' /proc/self/status) \
+        <(env --ignore-signal=HUP --block-signal=USR1 "$EFA_RUN" \
+            grep -E 'Sig(Blk|Ign)' /proc/self/status)
+}
+
+sets_defaults() {
+    capture env -i "PATH=$PATH" "$EFA_RUN" env
+    expect_output '^UCX_TLS=efa,sm,self$'
+    expect_output '^OMPI_MCA_pml=ucx$'
+    expect_output '^OMPI_MCA_osc=sm,ucx$'
+}
+
+keeps_settings() {
+    local settings=(UCX_TLS=tcp OMPI_MCA_pml=ob1 OMPI_MCA_osc=
+        OMPI_MCA_orte_fork_agent=nice name=1 self=2 libdir=3 'a.b=c d') setting
+
+    capture env -i "PATH=$PATH" "${settings[@]}" LD_PRELOAD=libm.so.6 \
+        "$EFA_RUN" "$EFA_RUN" env
+    for setting in "${settings[@]}"; do
+        expect_output "^$setting$"
+    done
+    expect_output '^LD_PRELOAD=libm.so.6:[^:]*/libucx_efa_loader.so$'
+}
+
+# Usage: refuses STATUS REGEX COMMAND...
+refuses() {
+    capture "${@:3}"
+    expect "the status" "$STATUS" -eq "$1"
+    expect "the number of lines" "$(wc -l <output)" -eq 1
+    expect_output "^ucx_efa_run: .*$2"
+}
+
+explains_misuse() {
+    "$EFA_RUN" --help | grep '^Usage: ucx_efa_run'
+    refuses 125 'no command' "$EFA_RUN"
+    refuses 125 "unknown option '--bogus'" "$EFA_RUN" --bogus true
+    refuses 127 'no-such-command: command not found' "$EFA_RUN" no-such-command
+    touch text
+    refuses 126 'not an executable' "$EFA_RUN" ./text
+
+    cp -a "$EFA_PREFIX" copy
+    rm copy/lib/ucx/libuct_efa.so*
+    refuses 125 'libuct_efa.so.0 is missing' copy/bin/ucx_efa_run true
+}
+
+loads_nothing_without_ucx() {
+    capture "$EFA_RUN" cat /proc/self/maps
+    expect_output libucx_efa_loader
+    expect_no_output 'libuc[mpst]'
+}
+
+exports_nothing() {
+    local symbols=(nm --dynamic --defined-only --just-symbols)
+
+    expect "what the plugin exports" \
+        "$("${symbols[@]}" "$EFA_PREFIX/lib/ucx/libuct_efa.so.0" 2>&1)" = ''
+    expect "what the loader exports" \
+        "$("${symbols[@]}" "$EFA_PREFIX/lib/libucx_efa_loader.so")" = \
+        uct_query_components
+}
+
+run_case "arguments and input are unchanged" keeps_arguments
+run_case "the exit status is the command's" keeps_status
+run_case "signals reach the command" keeps_signals
+run_case "defaults select efa" sets_defaults
+run_case "the user's settings and LD_PRELOAD stay" keeps_settings
+run_case "misuse gets one clear line" explains_misuse
+run_case "a program without UCX loads none" loads_nothing_without_ucx
+run_case "the plugin exports nothing" exports_nothing
+run_case "before mpirun, settings reach every host" launcher_before_mpirun
+run_case "after mpirun" launcher_after_mpirun
+run_case "before oshrun" launcher_before_oshrun

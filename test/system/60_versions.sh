@@ -1,0 +1,159 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# UCX 1.22 with Open MPI 5, and builds loaded into a UCX that is not theirs.
+
+# shellcheck source=test/system/runners.sh
+. "$(dirname "$0")/runners.sh"
+
+# Whichever case comes first also downloads and builds
+CASE_LIMIT=600
+
+NEW_BUILD=$EFA_BUILD_ROOT/check/ucx-1.22
+NEW_PREFIX=$NEW_BUILD/install
+LOADER=lib/libucx_efa_loader.so
+OLD_VERSION=$(ucx_info -v | grep -oE -m 1 '[0-9]+\.[0-9]+' | head -n 1)
+
+need_new_build() {
+    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
+    need_conda_env
+    [ ! -e "$SCRIPT_DIR/built" ] || return 0
+
+    configure_in "$NEW_BUILD" --enable-werror --prefix="$NEW_PREFIX" \
+        --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
+    make_in "$NEW_BUILD" install
+    touch "$SCRIPT_DIR/built"
+}
+
+# Usage: with_new_ucx COMMAND...
+with_new_ucx() {
+    need_new_build
+    STACK=$CONDA_ENV
+    EFA_RUN=$NEW_PREFIX/bin/ucx_efa_run
+    "$@"
+}
+
+# Usage: build_uct_program UCX_PREFIX
+build_uct_program() {
+    cc -o uct_components "$EFA_TOP/test/system/uct_components.c" \
+        -I"$1/include" -L"$1/lib" -Wl,-rpath,"$1/lib" -luct -lucs
+}
+
+# Usage: stays_out BUILT_FOR RUNNING COMMAND...
+# The command works without efa, and one line says why.
+stays_out() {
+    capture "${@:3}"
+    expect "the status" "$STATUS" -eq 0
+    expect_output '(Transport:|component) self'
+    expect_no_output '(Transport:|component) efa'
+    expect "the number of lines from efa" "$(grep -c '^efa: ' output)" -eq 1
+    expect_output "^efa: not loaded: built for UCX $1.* is UCX $2.*rebuild"
+}
+
+loads_without_libucp() {
+    build_uct_program "${STACK:-/usr}"
+    capture "$EFA_RUN" ./uct_components
+    expect "the status" "$STATUS" -eq 0
+    expect_output '^component efa$'
+    expect_no_output '^efa: '
+}
+
+# Usage: old_build_in_new_ucx VARIABLE=VALUE
+old_build_in_new_ucx() {
+    need_conda_env
+    build_uct_program "$CONDA_ENV"
+    stays_out "$OLD_VERSION" 1.22 env "$1" "$CONDA_ENV/bin/ucx_info" -d
+    stays_out "$OLD_VERSION" 1.22 env "$1" ./uct_components
+}
+
+new_build_in_old_ucx() {
+    local run=$NEW_PREFIX/bin/ucx_efa_run
+
+    need_new_build
+    build_uct_program /usr
+    stays_out 1.22 "$OLD_VERSION" "$run" ucx_info -d
+    stays_out 1.22 "$OLD_VERSION" "$run" ./uct_components
+}
+
+# Usage: other_configuration MACRO NAME
+# Builds the loader as if UCX had been configured the other way.
+other_configuration() {
+    local config=$EFA_BUILD_DIR/ucx_include/config.h built=on running=off
+
+    if grep -qw "$1" "$config"; then
+        built=off running=on
+        grep -vw "$1" "$config" >config.h
+    else
+        { cat "$config" && echo "#define $1 1"; } >config.h
+    fi
+
+    cc -shared -fPIC -D_GNU_SOURCE -I. -I"$EFA_TOP/src" -o loader.so \
+        "$EFA_TOP"/src/ucp_glue/efa_loader*.c -ldl -lpthread
+    stays_out "$OLD_VERSION \([^)]*$2 $built" "$OLD_VERSION \([^)]*$2 $running" \
+        env "LD_PRELOAD=$PWD/loader.so" ucx_info -d
+}
+
+listed_by_plugin_path() {
+    hosts_create
+    expect_listed
+    capture "$EFA_RUN" env -u LD_PRELOAD "$STACK/bin/ucx_info" -d
+    expect_output 'Transport: efa'
+}
+
+uses_own_rdma_core() {
+    grep "^VERBS_LIBS = -L$CONDA_ENV/lib " "$NEW_BUILD/Makefile"
+}
+
+asks_for_source() {
+    need_conda_env
+    capture "$EFA_TOP/configure" --with-ucx="$CONDA_ENV"
+    expect "configure's status" "$STATUS" -ne 0
+    expect_output 'error: .*release 1\.22.*releases/tag/v1\.22.*--with-ucx-src'
+}
+
+perftests() {
+    local test
+
+    hosts_create
+    for test in "am_lat short" "am_bw bcopy" "am_bw zcopy" "put_lat short" \
+        "put_bw bcopy" "put_bw zcopy" "get bcopy" "get zcopy"; do
+        perftest_uct "${test% *}" "${test#* }"
+    done
+    for test in tag_lat {tag,stream,ucp_am,ucp_put}_bw ucp_get; do
+        perftest_ucp "$test"
+    done
+}
+
+mpi_job() {
+    hosts_create
+    mpi_check
+}
+
+lossy_mpi_job() {
+    hosts_create --mtu 1500 --gso-max-segs 1
+    mpi_check_lossy 10 --max-size 8M
+}
+
+run_case "loads in a program without libucp" loads_without_libucp
+run_case "a build with other assertions stays out" \
+    other_configuration ENABLE_ASSERT assertions
+run_case "a build with other statistics stays out" \
+    other_configuration ENABLE_STATS statistics
+run_case "an old build stays out of 1.22, by the loader" \
+    old_build_in_new_ucx "LD_PRELOAD=$EFA_PREFIX/$LOADER"
+run_case "an old build stays out of 1.22, by UCX_PLUGIN_PATH" \
+    old_build_in_new_ucx "UCX_PLUGIN_PATH=$EFA_PREFIX/lib/ucx"
+run_case "configure says where the source of 1.22 is" asks_for_source
+
+run_case "1.22: its build stays out of an old UCX" new_build_in_old_ucx
+run_case "1.22: builds with its own rdma-core" with_new_ucx uses_own_rdma_core
+run_case "1.22: ucx_info" with_new_ucx listed_by_plugin_path
+run_case "1.22: loads without libucp" with_new_ucx loads_without_libucp
+run_case "1.22: ucx_perftest" with_new_ucx perftests
+run_case "1.22: Open MPI 5" with_new_ucx mpi_job
+run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
+run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
+run_case "1.22: launcher after mpirun" with_new_ucx launcher_after_mpirun
+run_case "1.22: launcher before oshrun" with_new_ucx launcher_before_oshrun
