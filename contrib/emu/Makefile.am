@@ -3,4 +3,86 @@
 # See file LICENSE for terms.
 #
 
-EXTRA_DIST =
+if HAVE_EMU
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(VERBS_CPPFLAGS)
+AM_CFLAGS   = -std=gnu11 $(EMU_CFLAGS) -fvisibility=hidden -pthread
+
+# The launcher finds the library by this path from itself
+emulibdir = $(bindir)/../lib/efa_emu
+
+bin_PROGRAMS       = efa_emu
+emulib_LTLIBRARIES = libefa_emu.la
+noinst_LTLIBRARIES = libemu_fabric.la
+
+libemu_fabric_la_SOURCES = \
+	fabric/fabric.c \
+	fabric/fabric.h \
+	fabric/member.c \
+	fabric/member.h \
+	fabric/names.h \
+	fabric/profile.c \
+	fabric/profile.h \
+	fabric/tables.c \
+	fabric/tables.h
+
+libefa_emu_la_LDFLAGS = -module -shared -avoid-version
+libefa_emu_la_LIBADD  = libemu_fabric.la -ldl
+libefa_emu_la_SOURCES = \
+	device/address.c \
+	device/address.h \
+	device/channel.c \
+	device/channel.h \
+	device/command.c \
+	device/command.h \
+	device/context.c \
+	device/context.h \
+	device/cq.c \
+	device/cq.h \
+	device/fault.c \
+	device/fault.h \
+	device/files.c \
+	device/files.h \
+	device/hooks.c \
+	device/hooks.h \
+	device/interpose.c \
+	device/layout.c \
+	device/layout.h \
+	device/memory.c \
+	device/memory.h \
+	device/objects.c \
+	device/objects.h \
+	device/process.c \
+	device/process.h \
+	device/qp.c \
+	device/qp.h \
+	device/recv.c \
+	device/recv.h \
+	device/request.h \
+	device/rings.h \
+	device/send.c \
+	device/send.h \
+	device/transfer.c \
+	device/transfer.h
+
+efa_emu_LDADD   = libemu_fabric.la
+efa_emu_SOURCES = \
+	launcher/child.c \
+	launcher/child.h \
+	launcher/control.c \
+	launcher/control.h \
+	launcher/environment.c \
+	launcher/environment.h \
+	launcher/host.c \
+	launcher/host.h \
+	launcher/main.c \
+	launcher/options.c \
+	launcher/options.h \
+	launcher/parse.c \
+	launcher/parse.h \
+	launcher/stats.c \
+	launcher/stats.h \
+	launcher/sysfs.c \
+	launcher/sysfs.h \
+	launcher/workdir.c \
+	launcher/workdir.h
+endif
