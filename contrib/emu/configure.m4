@@ -22,3 +22,4 @@ AS_IF([test "x$enable_werror" = xyes], [EMU_CFLAGS="$EMU_CFLAGS -Werror"])
 
 AC_SUBST([EMU_CFLAGS])
 AM_CONDITIONAL([HAVE_EMU], [test "x$have_emu" = xyes])
+AC_CONFIG_FILES([test/emu/Makefile])

@@ -94,11 +94,22 @@ static bool emu_command_parse_extended(emu_command_t *cmd,
            cmd->request_size;
 }
 
+/* Linux lets a program clean up after its device has gone */
+static bool emu_command_is_destruction(uint32_t id)
+{
+    return (id == IB_USER_VERBS_CMD_DESTROY_QP) ||
+           (id == IB_USER_VERBS_CMD_DESTROY_CQ) ||
+           (id == IB_USER_VERBS_CMD_DESTROY_AH) ||
+           (id == IB_USER_VERBS_CMD_DEREG_MR) ||
+           (id == IB_USER_VERBS_CMD_DEALLOC_PD);
+}
+
 static int emu_command_dispatch(const emu_command_t *cmd, uint32_t id)
 {
     int device = cmd->context->device;
 
-    if (emu_context_check_loss(cmd->context)) {
+    if (emu_context_check_loss(cmd->context) &&
+        !emu_command_is_destruction(id)) {
         return EIO;
     }
 

@@ -1,0 +1,305 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* What a device reports, and the rules for creating and destroying objects */
+
+#include "harness.h"
+#include "peer.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <set>
+
+namespace {
+
+ibv_device_attr query(const node &n)
+{
+    ibv_device_attr attr = {};
+
+    EXPECT_EQ(0, ibv_query_device(n.context, &attr));
+    return attr;
+}
+
+ibv_mr *reg(node &n, unsigned access, size_t length = 64)
+{
+    return ibv_reg_mr(n.pd, n.memory.data(), length, access);
+}
+
+int modify(const node &n, ibv_qp_state state, int mask, uint32_t qkey = QKEY)
+{
+    ibv_qp_attr attr = {};
+
+    attr.qp_state = state;
+    attr.port_num = 1;
+    attr.qkey     = qkey;
+    return ibv_modify_qp(n.qp, &attr, IBV_QP_STATE | mask);
+}
+
+/* How many more the device gives before it runs out */
+template <typename F> int exhaust(F create)
+{
+    int count = 0;
+
+    while (create() != nullptr) {
+        ++count;
+    }
+
+    EXPECT_EQ(ENOMEM, errno);
+    return count;
+}
+
+} // namespace
+
+EMU_TEST(device, c5n_has_no_rdma, "--profile c5n")
+{
+    node n;
+
+    EXPECT_EQ(0xefa0U, query(n).vendor_part_id);
+    EXPECT_EQ(0U, n.caps() & (CAN_READ | CAN_WRITE));
+    EXPECT_ERRNO(EOPNOTSUPP, reg(n, IBV_ACCESS_REMOTE_READ));
+}
+
+EMU_TEST(device, p4d_has_read, "--profile p4d")
+{
+    node n;
+
+    EXPECT_EQ(CAN_READ, n.caps() & (CAN_READ | CAN_WRITE));
+    EXPECT_ERRNO(EOPNOTSUPP,
+                 reg(n, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
+}
+
+EMU_TEST(device, p5_reports_its_limits, "--profile p5")
+{
+    node n;
+    efadv_device_attr efa;
+    ibv_port_attr port;
+
+    ASSERT_EQ(0, efadv_query_device(n.context, &efa, sizeof(efa)));
+    ASSERT_EQ(0, ibv_query_port(n.context, 1, &port));
+    EXPECT_EQ(0xefa1U, query(n).vendor_part_id);
+    EXPECT_EQ(MAX_SEND, port.max_msg_sz);
+    EXPECT_EQ(32, efa.inline_buf_size);
+    EXPECT_EQ(4096U, efa.max_sq_wr);
+    EXPECT_EQ(32768U, efa.max_rq_wr);
+    EXPECT_EQ(1U << 30, efa.max_rdma_size);
+    EXPECT_EQ(EINVAL, ibv_query_port(n.context, 2, &port));
+}
+
+EMU_TEST(device, each_of_32_has_its_own_address, "--profile p5 --devices 32")
+{
+    std::set<uint64_t> gids;
+    node first;
+
+    for (node_options options; options.device < 32; ++options.device) {
+        node n(options);
+
+        gids.insert(n.self().gid.global.interface_id);
+        n.post_recv({n.buffer(0, 64)});
+        first.connect(n.self());
+        EXPECT_EQ(OK, first.send());
+    }
+
+    EXPECT_EQ(32U, gids.size());
+    EXPECT_EQ(1U, counter("recvs", "host0:31"));
+}
+
+EMU_TEST(limits, are_those_of_the_device, "--profile p5")
+{
+    node n(WITH(depth = 16));
+    ibv_gid gid = n.self().gid;
+
+    EXPECT_EQ(255, exhaust([&] { return n.create_qp(); }));
+    EXPECT_EQ(255, exhaust([&] { return ibv_alloc_pd(n.context); }));
+    EXPECT_EQ(1024, exhaust([&] { return n.create_ah(gid); }));
+    EXPECT_EQ(262143, exhaust([&] { return reg(n, 0); }));
+    EXPECT_EQ(511, exhaust([&] {
+                  return ibv_create_cq(n.context, 1, nullptr, nullptr, 0);
+              }));
+    EXPECT_EQ(5U, counter("limit_refusals"));
+}
+
+EMU_TEST(limits, are_shared_until_a_process_dies,
+         "--profile p5 --limits qp=2,ah=3,mr=2")
+{
+    node n;
+    peer other(n);
+
+    EXPECT_EQ(2, query(n).max_qp);
+    EXPECT_ERRNO(ENOMEM, n.create_qp());
+    EXPECT_ERRNO(ENOMEM, reg(n, 0));
+    EXPECT_EQ(1, exhaust([&] { return n.create_ah(n.remote.gid); }));
+    other.kill();
+    EXPECT_EQ(1, exhaust([&] { return n.create_qp(); }));
+    EXPECT_EQ(1, exhaust([&] { return reg(n, 0); }));
+    EXPECT_EQ(1, exhaust([&] { return n.create_ah(n.remote.gid); }));
+}
+
+EMU_TEST(limits, closing_a_device_frees_its_objects, "--profile p5")
+{
+    {
+        node_pair p;
+        EXPECT_EQ(2U, counter("qps_open"));
+    }
+
+    for (const char *kind : {"pd", "cq", "qp", "ah", "mr"}) {
+        EXPECT_EQ(0U, counter(std::string(kind) + "s_open")) << kind;
+    }
+}
+
+EMU_TEST(limits, depths, "--profile p5")
+{
+    node n;
+
+    EXPECT_ERRNO(0, ibv_create_cq(n.context, 32768, nullptr, nullptr, 0));
+    EXPECT_ERRNO(EINVAL, ibv_create_cq(n.context, 32769, nullptr, nullptr, 0));
+    n.options.depth = 4096;
+    EXPECT_ERRNO(0, n.create_qp());
+    n.options.depth = 4097;
+    EXPECT_ERRNO(EINVAL, n.create_qp());
+}
+
+EMU_TEST(limits, locked_memory, "--profile p5 --memlock 2560K")
+{
+    node n;
+    rlimit limit;
+    ibv_mr *second = reg(n, 0, n.memory.size());
+
+    ASSERT_NE(nullptr, second);
+    EXPECT_ERRNO(ENOMEM, reg(n, 0, n.memory.size()));
+    EXPECT_EQ(0, ibv_dereg_mr(second));
+    EXPECT_ERRNO(0, reg(n, 0, n.memory.size()));
+    EXPECT_EQ(1U, counter("memlock_refusals"));
+    ASSERT_EQ(0, getrlimit(RLIMIT_MEMLOCK, &limit));
+    EXPECT_EQ(2560U << 10, limit.rlim_cur);
+}
+
+EMU_TEST(objects, numbers_are_reused_at_once, "--profile p5")
+{
+    node n;
+    efadv_ah_attr before, after;
+    uint32_t qpn = n.qp->qp_num;
+
+    n.connect(n.self());
+    ASSERT_EQ(0, efadv_query_ah(n.ah, &before, sizeof(before)));
+    ASSERT_EQ(0, ibv_destroy_ah(n.ah));
+    ASSERT_EQ(0, efadv_query_ah(n.create_ah({}), &after, sizeof(after)));
+    EXPECT_EQ(before.ahn, after.ahn);
+    ASSERT_EQ(0, ibv_destroy_qp(n.qp));
+    EXPECT_EQ(qpn, n.create_qp()->qp_num);
+}
+
+EMU_TEST(objects, in_use_cannot_be_destroyed, "--profile p5")
+{
+    node n;
+
+    EXPECT_EQ(EBUSY, ibv_destroy_cq(n.cq));
+    EXPECT_EQ(0, ibv_destroy_qp(n.qp));
+    EXPECT_EQ(0, ibv_destroy_cq(n.cq));
+    EXPECT_EQ(EBUSY, ibv_dealloc_pd(n.pd));
+    EXPECT_EQ(0, ibv_dereg_mr(n.mr));
+    EXPECT_EQ(0, ibv_dealloc_pd(n.pd));
+}
+
+EMU_TEST(objects, registration_is_checked, "--profile p5")
+{
+    node n;
+    void *page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                      0);
+
+    EXPECT_ERRNO(0, reg(n, IBV_ACCESS_RELAXED_ORDERING));
+    EXPECT_ERRNO(EINVAL, reg(n, 0, 0));
+    EXPECT_ERRNO(EINVAL, reg(n, IBV_ACCESS_REMOTE_WRITE));
+    EXPECT_ERRNO(EOPNOTSUPP,
+                 reg(n, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC));
+    EXPECT_ERRNO(0, ibv_reg_mr(n.pd, page, 1, 0));
+    munmap(page, 1);
+    EXPECT_ERRNO(EFAULT, ibv_reg_mr(n.pd, page, 1, 0));
+}
+
+EMU_TEST(objects, a_child_cannot_touch_its_parents, "--profile p5")
+{
+    node_pair p;
+    int status;
+
+    if (fork() == 0) {
+        bool is_refused = ibv_destroy_qp(p.b.qp) == EACCES;
+        node_pair own;
+
+        ibv_close_device(p.b.context);
+        _exit((is_refused && (own.a.send() == RNR)) ? 0 : 1);
+    }
+
+    ASSERT_GT(wait(&status), 0);
+    EXPECT_EQ(0, status);
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.send());
+}
+
+EMU_TEST(qp, transitions_are_checked, "--profile p5")
+{
+    constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+    node n(WITH(is_started = false));
+
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_RTR, 0));
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_ERR, 0));
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_INIT, IBV_QP_PORT));
+    EXPECT_EQ(EOPNOTSUPP, modify(n, IBV_QPS_INIT, init | IBV_QP_ACCESS_FLAGS));
+    EXPECT_EQ(EPERM, modify(n, IBV_QPS_INIT, init, 0x80000000));
+    EXPECT_EQ(0, modify(n, IBV_QPS_INIT, init));
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_RTR, IBV_QP_RNR_RETRY));
+    EXPECT_EQ(0, modify(n, IBV_QPS_RTR, 0));
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_RTS, 0));
+    EXPECT_EQ(0, modify(n, IBV_QPS_RTS, IBV_QP_SQ_PSN));
+    EXPECT_EQ(EINVAL, modify(n, IBV_QPS_RTS, IBV_QP_RNR_RETRY));
+    EXPECT_EQ(IBV_QPS_RTS, n.state());
+}
+
+EMU_TEST(qp, error_state_flushes_and_reset_recovers, "--profile p4d")
+{
+    node_pair p(WITH(rnr_retry = 7));
+
+    p.a.post_recv({p.a.buffer(0, 64)});
+    p.a.post_send({p.a.buffer(0, 64)});
+    EXPECT_EQ(NO_COMPLETION, p.a.wait(QUIET_MS));
+    ASSERT_EQ(0, modify(p.a, IBV_QPS_ERR, 0));
+    EXPECT_EQ(FLUSHED, p.a.wait());
+    EXPECT_EQ(FLUSHED, p.a.wait());
+    EXPECT_EQ(BAD_QPN, p.b.send());
+
+    ASSERT_EQ(0, modify(p.a, IBV_QPS_RESET, 0));
+    p.a.start(p.a.qp);
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.send());
+}
+
+EMU_TEST(qp, destruction_cancels_sends, "--profile p5")
+{
+    node_pair p(WITH(rnr_retry = 7));
+
+    p.a.post_send({p.a.buffer(0, 64)});
+    EXPECT_EQ(NO_COMPLETION, p.a.wait(QUIET_MS));
+    ASSERT_EQ(0, ibv_destroy_qp(p.a.qp));
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(NO_COMPLETION, p.b.wait(QUIET_MS));
+    EXPECT_EQ(NO_COMPLETION, p.a.wait(0));
+}
+
+EMU_TEST(qp, destruction_leaves_completions_behind, "--profile p5")
+{
+    node_pair p;
+
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.send());
+
+    /* Before rdma-core 59, a CQ that no QP uses is not polled */
+    ASSERT_NE(nullptr, p.b.create_qp());
+    ASSERT_EQ(0, ibv_destroy_qp(p.b.qp));
+    EXPECT_EQ(-EINVAL, ibv_poll_cq(p.b.cq, 1, &p.b.wc));
+    EXPECT_EQ(0, ibv_poll_cq(p.b.cq, 1, &p.b.wc));
+}
