@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -43,6 +42,10 @@ BEGIN_C_DECLS
  */
 ucs_status_t uct_efa_mpool_init(ucs_mpool_t *mp, size_t elem_size,
                                 unsigned elems_per_chunk, const char *name);
+
+
+/** Fill a buffer with bytes that nobody can guess. Logs its error. */
+ucs_status_t uct_efa_entropy(void *buffer, size_t length);
 
 END_C_DECLS
 

@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -17,7 +16,8 @@
 
 BEGIN_C_DECLS
 
-#define UCT_EFA_DOMAIN_NAME_MAX 16
+/* UCX leaves this much of a name for the domain; a driver abbreviates to fit */
+#define UCT_EFA_DOMAIN_NAME_MAX 12
 #define UCT_EFA_DEVICE_NAME_MAX 32
 
 
@@ -39,10 +39,14 @@ typedef enum {
 
 
 /* Settings, already checked against their ranges */
-typedef struct uct_efa_link_config {
-    ucs_range_spec_t     port_range;
+typedef struct uct_efa_domain_config {
     uct_efa_ip_version_t ip_version;
-    size_t               socket_buffer;
+} uct_efa_domain_config_t;
+
+
+typedef struct uct_efa_link_config {
+    ucs_range_spec_t port_range;
+    size_t socket_buffer;
 } uct_efa_link_config_t;
 
 
@@ -58,7 +62,7 @@ typedef struct uct_efa_device_desc {
 
 /* Memory that the device knows */
 typedef struct uct_efa_mr {
-    void     *handle;
+    void *handle;
     uint32_t lkey;
     uint32_t rkey; /* UCT_EFA_LINK_NO_KEY if it allows no RDMA */
 } uct_efa_mr_t;
@@ -69,20 +73,21 @@ typedef struct uct_efa_driver uct_efa_driver_t;
 
 typedef struct uct_efa_domain {
     const uct_efa_driver_t *driver;
-    double                 reg_cost; /* Seconds per call to mem_reg */
+    double reg_cost; /* Seconds per call to mem_reg */
 } uct_efa_domain_t;
 
 
 /* Every function logs its own errors. Callers release lists by ucs_free(). */
 struct uct_efa_driver {
-    const char          *name;
     uct_efa_driver_id_t id;
 
     /* Finding no device is not an error; finding one that is unusable is */
     ucs_status_t (*query_domains)(uct_efa_domain_desc_t **domains_p,
                                   unsigned *count_p);
 
-    ucs_status_t (*domain_open)(const char *name, uct_efa_domain_t **domain_p);
+    ucs_status_t (*domain_open)(const char *name,
+                                const uct_efa_domain_config_t *config,
+                                uct_efa_domain_t **domain_p);
 
     void (*domain_close)(uct_efa_domain_t *domain);
 
@@ -95,7 +100,10 @@ struct uct_efa_driver {
                             size_t length, ucs_log_level_t error_level,
                             uct_efa_mr_t *mr);
 
-    void (*mem_dereg)(uct_efa_domain_t *domain, const uct_efa_mr_t *mr);
+    /* A cache may keep the keys valid until the memory is unmapped. If
+     * 'revoked' is not NULL it must not, and calls that once they are void. */
+    void (*mem_dereg)(uct_efa_domain_t *domain, const uct_efa_mr_t *mr,
+                      void (*revoked)(void *arg), void *arg);
 
     ucs_status_t (*link_open)(uct_efa_domain_t *domain, const char *dev_name,
                               const uct_efa_link_config_t *config,

@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -35,7 +34,7 @@ BEGIN_C_DECLS
 enum {
     /* A packet that completes with UCT_EFA_LINK_OK has reached the peer's
      * device, in any order. Implies UCT_EFA_LINK_FLAG_COMPLETION. */
-    UCT_EFA_LINK_FLAG_RELIABLE   = UCS_BIT(0),
+    UCT_EFA_LINK_FLAG_RELIABLE = UCS_BIT(0),
     /* Every accepted request that has a context is returned by exactly one
      * UCT_EFA_LINK_EVENT_DONE. Without this flag none is, and no buffer is read
      * after send returns. */
@@ -48,11 +47,11 @@ enum {
 /* How a request ended */
 typedef enum {
     UCT_EFA_LINK_OK,
-    UCT_EFA_LINK_NOT_READY,    /* Not delivered: the peer had no buffer */
-    UCT_EFA_LINK_UNKNOWN,      /* The peer was silent; it may yet arrive */
-    UCT_EFA_LINK_GONE,         /* The peer's port no longer exists */
-    UCT_EFA_LINK_NOT_KNOWN,    /* RDMA not done: the target does not know us */
-    UCT_EFA_LINK_UNSUPPORTED,  /* RDMA not done: it cannot work with this peer */
+    UCT_EFA_LINK_NOT_READY,   /* Not delivered: the peer had no buffer */
+    UCT_EFA_LINK_UNKNOWN,     /* The peer was silent; it may yet arrive */
+    UCT_EFA_LINK_GONE,        /* The peer's port no longer exists */
+    UCT_EFA_LINK_NOT_KNOWN,   /* RDMA not done: the target does not know us */
+    UCT_EFA_LINK_UNSUPPORTED, /* RDMA not done: it cannot work with this peer */
     UCT_EFA_LINK_REMOTE_FAULT, /* Bad remote key, range or rights */
     UCT_EFA_LINK_LOCAL_FAULT,  /* Bad local key, range or rights */
     UCT_EFA_LINK_FAILED        /* Anything else; the link has logged it */
@@ -75,10 +74,10 @@ typedef enum {
 
 
 typedef struct uct_efa_link_event {
-    void     *ptr;
+    void *ptr;
     uint32_t length;
-    uint8_t  type;   /* uct_efa_link_event_type_t */
-    uint8_t  result; /* uct_efa_link_result_t */
+    uint8_t type;   /* uct_efa_link_event_type_t */
+    uint8_t result; /* uct_efa_link_result_t */
 } uct_efa_link_event_t;
 
 
@@ -94,16 +93,16 @@ typedef struct uct_efa_link_port_addr {
 
 
 typedef struct uct_efa_link_addr {
-    uct_efa_link_dev_addr_t  dev;
+    uct_efa_link_dev_addr_t dev;
     uct_efa_link_port_addr_t port;
 } uct_efa_link_addr_t;
 
 
 /* A destination. Each link extends it with its own state. */
 typedef struct uct_efa_link_peer {
-    void     *owner; /* Names the peer in events; NULL asks for none */
-    uint16_t mtu;    /* Largest packet that both ends take */
-    uint8_t  flags;  /* The UCT_EFA_LINK_FLAG_RDMA_* that work with this peer */
+    void *owner;   /* Names the peer in events; NULL asks for none */
+    uint16_t mtu;  /* Largest packet that both ends take */
+    uint8_t flags; /* The UCT_EFA_LINK_FLAG_RDMA_* that work with this peer */
 } uct_efa_link_peer_t;
 
 
@@ -112,35 +111,35 @@ typedef struct uct_efa_link_peer {
 typedef struct uct_efa_link_pkt {
     const void *header;
     const void *data;
-    void       *context;
-    uint32_t   lkey;
-    uint16_t   header_length;
-    uint16_t   data_length;
+    void *context;
+    uint32_t lkey;
+    uint16_t header_length;
+    uint16_t data_length;
 } uct_efa_link_pkt_t;
 
 
 typedef struct uct_efa_link_rdma {
-    void     *buffer;
-    void     *context;
+    void *buffer;
+    void *context;
     uint64_t remote_addr;
     uint32_t length;
     uint32_t lkey;
     uint32_t rkey;
-    int      is_write;
+    int is_write;
 } uct_efa_link_rdma_t;
 
 
 typedef struct uct_efa_link_attr {
-    unsigned            flags;       /* UCT_EFA_LINK_FLAG_* */
-    unsigned            mtu;         /* Largest packet */
-    unsigned            burst_bytes; /* Bytes that one send moves most cheaply */
-    size_t              max_rdma;    /* Longest RDMA request */
-    size_t              rx_capacity; /* Bytes that can safely await a poll */
-    int                 event_fd;    /* See arm; -1 if there is none */
-    double              latency;     /* Seconds, one way */
-    double              overhead;    /* Seconds of CPU per message */
-    double              bandwidth;   /* Bytes per second */
-    const char          *remedy;     /* Advice on a peer that never answers */
+    unsigned flags;       /* UCT_EFA_LINK_FLAG_* */
+    unsigned mtu;         /* Largest packet */
+    unsigned burst_bytes; /* Bytes that one send moves most cheaply */
+    size_t max_rdma;      /* Longest RDMA request */
+    size_t rx_capacity;   /* Bytes that can safely await a poll */
+    int event_fd;         /* See arm; -1 if there is none */
+    double latency;       /* Seconds, one way */
+    double overhead;      /* Seconds of CPU per message */
+    double bandwidth;     /* Bytes per second */
+    const char *remedy;   /* Advice on a peer that never answers */
     uct_efa_link_addr_t addr;
 } uct_efa_link_attr_t;
 
@@ -189,10 +188,10 @@ typedef struct uct_efa_link_ops {
 
 struct uct_efa_link {
     const uct_efa_link_ops_t *ops;
-    uct_efa_link_attr_t      attr;
+    uct_efa_link_attr_t attr;
     /* The link counts tx_errors and the packets that it drops itself. The
      * layers above count the rest. */
-    uct_efa_stats_t          stats;
+    uct_efa_stats_t stats;
 };
 
 END_C_DECLS

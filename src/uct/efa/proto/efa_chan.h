@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -37,7 +36,7 @@ typedef void (*uct_efa_unpack_func_t)(void *arg, const void *data,
 
 
 typedef struct uct_efa_iov {
-    void     *buffer;
+    void *buffer;
     uint32_t length;
     uint32_t lkey; /* Or UCT_EFA_LINK_NO_KEY */
 } uct_efa_iov_t;
@@ -136,11 +135,10 @@ ucs_status_t uct_efa_chan_get_zcopy(uct_efa_chan_t *chan,
  * Apply an atomic operation to @a size (4 or 8) bytes. If @a result is NULL,
  * the old value is not wanted, and success is UCS_OK.
  */
-ucs_status_t uct_efa_chan_atomic(uct_efa_chan_t *chan,
-                                 const uct_efa_remote_t *remote,
-                                 uct_efa_atomic_op_t opcode, size_t size,
-                                 uint64_t value, uint64_t compare, void *result,
-                                 void *comp);
+ucs_status_t
+uct_efa_chan_atomic(uct_efa_chan_t *chan, const uct_efa_remote_t *remote,
+                    uct_efa_atomic_op_t opcode, size_t size, uint64_t value,
+                    uint64_t compare, void *result, void *comp);
 
 
 /**
@@ -184,9 +182,9 @@ int uct_efa_chan_transmit(uct_efa_chan_t *chan, uint64_t now);
 
 /* Why a channel failed */
 typedef struct uct_efa_failure {
-    int  is_peer_down; /* The peer's process has ended or closed */
-    int  is_data_lost; /* Accepted data was lost, and not to an orderly close */
-    char text[384];    /* The peer, the cause and the remedy */
+    int is_peer_down; /* The peer's process has ended or closed */
+    int is_data_lost; /* Accepted data was lost, and not to an orderly close */
+    char text[384];   /* The peer, the cause and the remedy */
 } uct_efa_failure_t;
 
 

@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -49,15 +48,15 @@ typedef struct uct_efa_proto_ops {
 
 typedef struct uct_efa_proto_params {
     const uct_efa_proto_ops_t *ops;
-    void                      *arg;
-    const char                *name; /* Of the device, for messages */
-    uct_efa_link_t            *link;
-    uct_efa_regions_t         *regions;
-    uint64_t                  id;      /* Random: this incarnation */
-    uint64_t                  seed;    /* Random: flow ids and backoff */
-    uint32_t                  psn;     /* Random: where new flows start */
-    uint64_t                  timeout; /* Or UCT_EFA_NEVER */
-    size_t                    credit_pool; /* Bytes to lend to all senders */
+    void *arg;
+    const char *name; /* Of the device, for messages */
+    uct_efa_link_t *link;
+    uct_efa_regions_t *regions;
+    uint64_t id;        /* Random: this incarnation */
+    uint64_t seed;      /* Random: flow ids and backoff */
+    uint32_t psn;       /* Random: where new flows start */
+    uint64_t timeout;   /* Or UCT_EFA_NEVER */
+    size_t credit_pool; /* Bytes to lend to all senders */
 } uct_efa_proto_params_t;
 
 
@@ -112,6 +111,10 @@ int uct_efa_proto_has_input(const uct_efa_proto_t *proto);
 
 /** Number of packets, so far, with which peers have changed local memory. */
 uint64_t uct_efa_proto_write_count(const uct_efa_proto_t *proto);
+
+
+/** Number of operations, so far, that have finished. */
+uint64_t uct_efa_proto_retire_count(const uct_efa_proto_t *proto);
 
 
 /** When to poll at the latest; UCT_EFA_NEVER if only the link can bring work. */

@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -13,10 +12,10 @@
 #include <pthread.h>
 
 
-KHASH_MAP_INIT_INT64(uct_efa_region, const uct_efa_region_t*)
+KHASH_MAP_INIT_INT64(uct_efa_region, const uct_efa_region_t *)
 
 struct uct_efa_regions {
-    pthread_rwlock_t        lock;
+    pthread_rwlock_t lock;
     khash_t(uct_efa_region) by_key;
 };
 

@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -17,13 +16,13 @@ static int uct_efa_wire_am_pack_is_valid(const uint8_t *body, size_t length)
             return 0;
         }
 
-        rec  = (const uct_efa_am_rec_t*)body;
+        rec  = (const uct_efa_am_rec_t *)body;
         size = uct_efa_am_rec_size(rec->length);
         if ((size > length) || (rec->id >= UCT_EFA_AM_ID_MAX)) {
             return 0;
         }
 
-        body   += size;
+        body += size;
         length -= size;
     } while (length > 0);
 
@@ -40,13 +39,13 @@ static int uct_efa_wire_put_is_valid(const uint8_t *body, size_t length)
             return 0;
         }
 
-        rec  = (const uct_efa_rma_t*)body;
+        rec  = (const uct_efa_rma_t *)body;
         size = sizeof(*rec) + rec->length;
         if (size > length) {
             return 0;
         }
 
-        body   += size;
+        body += size;
         length -= size;
     } while (length > 0);
 
@@ -55,7 +54,7 @@ static int uct_efa_wire_put_is_valid(const uint8_t *body, size_t length)
 
 static int uct_efa_wire_am_frag_is_valid(const uint8_t *body, size_t length)
 {
-    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t*)body;
+    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
 
     return (length > sizeof(*frag)) && (frag->total <= UCT_EFA_AM_MAX) &&
            ((frag->offset + length - sizeof(*frag)) <= frag->total);
@@ -63,7 +62,7 @@ static int uct_efa_wire_am_frag_is_valid(const uint8_t *body, size_t length)
 
 static int uct_efa_wire_part_is_valid(const uint8_t *body, size_t length)
 {
-    const uct_efa_part_t *part = (const uct_efa_part_t*)body;
+    const uct_efa_part_t *part = (const uct_efa_part_t *)body;
     size_t offset;
 
     if ((length <= sizeof(*part)) || (part->total > UCT_EFA_LINK_MAX_MTU) ||
@@ -79,7 +78,7 @@ static int uct_efa_wire_part_is_valid(const uint8_t *body, size_t length)
 
 static int uct_efa_wire_body_is_valid(const uct_efa_view_t *view)
 {
-    const uct_efa_rma_t *rma = (const uct_efa_rma_t*)view->body;
+    const uct_efa_rma_t *rma = (const uct_efa_rma_t *)view->body;
     uint8_t arg              = view->hdr->arg;
     size_t length            = view->length;
 
@@ -123,13 +122,13 @@ static int uct_efa_wire_body_is_valid(const uct_efa_view_t *view)
 
 static void uct_efa_wire_skip(uct_efa_view_t *view, size_t size)
 {
-    view->body   += size;
+    view->body += size;
     view->length -= size;
 }
 
 static uct_efa_parse_t uct_efa_wire_parse_hello(uct_efa_view_t *view)
 {
-    const uct_efa_hello_t *hello = (const uct_efa_hello_t*)view->body;
+    const uct_efa_hello_t *hello = (const uct_efa_hello_t *)view->body;
 
     /* Every version starts its hello with the version */
     if (view->length < ucs_offsetof(uct_efa_hello_t, length)) {
@@ -156,7 +155,7 @@ static uct_efa_parse_t uct_efa_wire_parse_hello(uct_efa_view_t *view)
 
 static uct_efa_parse_t uct_efa_wire_parse_sack(uct_efa_view_t *view)
 {
-    const uct_efa_sack_t *sack = (const uct_efa_sack_t*)view->body;
+    const uct_efa_sack_t *sack = (const uct_efa_sack_t *)view->body;
     size_t size;
 
     if (view->length < sizeof(*sack)) {

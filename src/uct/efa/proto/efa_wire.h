@@ -1,6 +1,5 @@
 /**
  * Copyright (C) The efa authors, 2026.
- *
  * See file LICENSE for terms.
  */
 
@@ -105,8 +104,8 @@ typedef enum {
 
 /* Starts every packet */
 typedef struct uct_efa_hdr {
-    uint8_t  type_flags;
-    uint8_t  arg;    /* Depends on the type; the id of an active message */
+    uint8_t type_flags;
+    uint8_t arg;     /* Depends on the type; the id of an active message */
     uint16_t credit; /* Units that the receiver may spend in all; wraps */
     uint32_t flow;   /* The receiver's id for the flow; 0 if not yet known */
     uint32_t psn;    /* Packet sequence number; wraps */
@@ -116,19 +115,19 @@ typedef struct uct_efa_hdr {
 
 /* Introduces the sender and its epoch, until the receiver acknowledges them */
 typedef struct uct_efa_hello {
-    uint8_t             major;
-    uint8_t             minor;
-    uint16_t            length; /* Of this structure, which may grow */
-    uint32_t            caps;   /* Optional features; none is defined yet */
-    uint64_t            src_id; /* Incarnations of the two interfaces */
-    uint64_t            dst_id;
-    uint32_t            src_flow;
-    uint32_t            epoch;
-    uint32_t            first_psn;
+    uint8_t major;
+    uint8_t minor;
+    uint16_t length; /* Of this structure, which may grow */
+    uint32_t caps;   /* Optional features; none is defined yet */
+    uint64_t src_id; /* Incarnations of the two interfaces */
+    uint64_t dst_id;
+    uint32_t src_flow;
+    uint32_t epoch;
+    uint32_t first_psn;
     /* The receiver's requests before this point went unanswered for good */
-    uint32_t            cut_epoch;
-    uint32_t            cut_psn;
-    uint32_t            reserved;
+    uint32_t cut_epoch;
+    uint32_t cut_psn;
+    uint32_t reserved;
     uct_efa_link_addr_t src_addr;
 } UCS_S_PACKED uct_efa_hello_t;
 
@@ -141,8 +140,8 @@ enum {
 /* Followed by 64-bit words, whose bit N says that packet ack + N has arrived */
 typedef struct uct_efa_sack {
     uint32_t window; /* Bytes that the receiver may have in flight */
-    uint8_t  words;
-    uint8_t  flags;
+    uint8_t words;
+    uint8_t flags;
     uint16_t reserved;
 } UCS_S_PACKED uct_efa_sack_t;
 
@@ -165,8 +164,8 @@ typedef struct uct_efa_credit {
 /* Followed by the message, padded to a multiple of 4 bytes. Repeats. */
 typedef struct uct_efa_am_rec {
     uint16_t length;
-    uint8_t  id;
-    uint8_t  reserved;
+    uint8_t id;
+    uint8_t reserved;
 } UCS_S_PACKED uct_efa_am_rec_t;
 
 
@@ -187,8 +186,8 @@ typedef struct uct_efa_rma {
 
 typedef struct uct_efa_atomic {
     uct_efa_rma_t target; /* 4 or 8 bytes long */
-    uint64_t      value;
-    uint64_t      compare;
+    uint64_t value;
+    uint64_t compare;
 } UCS_S_PACKED uct_efa_atomic_t;
 
 
@@ -213,12 +212,12 @@ UCT_EFA_CHECK_SIZE(uct_efa_reply_t, 8);
 
 /* A received packet, taken apart. Every length in it has been checked. */
 typedef struct uct_efa_view {
-    const uct_efa_hdr_t   *hdr;
+    const uct_efa_hdr_t *hdr;
     const uct_efa_hello_t *hello; /* NULL if absent */
-    const uct_efa_sack_t  *sack;  /* NULL if absent */
-    uint8_t               *body;
-    unsigned              length; /* Of the body */
-    uct_efa_pkt_type_t    type;
+    const uct_efa_sack_t *sack;   /* NULL if absent */
+    uint8_t *body;
+    unsigned length; /* Of the body */
+    uct_efa_pkt_type_t type;
 } uct_efa_view_t;
 
 
@@ -238,6 +237,14 @@ uct_efa_wire_parse(void *packet, size_t length, uct_efa_view_t *view);
 static UCS_F_ALWAYS_INLINE int32_t uct_efa_psn_diff(uint32_t psn, uint32_t base)
 {
     return (int32_t)(psn - base);
+}
+
+
+/* Whether, on a reliable link, packets of this type go unacknowledged */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_pkt_type_is_plain(uct_efa_pkt_type_t type)
+{
+    return (type >= UCT_EFA_PKT_REPLY) && (type <= UCT_EFA_PKT_AM_FRAG);
 }
 
 

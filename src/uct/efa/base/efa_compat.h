@@ -1,0 +1,44 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_COMPAT_H_
+#define UCT_EFA_COMPAT_H_
+
+/* Every difference between the releases of UCX, from 1.13 on, is in this header
+ * and its source. */
+
+#include <uct/efa/efa_def.h>
+
+#include <ucs/async/async.h>
+#include <ucs/sys/stubs.h>
+#include <uct/base/uct_iface.h>
+#include <uct/base/uct_md.h>
+
+BEGIN_C_DECLS
+
+#define UCT_EFA_UCX_SINCE(_minor) (UCT_VERNO_MINOR >= (_minor))
+
+#if UCT_EFA_UCX_SINCE(18)
+#define UCT_EFA_IFACE_FLAG_INTER_NODE UCT_IFACE_FLAG_INTER_NODE
+#else
+#define UCT_EFA_IFACE_FLAG_INTER_NODE 0
+#endif
+
+
+/* The tables whose slots and signatures change */
+extern uct_md_ops_t uct_efa_md_ops;
+extern uct_iface_internal_ops_t uct_efa_iface_internal_ops;
+
+
+/** Fill the component's slots that change. */
+void uct_efa_compat_init_component(uct_component_t *component);
+
+
+/** UCS_ASYNC_BLOCK without the wait, for the thread modes. */
+int uct_efa_async_try_block(ucs_async_context_t *async);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,23 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_COMPONENT_H_
+#define UCT_EFA_COMPONENT_H_
+
+#include "efa_compat.h"
+
+#include <uct/efa/link/efa_driver.h>
+
+BEGIN_C_DECLS
+
+extern uct_component_t uct_efa_component;
+
+
+/** As in UCX_EFA_LINKS. */
+const char *uct_efa_link_name(uct_efa_driver_id_t id);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,192 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_ep.h"
+#include "efa_pending.h"
+#include "efa_progress.h"
+#include "efa_report.h"
+
+#include <unistd.h>
+
+
+static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
+                                       const uct_efa_device_addr_t *dev_addr,
+                                       const uct_efa_iface_addr_t *iface_addr)
+{
+    ucs_status_t status = UCS_ERR_INVALID_ADDR;
+    uct_efa_link_addr_t addr;
+
+    if (iface_addr->major != UCT_EFA_VERSION_MAJOR) {
+        ucs_error("efa %s: the peer speaks protocol version %u.%u, and this is "
+                  "version %u.%u; install the same release of the plugin on "
+                  "all hosts",
+                  iface->name, iface_addr->major, iface_addr->minor,
+                  UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (dev_addr->driver == iface->driver_id) {
+        addr   = (uct_efa_link_addr_t){dev_addr->link, iface_addr->link};
+        status = uct_efa_chan_create(iface->proto, iface_addr->id, &addr, ep,
+                                     &ep->chan);
+    }
+
+    if (status == UCS_ERR_INVALID_ADDR) {
+        ucs_error("efa %s: the peer's address is damaged, or is for another "
+                  "link; check it with uct_iface_is_reachable()",
+                  iface->name);
+    } else if (status == UCS_ERR_NO_MEMORY) {
+        ucs_error("efa %s: out of memory for an endpoint", iface->name);
+    }
+
+    return status;
+}
+
+static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
+{
+    uct_efa_iface_t *iface = ucs_derived_of(params->iface, uct_efa_iface_t);
+    const void *dev_addr = UCT_EP_PARAM_VALUE(params, dev_addr, DEV_ADDR, NULL);
+    const void *iface_addr = UCT_EP_PARAM_VALUE(params, iface_addr, IFACE_ADDR,
+                                                NULL);
+    ucs_status_t status;
+
+    if ((dev_addr == NULL) || (iface_addr == NULL)) {
+        ucs_error("efa %s: an endpoint needs the peer's device address and "
+                  "interface address",
+                  iface->name);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
+    self->burst         = (uct_efa_burst_share_t){0, 0};
+    self->pending_count = 0;
+    self->has_failed    = 0;
+    ucs_arbiter_group_init(&self->pending);
+
+    UCS_ASYNC_BLOCK(iface->async);
+    status = uct_efa_ep_connect(self, iface, dev_addr, iface_addr);
+    if (status == UCS_OK) {
+        ucs_list_add_tail(&iface->eps, &self->list);
+    }
+
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return status;
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
+{
+    uct_efa_iface_t *iface = uct_efa_ep_iface(self);
+
+    UCS_ASYNC_BLOCK(iface->async);
+    ucs_list_del(&self->list);
+    uct_efa_chan_destroy(self->chan);
+    if (self->pending_count > 0) {
+        ucs_warn("efa %s: an endpoint is destroyed with %u requests pending; "
+                 "purge them first",
+                 iface->name, self->pending_count);
+        uct_efa_ep_pending_purge(&self->super.super, NULL, NULL);
+    }
+
+    ucs_arbiter_group_cleanup(&self->pending);
+    uct_efa_progress_push(iface);
+    UCS_ASYNC_UNBLOCK(iface->async);
+}
+
+UCS_CLASS_DEFINE(uct_efa_ep_t, uct_base_ep_t);
+UCS_CLASS_DEFINE_NEW_FUNC(uct_efa_ep_t, uct_ep_t, const uct_ep_params_t *);
+UCS_CLASS_DEFINE_DELETE_FUNC(uct_efa_ep_t, uct_ep_t);
+
+int uct_efa_ep_is_connected(uct_ep_h tl_ep, const uct_iface_addr_t *addr)
+{
+    return uct_efa_chan_peer_id(ucs_derived_of(tl_ep, uct_efa_ep_t)->chan) ==
+           ((const uct_efa_iface_addr_t *)addr)->id;
+}
+
+ucs_status_t
+uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
+{
+    uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    ucs_status_t status;
+
+    UCS_ASYNC_BLOCK(iface->async);
+    if (flags & UCT_FLUSH_FLAG_CANCEL) {
+        status = uct_efa_chan_cancel(ep->chan, comp);
+    } else if (uct_efa_ep_must_queue(ep)) {
+        status = UCS_ERR_NO_RESOURCE;
+    } else {
+        status = uct_efa_chan_flush(ep->chan, comp);
+    }
+
+    uct_efa_progress_push(iface);
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return status;
+}
+
+ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
+{
+    uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    ucs_status_t status;
+
+    UCS_ASYNC_BLOCK(iface->async);
+    status = uct_efa_chan_fence(ep->chan);
+    uct_efa_progress_push(iface);
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return status;
+}
+
+ucs_status_t
+uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
+{
+    uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    ucs_status_t status;
+
+    if (flags != 0) {
+        ucs_error("efa %s: ep_check takes no flags, and got 0x%x", iface->name,
+                  flags);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    UCS_ASYNC_BLOCK(iface->async);
+    status = uct_efa_chan_check(ep->chan, comp);
+    uct_efa_progress_push(iface);
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return status;
+}
+
+void uct_efa_ep_failed(void *owner, ucs_status_t status)
+{
+    uct_efa_ep_t *ep       = owner;
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    uct_efa_failure_t failure;
+    int is_handled;
+
+    /* The handler may destroy the endpoint */
+    uct_efa_chan_failure(ep->chan, &failure);
+    uct_efa_pending_abandon(ep);
+    is_handled = (uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
+                                          status) == UCS_OK);
+
+    /* For a program that handles errors, peers come and go all the time */
+    ucs_log((is_handled && failure.is_peer_down) ?
+                    iface->super.config.failure_level :
+                    UCS_LOG_LEVEL_ERROR,
+            "efa %s: %s", iface->name, failure.text);
+    if (is_handled || !failure.is_data_lost) {
+        return;
+    }
+
+    /* Not exit(): the program's own clean-up would wait for the same peer */
+    ucs_error(
+            "efa %s: ending the process, which would otherwise wait for ever: "
+            "data was lost, and the program does not handle endpoint errors",
+            iface->name);
+    uct_efa_report_write(iface);
+    ucs_log_flush();
+    fflush(stdout);
+    _exit(EXIT_FAILURE);
+}

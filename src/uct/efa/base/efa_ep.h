@@ -1,0 +1,62 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_EP_H_
+#define UCT_EFA_EP_H_
+
+/* The endpoint: its life, its flushes and its failure */
+
+#include "efa_iface.h"
+
+BEGIN_C_DECLS
+
+struct uct_efa_ep {
+    uct_base_ep_t super;
+    uct_efa_chan_t *chan;
+    uct_efa_burst_share_t burst;
+    unsigned pending_count;
+    int has_failed;
+    ucs_arbiter_group_t pending;
+    ucs_list_link_t list;
+};
+
+UCS_CLASS_DECLARE_NEW_FUNC(uct_efa_ep_t, uct_ep_t, const uct_ep_params_t *);
+UCS_CLASS_DECLARE_DELETE_FUNC(uct_efa_ep_t, uct_ep_t);
+
+
+int uct_efa_ep_is_connected(uct_ep_h tl_ep, const uct_iface_addr_t *addr);
+
+
+ucs_status_t
+uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp);
+
+
+ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags);
+
+
+ucs_status_t
+uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp);
+
+
+/** Tell the user. Ends the process if data was lost and nobody takes the error. */
+void uct_efa_ep_failed(void *owner, ucs_status_t status);
+
+
+static UCS_F_ALWAYS_INLINE uct_efa_iface_t *uct_efa_ep_iface(uct_efa_ep_t *ep)
+{
+    return (uct_efa_iface_t *)ep->super.super.iface;
+}
+
+
+/** Whether a new operation would pass requests that are pending. */
+static UCS_F_ALWAYS_INLINE int uct_efa_ep_must_queue(uct_efa_ep_t *ep)
+{
+    return ucs_unlikely(ep->pending_count > 0) && !ep->has_failed &&
+           (uct_efa_ep_iface(ep)->dispatching != ep);
+}
+
+END_C_DECLS
+
+#endif

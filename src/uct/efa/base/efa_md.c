@@ -1,0 +1,266 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_md.h"
+#include "efa_component.h"
+
+#include <ucs/sys/string.h>
+
+/* Seconds to enter a region in the table and to take it out again */
+#define UCT_EFA_MD_REGION_COST 200e-9
+
+
+ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
+                             const uct_efa_md_config_t *config, uct_md_h *md_p)
+{
+    uct_efa_md_t *md = ucs_calloc(1, sizeof(*md), "efa_md");
+    ucs_status_t status;
+
+    if (md == NULL) {
+        ucs_error("efa: out of memory for memory domain %s", name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_efa_regions_create(&md->regions);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
+
+    status = driver->domain_open(name, &config->domain, &md->domain);
+    if (status != UCS_OK) {
+        goto err_destroy_regions;
+    }
+
+    pthread_mutex_init(&md->key_lock, NULL);
+    md->super.ops       = &uct_efa_md_ops;
+    md->super.component = &uct_efa_component;
+    *md_p               = &md->super;
+    return UCS_OK;
+
+err_destroy_regions:
+    uct_efa_regions_destroy(md->regions);
+err_free:
+    ucs_free(md);
+    return status;
+}
+
+void uct_efa_md_close(uct_md_h tl_md)
+{
+    uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
+
+    pthread_mutex_destroy(&md->key_lock);
+    md->domain->driver->domain_close(md->domain);
+    uct_efa_regions_destroy(md->regions);
+    ucs_free(md);
+}
+
+uint64_t uct_efa_md_flags(uct_md_h tl_md)
+{
+    uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
+
+    return UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
+           ((md->domain->driver->mem_reg != NULL) ? UCT_MD_FLAG_NEED_MEMH : 0);
+}
+
+ucs_linear_func_t uct_efa_md_reg_cost(uct_md_h tl_md)
+{
+    uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
+
+    return ucs_linear_func_make(UCT_EFA_MD_REGION_COST + md->domain->reg_cost,
+                                0);
+}
+
+ucs_status_t uct_efa_md_query_devices(uct_md_h tl_md,
+                                      uct_tl_device_resource_t **devices_p,
+                                      unsigned *count_p)
+{
+    uct_efa_domain_t *domain = ucs_derived_of(tl_md, uct_efa_md_t)->domain;
+    uct_tl_device_resource_t *devices;
+    uct_efa_device_desc_t *descs;
+    ucs_status_t status;
+    unsigned i, count;
+
+    status = domain->driver->query_devices(domain, &descs, &count);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    devices = ucs_calloc(count + 1, sizeof(*devices), "efa_tl_devices");
+    if (devices == NULL) {
+        ucs_error("efa: out of memory for the list of devices");
+        ucs_free(descs);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    for (i = 0; i < count; ++i) {
+        ucs_strncpy_zero(devices[i].name, descs[i].name, sizeof(devices->name));
+        devices[i].type       = UCT_DEVICE_TYPE_NET;
+        devices[i].sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+
+    ucs_free(descs);
+    *devices_p = devices;
+    *count_p   = count;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_efa_md_draw_key(uct_efa_md_t *md, uint64_t *key_p)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&md->key_lock);
+    if (md->key_count == 0) {
+        status        = uct_efa_entropy(md->keys, sizeof(md->keys));
+        md->key_count = (status == UCS_OK) ? UCT_EFA_MD_KEYS : 0;
+    }
+
+    if (status == UCS_OK) {
+        *key_p = md->keys[--md->key_count];
+    }
+
+    pthread_mutex_unlock(&md->key_lock);
+    return status;
+}
+
+static ucs_status_t
+uct_efa_md_expose(uct_efa_md_t *md, uct_efa_region_t *region)
+{
+    ucs_status_t status;
+
+    do {
+        status = uct_efa_md_draw_key(md, &region->key);
+        if ((status == UCS_OK) && (region->rights != 0)) {
+            status = uct_efa_regions_add(md->regions, region);
+        }
+    } while (status == UCS_ERR_ALREADY_EXISTS);
+
+    return status;
+}
+
+static unsigned uct_efa_md_rights(unsigned flags)
+{
+    return ((flags & UCT_MD_MEM_ACCESS_REMOTE_PUT) ? UCT_EFA_RIGHT_PUT : 0) |
+           ((flags & UCT_MD_MEM_ACCESS_REMOTE_GET) ? UCT_EFA_RIGHT_GET : 0) |
+           ((flags & UCT_MD_MEM_ACCESS_REMOTE_ATOMIC) ? UCT_EFA_RIGHT_ATOMIC :
+                                                        0);
+}
+
+static void uct_efa_md_hide(uct_efa_md_t *md, const uct_efa_region_t *region)
+{
+    if (region->rights != 0) {
+        uct_efa_regions_remove(md->regions, region);
+    }
+}
+
+ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
+                                unsigned flags, uct_mem_h *memh_p)
+{
+    uct_efa_md_t *md               = ucs_derived_of(tl_md, uct_efa_md_t);
+    const uct_efa_driver_t *driver = md->domain->driver;
+    uct_efa_memh_t *memh           = ucs_malloc(sizeof(*memh), "efa_memh");
+    ucs_status_t status            = UCS_ERR_NO_MEMORY;
+
+    if (memh != NULL) {
+        memh->region = (uct_efa_region_t){0, (uintptr_t)address, length,
+                                          uct_efa_md_rights(flags)};
+        memh->mr     = (uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY,
+                                      UCT_EFA_LINK_NO_KEY};
+        status       = uct_efa_md_expose(md, &memh->region);
+    }
+
+    if (status != UCS_OK) {
+        uct_md_log_mem_reg_error(flags, "efa: cannot register %zu bytes: %s",
+                                 length, ucs_status_string(status));
+        goto err_free;
+    }
+
+    if (driver->mem_reg != NULL) {
+        status = driver->mem_reg(md->domain, address, length,
+                                 uct_md_reg_log_lvl(flags), &memh->mr);
+        if (status != UCS_OK) {
+            goto err_hide;
+        }
+    }
+
+    *memh_p = memh;
+    return UCS_OK;
+
+err_hide:
+    uct_efa_md_hide(md, &memh->region);
+err_free:
+    ucs_free(memh);
+    return status;
+}
+
+static void uct_efa_md_revoked(void *comp)
+{
+    uct_invoke_completion(comp, UCS_OK);
+}
+
+ucs_status_t
+uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
+{
+    uct_efa_md_t *md               = ucs_derived_of(tl_md, uct_efa_md_t);
+    const uct_efa_driver_t *driver = md->domain->driver;
+    uct_completion_t *comp         = NULL;
+    uct_efa_memh_t *memh;
+    uct_efa_mr_t mr;
+
+    UCT_MD_MEM_DEREG_CHECK_PARAMS(params, 1);
+
+    if (UCT_MD_MEM_DEREG_FIELD_VALUE(params, flags, FIELD_FLAGS, 0) &
+        UCT_MD_MEM_DEREG_FLAG_INVALIDATE) {
+        comp = UCT_MD_MEM_DEREG_FIELD_VALUE(params, comp, FIELD_COMPLETION,
+                                            NULL);
+        if (comp == NULL) {
+            return UCS_ERR_INVALID_PARAM;
+        }
+    }
+
+    memh = params->memh;
+    mr   = memh->mr;
+    uct_efa_md_hide(md, &memh->region);
+    ucs_free(memh);
+
+    if (driver->mem_dereg != NULL) {
+        driver->mem_dereg(md->domain, &mr,
+                          (comp != NULL) ? uct_efa_md_revoked : NULL, comp);
+    } else if (comp != NULL) {
+        uct_efa_md_revoked(comp);
+    }
+
+    return UCS_OK;
+}
+
+void uct_efa_md_mkey_pack(uct_mem_h tl_memh, void *buffer)
+{
+    const uct_efa_memh_t *memh     = tl_memh;
+    const uct_efa_region_t *region = &memh->region;
+
+    *(uct_efa_rkey_t *)buffer = (uct_efa_rkey_t){region->key, region->address,
+                                                 region->length, memh->mr.rkey,
+                                                 region->rights};
+}
+
+ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)
+{
+    uct_efa_rkey_t *rkey = ucs_malloc(sizeof(*rkey), "efa_rkey");
+
+    if (rkey == NULL) {
+        ucs_error("efa: out of memory for a remote key");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    memcpy(rkey, buffer, sizeof(*rkey));
+    *rkey_p = (uintptr_t)rkey;
+    return UCS_OK;
+}
+
+ucs_status_t
+uct_efa_rkey_release(uct_component_t *component, uct_rkey_t rkey, void *handle)
+{
+    ucs_free((void *)rkey);
+    return UCS_OK;
+}

@@ -1,0 +1,43 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_PENDING_H_
+#define UCT_EFA_PENDING_H_
+
+/* Requests that wait for resources, and take turns when there are some */
+
+#include "efa_ep.h"
+
+BEGIN_C_DECLS
+
+ucs_status_t
+uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags);
+
+
+void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
+                              void *arg);
+
+
+/** The endpoint may have resources again. */
+void uct_efa_pending_resume(void *owner);
+
+
+/** The endpoint has failed: its requests now wait only to be purged. */
+void uct_efa_pending_abandon(uct_efa_ep_t *ep);
+
+
+ucs_arbiter_cb_result_t
+uct_efa_pending_run(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                    ucs_arbiter_elem_t *elem, void *arg);
+
+
+static UCS_F_ALWAYS_INLINE void uct_efa_pending_dispatch(uct_efa_iface_t *iface)
+{
+    ucs_arbiter_dispatch(&iface->arbiter, 1, uct_efa_pending_run, iface);
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,160 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_progress.h"
+#include "efa_pending.h"
+
+/* In one progress call. UCP's probe relies on a limit to messages. */
+#define UCT_EFA_PROGRESS_MAX_MESSAGES 128
+#define UCT_EFA_PROGRESS_MAX_REPORTS  1024
+
+#define UCT_EFA_PROGRESS_DRAIN_ROUNDS 32
+
+
+static void
+uct_efa_progress_message(void *arg, uint8_t id, void *data, size_t length)
+{
+    uct_efa_iface_t *iface = arg;
+
+    uct_iface_trace_am(&iface->super, UCT_AM_TRACE_TYPE_RECV, id, data, length,
+                       "RX: AM");
+    /* The data is in a buffer that many messages share, so it is never lent */
+    uct_iface_invoke_am(&iface->super, id, data, length, 0);
+}
+
+static void uct_efa_progress_complete(void *comp, ucs_status_t status)
+{
+    uct_invoke_completion(comp, status);
+}
+
+const uct_efa_proto_ops_t uct_efa_progress_ops = {
+        .message  = uct_efa_progress_message,
+        .complete = uct_efa_progress_complete,
+        .resume   = uct_efa_pending_resume,
+        .fail     = uct_efa_ep_failed};
+
+/* Returns the time at the end. A long transmission takes many round trips, so
+ * each batch gets the time anew. */
+static UCS_F_ALWAYS_INLINE uint64_t
+uct_efa_progress_transmit(uct_efa_iface_t *iface, uint64_t now)
+{
+    int has_more;
+
+    do {
+        has_more = uct_efa_proto_transmit(iface->proto, now);
+        now      = uct_efa_iface_now(iface);
+    } while (has_more);
+
+    iface->burst.held = 0;
+    return now;
+}
+
+int uct_efa_progress_drain(uct_efa_iface_t *iface)
+{
+    unsigned round, count;
+
+    for (round = 0; round < UCT_EFA_PROGRESS_DRAIN_ROUNDS; ++round) {
+        count = uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+        uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
+        if (count == 0) {
+            return 0;
+        }
+    }
+
+    return 1;
+}
+
+void uct_efa_progress_push(uct_efa_iface_t *iface)
+{
+    if (!iface->in_progress) {
+        uct_efa_takeover_posted(
+                iface,
+                uct_efa_progress_transmit(iface, uct_efa_iface_now(iface)));
+    }
+}
+
+/* An application that streams need not call for progress until it runs out of
+ * resources, so acknowledgements are read here. */
+static void
+uct_efa_progress_send_burst(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
+{
+    uint64_t start = uct_efa_iface_now(iface);
+    uint64_t now   = start;
+
+    while (uct_efa_chan_transmit(ep->chan, now)) {
+        now = uct_efa_iface_now(iface);
+    }
+
+    if (iface->in_progress) {
+        return;
+    }
+
+    uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+    now = uct_efa_iface_now(iface);
+    uct_efa_burst_sent(&iface->burst, start, now);
+    iface->burst.held = uct_efa_proto_has_output(iface->proto);
+    uct_efa_takeover_drained(iface, now);
+}
+
+void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now)
+{
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    uint64_t end;
+
+    if (!is_held) {
+        end = uct_efa_progress_transmit(iface, now);
+        uct_efa_burst_sent(&iface->burst, now, end);
+        uct_efa_takeover_posted(iface, end);
+    } else if (uct_efa_chan_has_burst(ep->chan)) {
+        uct_efa_progress_send_burst(ep, iface);
+    } else if (!iface->in_progress) {
+        ++iface->burst.held;
+        uct_efa_takeover_posted(iface, now);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_progress_call_user(uct_efa_iface_t *iface, uint64_t now)
+{
+    unsigned count, reports = 0;
+
+    iface->in_progress = 1;
+    count              = uct_efa_proto_poll(iface->proto, now,
+                                            UCT_EFA_PROGRESS_MAX_MESSAGES);
+    while ((reports < UCT_EFA_PROGRESS_MAX_REPORTS) &&
+           uct_efa_proto_dispatch(iface->proto)) {
+        ++reports;
+    }
+
+    uct_efa_pending_dispatch(iface);
+    iface->in_progress = 0;
+    return count + reports;
+}
+
+unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
+{
+    uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
+    unsigned count         = 0;
+    uint64_t now;
+
+    UCS_ASYNC_BLOCK(iface->async);
+    if (ucs_likely(!iface->in_progress)) {
+        now = uct_efa_iface_now(iface);
+        uct_efa_burst_progress(&iface->burst, iface->burst.held);
+        if (iface->burst.held > 0) {
+            now = uct_efa_progress_transmit(iface, now);
+        }
+
+        count = uct_efa_progress_call_user(iface, now);
+        if (uct_efa_proto_has_output(iface->proto)) {
+            now = uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
+        }
+
+        uct_efa_takeover_polled(iface, now, count);
+    }
+
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return count;
+}

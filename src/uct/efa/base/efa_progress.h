@@ -1,0 +1,39 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_PROGRESS_H_
+#define UCT_EFA_PROGRESS_H_
+
+/* Driving the core, and passing on what it reports. Callers hold the lock. */
+
+#include "efa_ep.h"
+
+BEGIN_C_DECLS
+
+extern const uct_efa_proto_ops_t uct_efa_progress_ops;
+
+
+/** Takes the lock itself. */
+unsigned uct_efa_iface_progress(uct_iface_h tl_iface);
+
+
+/**
+ * Drive the core without calling the user, who gets what has arrived later.
+ *
+ * @return Whether it stopped with work left.
+ */
+int uct_efa_progress_drain(uct_efa_iface_t *iface);
+
+
+/** Send all that is queued; from a callback, when the progress call ends. */
+void uct_efa_progress_push(uct_efa_iface_t *iface);
+
+
+/** Send or hold an operation that was posted at @a now. */
+void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now);
+
+END_C_DECLS
+
+#endif

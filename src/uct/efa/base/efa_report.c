@@ -1,0 +1,102 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_report.h"
+#include "efa_component.h"
+
+#include <ucs/datastruct/string_buffer.h>
+#include <ucs/sys/string.h>
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#define UCT_EFA_REPORT_FILE_PREFIX "file:"
+
+#define UCT_EFA_REPORT_COUNTER(_name) \
+    ucs_string_buffer_appendf(&line, " " #_name "=%" PRIu64, stats->_name);
+
+
+/* Returns a descriptor of the caller's own, or -1 after logging why not */
+static int uct_efa_report_open(const char *path)
+{
+    int fd;
+
+    if (strcmp(path, "stdout") == 0) {
+        fflush(stdout);
+        fd = dup(STDOUT_FILENO);
+    } else if (strcmp(path, "stderr") == 0) {
+        fd = dup(STDERR_FILENO);
+    } else {
+        if (strncmp(path, UCT_EFA_REPORT_FILE_PREFIX,
+                    strlen(UCT_EFA_REPORT_FILE_PREFIX)) == 0) {
+            path += strlen(UCT_EFA_REPORT_FILE_PREFIX);
+        }
+
+        fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    }
+
+    if (fd < 0) {
+        ucs_error("efa: cannot write to UCX_EFA_STATS '%s': %m; allowed are "
+                  "stdout, stderr and the path of a writable file",
+                  path);
+    }
+
+    return fd;
+}
+
+ucs_status_t uct_efa_report_init(const char *setting, char **path_p)
+{
+    char path[PATH_MAX];
+    int fd;
+
+    *path_p = NULL;
+    if (*setting == '\0') {
+        return UCS_OK;
+    }
+
+    ucs_fill_filename_template(setting, path, sizeof(path));
+    fd = uct_efa_report_open(path);
+    if (fd < 0) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    close(fd);
+    *path_p = ucs_strdup(path, "efa_stats_path");
+    if (*path_p == NULL) {
+        ucs_error("efa: out of memory for the path in UCX_EFA_STATS");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    return UCS_OK;
+}
+
+void uct_efa_report_write(const uct_efa_iface_t *iface)
+{
+    const uct_efa_stats_t *stats = &iface->link->stats;
+    ucs_string_buffer_t line     = UCS_STRING_BUFFER_INITIALIZER;
+    int fd;
+
+    if ((iface->stats_path == NULL) ||
+        ((fd = uct_efa_report_open(iface->stats_path)) < 0)) {
+        return;
+    }
+
+    ucs_string_buffer_appendf(&line, "efa_stats pid=%d device=%s link=%s",
+                              getpid(), iface->name,
+                              uct_efa_link_name(iface->driver_id));
+    UCT_EFA_STATS_FOREACH(UCT_EFA_REPORT_COUNTER)
+    ucs_string_buffer_appendf(&line, "\n");
+
+    /* In one call, so that the lines of several processes do not mix */
+    if (write(fd, ucs_string_buffer_cstr(&line),
+              ucs_string_buffer_length(&line)) < 0) {
+        ucs_error("efa %s: cannot write to UCX_EFA_STATS '%s': %m", iface->name,
+                  iface->stats_path);
+    }
+
+    ucs_string_buffer_cleanup(&line);
+    close(fd);
+}

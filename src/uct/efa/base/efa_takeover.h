@@ -1,0 +1,84 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_TAKEOVER_H_
+#define UCT_EFA_TAKEOVER_H_
+
+/* Driving the interface from UCS's async thread while the application does not,
+ * and waking an application that sleeps.
+ *
+ * An application that polls keeps pushing a timer ahead of itself, so the thread
+ * does not run at all. When the timer fires, the thread drives the core, and
+ * from then on watches the link and sets the timer only for the core's deadline.
+ * It never waits for the worker's lock: if that is taken, the application is
+ * back. */
+
+#include "efa_compat.h"
+
+BEGIN_C_DECLS
+
+/* The longest that an absent application leaves the interface undriven */
+#define UCT_EFA_TAKEOVER_DELAY UCT_EFA_MSEC
+
+
+typedef struct uct_efa_iface uct_efa_iface_t;
+
+
+typedef struct uct_efa_takeover {
+    /* The thread changes these three without the worker's lock too. They are
+     * accessed atomically, and the first two are written under 'lock'. */
+    uint64_t timer_at;
+    int is_watching;
+    unsigned armed;       /* The uct_iface_event_types that were asked for */
+    unsigned polls;       /* Progress calls, while the link is watched */
+    uint64_t seen_writes; /* The core's counts, at the last progress */
+    uint64_t seen_retires;
+    pthread_mutex_t lock;
+    int epoll_fd; /* The timer, and the link while it is watched */
+    int timer_fd;
+    int wakeup_fd; /* For the application */
+    int handler_id;
+} uct_efa_takeover_t;
+
+
+ucs_status_t uct_efa_takeover_start(uct_efa_iface_t *iface);
+
+
+void uct_efa_takeover_stop(uct_efa_iface_t *iface);
+
+
+/**
+ * The application has driven the interface at @a now.
+ *
+ * @param count  Events that its progress call handled.
+ */
+void uct_efa_takeover_polled(uct_efa_iface_t *iface, uint64_t now,
+                             unsigned count);
+
+
+/** The application has left work for the core, and may now go away. */
+void uct_efa_takeover_posted(uct_efa_iface_t *iface, uint64_t now);
+
+
+/** As that, after it has read the link too: the takeover can wait. */
+void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now);
+
+
+ucs_status_t uct_efa_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p);
+
+
+ucs_status_t uct_efa_iface_event_arm(uct_iface_h tl_iface, unsigned events);
+
+
+/** Without an async thread there is only a plain timer, and no wakeup. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_takeover_can_wake(const uct_efa_takeover_t *takeover)
+{
+    return takeover->wakeup_fd >= 0;
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,431 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_udp.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/sock.h>
+#include <ucs/sys/string.h>
+#include <ucs/sys/sys.h>
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define UCT_EFA_UDP_DOMAIN_NAME "efa"
+
+
+typedef struct {
+    uct_efa_domain_t super;
+    uct_efa_ip_version_t ip_version;
+} uct_efa_udp_domain_t;
+
+
+static int uct_efa_udp_is_v6(const uct_efa_udp_t *udp)
+{
+    return !!(udp->dev.addr.flags & UCT_EFA_NETDEV_IPV6);
+}
+
+unsigned uct_efa_udp_packet_mtu(const uct_efa_udp_t *udp, unsigned ip_mtu)
+{
+    unsigned headers = (uct_efa_udp_is_v6(udp) ? sizeof(struct ip6_hdr) :
+                                                 sizeof(struct iphdr)) +
+                       sizeof(struct udphdr) + sizeof(uct_efa_udp_token_t);
+    unsigned mtu = (ip_mtu > headers) ? (ip_mtu - headers) : 0;
+
+    /* Packets that arrive as one stay aligned */
+    return ucs_align_down_pow2(ucs_min(mtu, UCT_EFA_LINK_MAX_MTU), 8);
+}
+
+static int uct_efa_udp_set(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* A socket that never fragments. Returns -1 with errno set. */
+static int uct_efa_udp_socket(const uct_efa_udp_t *udp)
+{
+    int is_v6 = uct_efa_udp_is_v6(udp);
+    int fd    = socket(is_v6 ? AF_INET6 : AF_INET,
+                    SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int level = is_v6 ? SOL_IPV6 : SOL_IP;
+
+    if (fd < 0) {
+        return -1;
+    }
+
+    /* With RECVERR a full device queue fails the send, and loses nothing */
+    if ((uct_efa_udp_set(fd, level, is_v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
+                         IP_PMTUDISC_DO) != 0) ||
+        (uct_efa_udp_set(fd, level, is_v6 ? IPV6_RECVERR : IP_RECVERR, 1) !=
+         0) ||
+        (uct_efa_udp_set(fd, SOL_SOCKET, SO_SNDBUF, udp->socket_buffer) != 0)) {
+        close(fd);
+        return -1;
+    }
+
+    return fd;
+}
+
+static int uct_efa_udp_bind(const uct_efa_udp_t *udp, int fd, uint16_t port)
+{
+    uct_efa_sockaddr_t addr;
+
+    uct_efa_sockaddr_set(&udp->dev.addr, port, &addr);
+    return bind(fd, &addr.any, uct_efa_sockaddr_size(&addr));
+}
+
+void uct_efa_udp_disconnect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
+{
+    if (peer->slot >= 0) {
+        close(udp->slots[peer->slot].fd);
+        udp->slots[peer->slot].peer = NULL;
+        peer->slot                  = -1;
+    }
+}
+
+void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
+{
+    unsigned index           = udp->slot_hand++ % UCT_EFA_UDP_CONNECTED;
+    uct_efa_udp_slot_t *slot = &udp->slots[index];
+    int fd;
+
+    if (slot->peer != NULL) {
+        if (slot->is_used) {
+            slot->is_used = 0;
+            return;
+        }
+
+        uct_efa_udp_disconnect(udp, slot->peer);
+    }
+
+    /* It only saves time, so a failure is nobody's concern */
+    fd = uct_efa_udp_socket(udp);
+    if (fd < 0) {
+        return;
+    }
+
+    if ((uct_efa_udp_set(fd, SOL_SOCKET, SO_RCVBUF, 0) != 0) ||
+        (uct_efa_udp_bind(udp, fd, 0) != 0) ||
+        (connect(fd, &peer->addr.any, uct_efa_sockaddr_size(&peer->addr)) !=
+         0)) {
+        close(fd);
+        return;
+    }
+
+    *slot      = (uct_efa_udp_slot_t){peer, fd, 1};
+    peer->slot = (int8_t)index;
+}
+
+static int uct_efa_udp_is_reachable(uct_efa_link_t *link,
+                                    const uct_efa_link_dev_addr_t *addr,
+                                    const char **reason_p)
+{
+    uct_efa_udp_t *udp = ucs_derived_of(link, uct_efa_udp_t);
+
+    *reason_p = uct_efa_netdev_check_reach(&udp->dev,
+                                           (const uct_efa_netdev_addr_t *)addr);
+    return *reason_p == NULL;
+}
+
+static ucs_status_t
+uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
+                        void *owner, uct_efa_link_peer_t **peer_p)
+{
+    const uct_efa_netdev_addr_t *dev    = (const void *)&addr->dev;
+    const uct_efa_udp_port_addr_t *port = (const void *)&addr->port;
+    uct_efa_udp_t *udp                  = ucs_derived_of(link, uct_efa_udp_t);
+    uct_efa_udp_peer_t *peer;
+    khiter_t iter;
+    int ret;
+
+    if (((dev->flags ^ udp->dev.addr.flags) & UCT_EFA_NETDEV_IPV6) ||
+        (dev->mtu < UCT_EFA_LINK_MIN_MTU) || (port->port == 0)) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    peer = ucs_malloc(sizeof(*peer), "efa_udp_peer");
+    if (peer == NULL) {
+        goto err;
+    }
+
+    iter = kh_put(uct_efa_udp_peer, &udp->by_token, port->token, &ret);
+    if (ret == UCS_KH_PUT_FAILED) {
+        goto err;
+    }
+
+    peer->super = (uct_efa_link_peer_t){owner,
+                                        ucs_min(dev->mtu, link->attr.mtu), 0};
+    peer->token = port->token;
+    peer->slot  = -1;
+    peer->heat  = 0;
+    uct_efa_sockaddr_set(dev, port->port, &peer->addr);
+    kh_val(&udp->by_token, iter) = peer;
+    *peer_p                      = &peer->super;
+    return UCS_OK;
+
+err:
+    ucs_error("efa %s: out of memory for a new peer", udp->dev.name);
+    ucs_free(peer);
+    return UCS_ERR_NO_MEMORY;
+}
+
+static void
+uct_efa_udp_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer)
+{
+    uct_efa_udp_peer_t *peer = ucs_derived_of(link_peer, uct_efa_udp_peer_t);
+    uct_efa_udp_t *udp       = ucs_derived_of(link, uct_efa_udp_t);
+    khiter_t iter = kh_get(uct_efa_udp_peer, &udp->by_token, peer->token);
+
+    /* Tokens come off the wire, so two peers could claim the same */
+    if ((iter != kh_end(&udp->by_token)) &&
+        (kh_val(&udp->by_token, iter) == peer)) {
+        kh_del(uct_efa_udp_peer, &udp->by_token, iter);
+    }
+
+    if (udp->narrow_peer == peer) {
+        udp->narrow_peer = NULL;
+    }
+
+    uct_efa_udp_disconnect(udp, peer);
+    ucs_free(peer);
+}
+
+static void uct_efa_udp_peer_name(const uct_efa_link_peer_t *link_peer,
+                                  char *name, size_t max)
+{
+    const uct_efa_udp_peer_t *peer = (const uct_efa_udp_peer_t *)link_peer;
+
+    ucs_sockaddr_str(&peer->addr.any, name, max);
+}
+
+/* A socket is readable for as long as it holds anything */
+static void uct_efa_udp_arm(uct_efa_link_t *link)
+{
+}
+
+static void uct_efa_udp_close(uct_efa_link_t *link)
+{
+    uct_efa_udp_t *udp = ucs_derived_of(link, uct_efa_udp_t);
+
+    if (udp->fd >= 0) {
+        close(udp->fd);
+    }
+
+    kh_destroy_inplace(uct_efa_udp_peer, &udp->by_token);
+    munmap(udp, sizeof(*udp));
+}
+
+static const uct_efa_link_ops_t uct_efa_udp_ops = {
+        .close        = uct_efa_udp_close,
+        .is_reachable = uct_efa_udp_is_reachable,
+        .peer_create  = uct_efa_udp_peer_create,
+        .peer_destroy = uct_efa_udp_peer_destroy,
+        .peer_name    = uct_efa_udp_peer_name,
+        .send         = uct_efa_udp_send,
+        .poll         = uct_efa_udp_poll,
+        .arm          = uct_efa_udp_arm};
+
+static ucs_status_t
+uct_efa_udp_bind_range(uct_efa_udp_t *udp, const ucs_range_spec_t *range)
+{
+    unsigned count = range->last - range->first + 1;
+    unsigned start = getpid(); /* So that a host's ranks seldom collide */
+    unsigned i;
+
+    for (i = 0; i < count; ++i) {
+        if (uct_efa_udp_bind(udp, udp->fd,
+                             range->first + ((start + i) % count)) == 0) {
+            return UCS_OK;
+        }
+
+        if ((errno != EADDRINUSE) && (errno != EACCES)) {
+            ucs_error("efa %s: bind() failed: %m; check that the device's "
+                      "address is ready for use",
+                      udp->dev.name);
+            return UCS_ERR_IO_ERROR;
+        }
+    }
+
+    ucs_error("efa %s: cannot bind a UDP port in %u-%u: %m; each worker needs "
+              "one, so widen UCX_EFA_PORT_RANGE",
+              udp->dev.name, range->first, range->last);
+    return UCS_ERR_BUSY;
+}
+
+static ucs_status_t
+uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
+{
+    uct_efa_link_attr_t *attr    = &udp->super.attr;
+    uct_efa_udp_port_addr_t port = {.token = udp->token};
+    uct_efa_sockaddr_t addr;
+    socklen_t addr_size = sizeof(addr);
+    int granted;
+    socklen_t granted_size = sizeof(granted);
+    ucs_status_t status;
+    uint16_t number;
+
+    udp->fd = uct_efa_udp_socket(udp);
+    if ((udp->fd < 0) ||
+        (uct_efa_udp_set(udp->fd, SOL_SOCKET, SO_RCVBUF, udp->socket_buffer) !=
+         0) ||
+        (getsockopt(udp->fd, SOL_SOCKET, SO_RCVBUF, &granted, &granted_size) !=
+         0)) {
+        goto err;
+    }
+
+    status = uct_efa_udp_bind_range(udp, &config->port_range);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if ((getsockname(udp->fd, &addr.any, &addr_size) != 0) ||
+        (ucs_sockaddr_get_port(&addr.any, &number) != UCS_OK)) {
+        goto err;
+    }
+
+    /* Older kernels have neither offload, and work without */
+    udp->has_gso = (uct_efa_udp_set(udp->fd, SOL_UDP, UDP_SEGMENT, 0) == 0);
+    if (uct_efa_udp_set(udp->fd, SOL_UDP, UDP_GRO, 1) != 0) {
+        ucs_debug("efa %s: receiving without UDP_GRO: %m", udp->dev.name);
+    }
+
+    /* The kernel counts its own overhead against what it has granted */
+    attr->rx_capacity = granted / 2;
+    attr->event_fd    = udp->fd;
+    port.port         = number;
+    memcpy(&attr->addr.port, &port, sizeof(port));
+    return UCS_OK;
+
+err:
+    ucs_error("efa %s: cannot set up a UDP socket: %m; check 'ulimit -n'",
+              udp->dev.name);
+    return UCS_ERR_IO_ERROR;
+}
+
+static ucs_status_t uct_efa_udp_set_attr(uct_efa_udp_t *udp)
+{
+    uct_efa_link_attr_t *attr  = &udp->super.attr;
+    uct_efa_netdev_addr_t addr = udp->dev.addr;
+
+    attr->mtu = uct_efa_udp_packet_mtu(udp, addr.mtu);
+    if (attr->mtu < UCT_EFA_LINK_MIN_MTU) {
+        ucs_error("efa %s: its MTU of %u is too small; raise it to 576 or "
+                  "more, or leave the device out of UCX_NET_DEVICES",
+                  udp->dev.name, addr.mtu);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    attr->burst_bytes = UCT_EFA_UDP_MAX_BURST -
+                        (UCT_EFA_UDP_MAX_SEGMENTS * sizeof(udp->token));
+    /* The kernel at both ends, and a small packet's time on the wire */
+    attr->latency   = 5e-6 + (128 / udp->dev.bandwidth);
+    attr->overhead  = 1e-6;
+    attr->bandwidth = udp->dev.bandwidth * attr->mtu / (attr->mtu + 100);
+    attr->remedy    = "check that firewalls let UDP through in both "
+                      "directions; UCX_EFA_PORT_RANGE fixes the ports";
+    addr.mtu        = attr->mtu;
+    memcpy(&attr->addr.dev, &addr, sizeof(addr));
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
+                 const uct_efa_link_config_t *config, uct_efa_link_t **link_p)
+{
+    uct_efa_udp_domain_t *udp_domain = ucs_derived_of(domain,
+                                                      uct_efa_udp_domain_t);
+    ucs_status_t status;
+    uct_efa_udp_t *udp;
+
+    /* Mapped, so that buffers take memory only once they are used */
+    udp = mmap(NULL, sizeof(*udp), PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (udp == MAP_FAILED) {
+        ucs_error("efa %s: cannot map %zu bytes for buffers: %m", dev_name,
+                  sizeof(*udp));
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    udp->super.ops     = &uct_efa_udp_ops;
+    udp->fd            = -1;
+    udp->socket_buffer = (int)config->socket_buffer;
+    /* A firewall that is opened for a range may expect it of source ports too */
+    udp->may_connect = (config->port_range.last == 0);
+    kh_init_inplace(uct_efa_udp_peer, &udp->by_token);
+    uct_efa_udp_rx_init(udp);
+
+    if (((status = uct_efa_entropy(&udp->token, sizeof(udp->token))) !=
+         UCS_OK) ||
+        ((status = uct_efa_netdev_query(dev_name, udp_domain->ip_version,
+                                        &udp->dev)) != UCS_OK) ||
+        ((status = uct_efa_udp_set_attr(udp)) != UCS_OK) ||
+        ((status = uct_efa_udp_listen(udp, config)) != UCS_OK)) {
+        uct_efa_udp_close(&udp->super);
+        return status;
+    }
+
+    *link_p = &udp->super;
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_efa_udp_query_domains(uct_efa_domain_desc_t **domains_p, unsigned *count_p)
+{
+    uct_efa_domain_desc_t *domain = ucs_malloc(sizeof(*domain), "efa_domains");
+
+    if (domain == NULL) {
+        ucs_error("efa: out of memory for the list of domains");
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ucs_strncpy_zero(domain->name, UCT_EFA_UDP_DOMAIN_NAME,
+                     sizeof(domain->name));
+    *domains_p = domain;
+    *count_p   = 1;
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_efa_udp_domain_open(const char *name, const uct_efa_domain_config_t *config,
+                        uct_efa_domain_t **domain_p)
+{
+    uct_efa_udp_domain_t *domain = ucs_malloc(sizeof(*domain), "efa_domain");
+
+    if (domain == NULL) {
+        ucs_error("efa: out of memory for domain %s", name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    domain->super      = (uct_efa_domain_t){&uct_efa_udp_driver, 0};
+    domain->ip_version = config->ip_version;
+    *domain_p          = &domain->super;
+    return UCS_OK;
+}
+
+static void uct_efa_udp_domain_close(uct_efa_domain_t *domain)
+{
+    ucs_free(domain);
+}
+
+static ucs_status_t uct_efa_udp_query_devices(uct_efa_domain_t *domain,
+                                              uct_efa_device_desc_t **devices_p,
+                                              unsigned *count_p)
+{
+    return uct_efa_netdev_list(
+            ucs_derived_of(domain, uct_efa_udp_domain_t)->ip_version, devices_p,
+            count_p);
+}
+
+const uct_efa_driver_t uct_efa_udp_driver = {
+        .id            = UCT_EFA_DRIVER_UDP,
+        .query_domains = uct_efa_udp_query_domains,
+        .domain_open   = uct_efa_udp_domain_open,
+        .domain_close  = uct_efa_udp_domain_close,
+        .query_devices = uct_efa_udp_query_devices,
+        .link_open     = uct_efa_udp_open};

@@ -1,0 +1,131 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_UDP_H_
+#define UCT_EFA_UDP_H_
+
+/* The UDP link. One socket receives from all peers. Each datagram starts with
+ * the receiver's random token, without which it goes no further than here. */
+
+#include "efa_netdev.h"
+
+#include <ucs/datastruct/khash.h>
+
+BEGIN_C_DECLS
+
+/* Sockets that are connected to the busiest peers, and only send. They spare
+ * the kernel a route lookup for each datagram. */
+#define UCT_EFA_UDP_CONNECTED 4
+
+/* What the kernel sends or receives as one, with segmentation offload */
+#define UCT_EFA_UDP_MAX_SEGMENTS 64
+#define UCT_EFA_UDP_MAX_BURST    65480
+
+#define UCT_EFA_UDP_RX_BUFFERS 16
+#define UCT_EFA_UDP_RX_SIZE    (64 * UCS_KBYTE)
+#define UCT_EFA_UDP_MAX_EVENTS \
+    (UCT_EFA_UDP_RX_BUFFERS * 2 * UCT_EFA_UDP_MAX_SEGMENTS)
+
+/* Data up to this size is copied behind its header: the kernel takes one long
+ * buffer faster than many short ones */
+#define UCT_EFA_UDP_COPY_MAX 1500
+#define UCT_EFA_UDP_TX_SIZE \
+    (UCT_EFA_LINK_MAX_BATCH * (UCS_KBYTE + UCT_EFA_UDP_COPY_MAX))
+
+
+typedef uint64_t uct_efa_udp_token_t;
+
+
+/* This goes on the wire */
+typedef struct uct_efa_udp_port_addr {
+    uct_efa_udp_token_t token;
+    uint16_t port;
+    uint16_t reserved;
+} UCS_S_PACKED uct_efa_udp_port_addr_t;
+
+UCT_EFA_CHECK_SIZE(uct_efa_udp_port_addr_t, sizeof(uct_efa_link_port_addr_t));
+
+
+typedef struct uct_efa_udp_peer {
+    uct_efa_link_peer_t super;
+    uct_efa_udp_token_t token;
+    uct_efa_sockaddr_t addr;
+    int8_t slot;  /* Of its connected socket, or -1 */
+    uint8_t heat; /* Sends without one */
+} uct_efa_udp_peer_t;
+
+
+typedef struct uct_efa_udp_slot {
+    uct_efa_udp_peer_t *peer; /* NULL if free */
+    int fd;
+    int is_used; /* Since another peer last wanted it */
+} uct_efa_udp_slot_t;
+
+
+typedef union uct_efa_udp_cmsg {
+    char data[CMSG_SPACE(sizeof(int))];
+    size_t alignment;
+} uct_efa_udp_cmsg_t;
+
+
+KHASH_MAP_INIT_INT64(uct_efa_udp_peer, uct_efa_udp_peer_t *)
+
+
+typedef struct uct_efa_udp {
+    uct_efa_link_t super;
+    int fd;
+    int has_gso;
+    int may_connect;
+    unsigned error_age; /* Polls since an error was seen, or 0 */
+    unsigned rx_count;  /* Datagrams to ask for in the next poll */
+    unsigned slot_hand;
+    int socket_buffer;
+    uct_efa_udp_token_t token;
+    uct_efa_udp_peer_t *narrow_peer; /* Its smaller MTU is yet to be reported */
+    uct_efa_udp_slot_t slots[UCT_EFA_UDP_CONNECTED];
+    uct_efa_netdev_t dev;
+    khash_t(uct_efa_udp_peer) by_token;
+
+    struct mmsghdr rx_msgs[UCT_EFA_UDP_RX_BUFFERS];
+    struct iovec rx_iov[UCT_EFA_UDP_RX_BUFFERS];
+    uct_efa_udp_cmsg_t rx_cmsgs[UCT_EFA_UDP_RX_BUFFERS];
+    uct_efa_link_event_t events[UCT_EFA_UDP_MAX_EVENTS];
+    uint8_t tx_buffer[UCT_EFA_UDP_TX_SIZE] UCS_V_ALIGNED(64);
+    uint8_t rx_buffers[UCT_EFA_UDP_RX_BUFFERS]
+                      [UCT_EFA_UDP_RX_SIZE] UCS_V_ALIGNED(64);
+} uct_efa_udp_t;
+
+
+/** The largest packet that fits an IP datagram of @a ip_mtu bytes. */
+unsigned uct_efa_udp_packet_mtu(const uct_efa_udp_t *udp, unsigned ip_mtu);
+
+
+/** Give the peer a connected socket, if one is free or has gone unused. */
+void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer);
+
+
+void uct_efa_udp_disconnect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer);
+
+
+unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
+                          const uct_efa_link_pkt_t *pkts, unsigned count);
+
+
+void uct_efa_udp_rx_init(uct_efa_udp_t *udp);
+
+
+unsigned
+uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
+
+
+/** A call on the socket has failed, so its error queue may hold something. */
+static UCS_F_ALWAYS_INLINE void uct_efa_udp_note_error(uct_efa_udp_t *udp)
+{
+    udp->error_age += (udp->error_age == 0);
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,224 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_udp.h"
+
+#include <errno.h>
+#include <linux/errqueue.h>
+#include <netinet/udp.h>
+
+/* Larger datagrams are taken few at a time, to be read while still in cache */
+#define UCT_EFA_UDP_LARGE       (16 * UCS_KBYTE)
+#define UCT_EFA_UDP_LARGE_COUNT 2
+
+/* Errors wait for the data that came before them, as that may hold the peer's
+ * goodbye, but for no more polls than this */
+#define UCT_EFA_UDP_ERROR_PATIENCE 1024
+#define UCT_EFA_UDP_ERROR_BATCH    64
+
+/* Polls in a row that may bring nothing but junk */
+#define UCT_EFA_UDP_JUNK_ROUNDS 8
+
+
+void uct_efa_udp_rx_init(uct_efa_udp_t *udp)
+{
+    unsigned i;
+
+    udp->rx_count = 1;
+    for (i = 0; i < UCT_EFA_UDP_RX_BUFFERS; ++i) {
+        udp->rx_iov[i] = (struct iovec){udp->rx_buffers[i],
+                                        UCT_EFA_UDP_RX_SIZE};
+        udp->rx_msgs[i].msg_hdr =
+                (struct msghdr){.msg_iov        = &udp->rx_iov[i],
+                                .msg_iovlen     = 1,
+                                .msg_control    = &udp->rx_cmsgs[i],
+                                .msg_controllen = sizeof(udp->rx_cmsgs[i])};
+    }
+}
+
+/* The size of the datagrams that the kernel has joined into this message */
+static UCS_F_ALWAYS_INLINE size_t uct_efa_udp_segment_size(struct mmsghdr *msg)
+{
+    const struct cmsghdr *cmsg = CMSG_FIRSTHDR(&msg->msg_hdr);
+    int size                   = 0;
+
+    if ((cmsg != NULL) && (cmsg->cmsg_level == SOL_UDP) &&
+        (cmsg->cmsg_type == UDP_GRO)) {
+        memcpy(&size, CMSG_DATA(cmsg), sizeof(size));
+    }
+
+    msg->msg_hdr.msg_controllen = sizeof(uct_efa_udp_cmsg_t);
+    return (size > 0) ? (size_t)size : msg->msg_len;
+}
+
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_udp_split(uct_efa_udp_t *udp, struct mmsghdr *msg, unsigned count)
+{
+    uct_efa_stats_t *stats = &udp->super.stats;
+    size_t segment_size    = uct_efa_udp_segment_size(msg);
+    uint8_t *data          = msg->msg_hdr.msg_iov->iov_base;
+    size_t left            = msg->msg_len;
+    size_t size;
+
+    do {
+        size = ucs_min(left, segment_size);
+        if (ucs_unlikely(size < sizeof(udp->token))) {
+            ++stats->drop_short;
+        } else if (ucs_unlikely(memcmp(data, &udp->token, sizeof(udp->token)) !=
+                                0)) {
+            ++stats->drop_foreign;
+        } else if (ucs_unlikely(count == UCT_EFA_UDP_MAX_EVENTS)) {
+            ++stats->drop_overrun;
+        } else {
+            udp->events[count++] =
+                    (uct_efa_link_event_t){.ptr    = data + sizeof(udp->token),
+                                           .length = size - sizeof(udp->token),
+                                           .type   = UCT_EFA_LINK_EVENT_RECV};
+        }
+
+        data += size;
+        left -= size;
+    } while (left > 0);
+
+    return count;
+}
+
+/* Returns how many messages it read. After a pause it asks for just one, as
+ * looking for a second would delay the first. */
+static UCS_F_ALWAYS_INLINE unsigned uct_efa_udp_read(uct_efa_udp_t *udp)
+{
+    ssize_t ret;
+
+    if (udp->rx_count == 1) {
+        ret = recvmsg(udp->fd, &udp->rx_msgs[0].msg_hdr, 0);
+        if (ret >= 0) {
+            udp->rx_msgs[0].msg_len = ret;
+            ret                     = 1;
+        }
+    } else {
+        ret = recvmmsg(udp->fd, udp->rx_msgs, udp->rx_count, 0, NULL);
+    }
+
+    if (ret <= 0) {
+        udp->rx_count = 1;
+        return 0;
+    }
+
+    udp->rx_count = (udp->rx_msgs[0].msg_len > UCT_EFA_UDP_LARGE) ?
+                            UCT_EFA_UDP_LARGE_COUNT :
+                            UCT_EFA_UDP_RX_BUFFERS;
+    return ret;
+}
+
+/* An ICMP error quotes our datagram, and so the token of the peer it was for.
+ * That tells a peer from a later owner of its port, and cannot be forged by
+ * someone who has not seen the traffic. */
+static int uct_efa_udp_error_event(uct_efa_udp_t *udp,
+                                   uct_efa_udp_token_t token,
+                                   const struct sock_extended_err *error,
+                                   uct_efa_link_event_t *event)
+{
+    khiter_t iter = kh_get(uct_efa_udp_peer, &udp->by_token, token);
+
+    if (iter == kh_end(&udp->by_token)) {
+        return 0;
+    }
+
+    event->ptr = kh_val(&udp->by_token, iter)->super.owner;
+    if (error->ee_errno == ECONNREFUSED) {
+        event->type = UCT_EFA_LINK_EVENT_GONE;
+    } else if (error->ee_errno == EMSGSIZE) {
+        event->type   = UCT_EFA_LINK_EVENT_MTU;
+        event->length = uct_efa_udp_packet_mtu(udp, error->ee_info);
+    } else {
+        /* An unreachable host may be back before the timeout */
+        return 0;
+    }
+
+    return event->ptr != NULL;
+}
+
+static UCS_F_NOINLINE unsigned uct_efa_udp_read_errors(uct_efa_udp_t *udp)
+{
+    uct_efa_udp_token_t token;
+    struct iovec iov = {&token, sizeof(token)};
+    unsigned count   = 0;
+    size_t control[32];
+    struct cmsghdr *cmsg;
+    struct msghdr msg;
+    ssize_t ret;
+    unsigned i;
+
+    for (i = 0; i < UCT_EFA_UDP_ERROR_BATCH; ++i) {
+        msg = (struct msghdr){.msg_iov        = &iov,
+                              .msg_iovlen     = 1,
+                              .msg_control    = control,
+                              .msg_controllen = sizeof(control)};
+        ret = recvmsg(udp->fd, &msg, MSG_ERRQUEUE);
+        if (ret < 0) {
+            udp->error_age = 0;
+            break;
+        }
+
+        ++udp->super.stats.tx_errors;
+        cmsg = CMSG_FIRSTHDR(&msg);
+        if ((ret == sizeof(token)) && (cmsg != NULL) &&
+            ((cmsg->cmsg_type == IP_RECVERR) ||
+             (cmsg->cmsg_type == IPV6_RECVERR))) {
+            count += uct_efa_udp_error_event(udp, token,
+                                             (void *)CMSG_DATA(cmsg),
+                                             &udp->events[count]);
+        }
+    }
+
+    return count;
+}
+
+static unsigned uct_efa_udp_report_narrow(uct_efa_udp_t *udp)
+{
+    const uct_efa_link_peer_t *peer = &udp->narrow_peer->super;
+
+    udp->narrow_peer = NULL;
+    udp->events[0]   = (uct_efa_link_event_t){.ptr    = peer->owner,
+                                              .length = peer->mtu,
+                                              .type   = UCT_EFA_LINK_EVENT_MTU};
+    return peer->owner != NULL;
+}
+
+unsigned
+uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
+{
+    uct_efa_udp_t *udp = ucs_derived_of(link, uct_efa_udp_t);
+    unsigned count     = 0;
+    unsigned round, messages, i;
+
+    *events_p = udp->events;
+    if (ucs_unlikely(udp->narrow_peer != NULL)) {
+        count = uct_efa_udp_report_narrow(udp);
+    } else if (ucs_unlikely(udp->error_age > 0) &&
+               (++udp->error_age > UCT_EFA_UDP_ERROR_PATIENCE)) {
+        count = uct_efa_udp_read_errors(udp);
+    }
+
+    for (round = 0; (count == 0) && (round < UCT_EFA_UDP_JUNK_ROUNDS);
+         ++round) {
+        messages = uct_efa_udp_read(udp);
+        for (i = 0; i < messages; ++i) {
+            count = uct_efa_udp_split(udp, &udp->rx_msgs[i], count);
+        }
+
+        if (messages > 0) {
+            continue;
+        } else if (ucs_unlikely(errno != EAGAIN)) {
+            uct_efa_udp_note_error(udp);
+        } else {
+            return ucs_unlikely(udp->error_age > 0) ?
+                           uct_efa_udp_read_errors(udp) :
+                           0;
+        }
+    }
+
+    return count;
+}

@@ -1,0 +1,123 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_cause.h"
+
+#include <stdio.h>
+
+#define UCT_EFA_CAUSE_KEY_REMEDY \
+    "keep the region registered until operations on it have completed, and " \
+    "stay within it"
+
+
+typedef struct {
+    ucs_status_t status;
+    const char *what;   /* Follows the peer's name */
+    const char *remedy; /* NULL for the link's own advice */
+} uct_efa_cause_info_t;
+
+
+static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
+        [UCT_EFA_CAUSE_NONE]      = {UCS_OK, "has not failed", "carry on"},
+        [UCT_EFA_CAUSE_NO_ANSWER] = {UCS_ERR_ENDPOINT_TIMEOUT, "never answered",
+                                     NULL},
+        [UCT_EFA_CAUSE_LOST]      = {UCS_ERR_ENDPOINT_TIMEOUT,
+                                     "was lost: it stopped answering",
+                                     "check that its host and process are running, "
+                                          "or raise UCX_EFA_TIMEOUT"},
+        [UCT_EFA_CAUSE_ONE_WAY] =
+                {UCS_ERR_ENDPOINT_TIMEOUT,
+                 "can be heard, but never answered our packets", NULL},
+        [UCT_EFA_CAUSE_RDMA_LOST] = {UCS_ERR_ENDPOINT_TIMEOUT,
+                                     "was lost during an RDMA operation, which "
+                                     "cannot safely be repeated",
+                                     "check that its host is running"},
+        [UCT_EFA_CAUSE_GONE]      = {UCS_ERR_CONNECTION_RESET,
+                                     "is gone: its port is closed",
+                                     "find out why its process ended, or whether a "
+                                          "firewall rejects the traffic"},
+        [UCT_EFA_CAUSE_CLOSED] =
+                {UCS_ERR_CONNECTION_RESET, "has closed",
+                 "finish communicating before the peer destroys "
+                 "its worker"},
+        [UCT_EFA_CAUSE_RESET] = {UCS_ERR_CONNECTION_RESET,
+                                 "gave up on us after an outage",
+                                 "connect again, or raise UCX_EFA_TIMEOUT"},
+        [UCT_EFA_CAUSE_LINK]  = {UCS_ERR_IO_ERROR,
+                                 "cannot be reached: the device failed",
+                                 "see the device's error above"},
+        [UCT_EFA_CAUSE_NO_MEMORY] =
+                {UCS_ERR_NO_MEMORY,
+                 "was dropped: memory ran out during a cancel",
+                 "give the process more memory"},
+        [UCT_EFA_CAUSE_LOCAL_FAULT]   = {UCS_ERR_INVALID_ADDR,
+                                         "was not served: the device refused a "
+                                           "local buffer",
+                                         UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_REMOTE_FAULT]  = {UCS_ERR_INVALID_ADDR,
+                                         "refused an access: bad key, range or "
+                                          "rights",
+                                         UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_KEY]       = {UCS_ERR_INVALID_ADDR,
+                                         "refused an access: the remote key is "
+                                               "stale or unknown",
+                                         UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_RANGE]     = {UCS_ERR_INVALID_ADDR,
+                                         "refused an access outside the registered "
+                                             "region",
+                                         UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_RIGHTS]    = {UCS_ERR_INVALID_ADDR,
+                                         "refused an access that the region does "
+                                            "not allow",
+                                         "register it with that remote right"},
+        [UCT_EFA_CAUSE_BAD_ALIGNMENT] = {
+                UCS_ERR_INVALID_ADDR, "refused a misaligned atomic operation",
+                "align the address to the operand's size"}};
+
+
+ucs_status_t uct_efa_cause_status(uct_efa_cause_t cause)
+{
+    return uct_efa_causes[cause].status;
+}
+
+uct_efa_cause_t uct_efa_cause_of_access(uint8_t access)
+{
+    switch (access) {
+    case UCT_EFA_ACCESS_BAD_KEY:
+        return UCT_EFA_CAUSE_BAD_KEY;
+    case UCT_EFA_ACCESS_BAD_RANGE:
+        return UCT_EFA_CAUSE_BAD_RANGE;
+    case UCT_EFA_ACCESS_BAD_RIGHTS:
+        return UCT_EFA_CAUSE_BAD_RIGHTS;
+    case UCT_EFA_ACCESS_BAD_ALIGNMENT:
+        return UCT_EFA_CAUSE_BAD_ALIGNMENT;
+    default:
+        return UCT_EFA_CAUSE_REMOTE_FAULT;
+    }
+}
+
+void uct_efa_chan_failure(const uct_efa_chan_t *chan,
+                          uct_efa_failure_t *failure)
+{
+    const uct_efa_cause_info_t *info = &uct_efa_causes[chan->cause];
+    const uct_efa_proto_t *proto     = chan->flow->proto;
+    char name[UCT_EFA_LINK_NAME_MAX];
+    char duration[32] = "";
+
+    if (chan->cause <= UCT_EFA_CAUSE_ONE_WAY) {
+        snprintf(duration, sizeof(duration), " (waited %g s)",
+                 (double)proto->params.timeout / UCT_EFA_SEC);
+    }
+
+    proto->link->ops->peer_name(chan->flow->peer, name, sizeof(name));
+    snprintf(failure->text, sizeof(failure->text), "peer %s %s%s; %s", name,
+             info->what, duration,
+             (info->remedy != NULL) ? info->remedy : proto->link->attr.remedy);
+
+    failure->is_peer_down = (chan->cause == UCT_EFA_CAUSE_GONE) ||
+                            (chan->cause == UCT_EFA_CAUSE_CLOSED);
+    failure->is_data_lost = (chan->flags & UCT_EFA_CHAN_LOST) &&
+                            (chan->cause != UCT_EFA_CAUSE_CLOSED);
+}

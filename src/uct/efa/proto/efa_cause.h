@@ -1,0 +1,23 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_CAUSE_H_
+#define UCT_EFA_CAUSE_H_
+
+/* What each cause of failure means to the user */
+
+#include "efa_types.h"
+
+BEGIN_C_DECLS
+
+ucs_status_t uct_efa_cause_status(uct_efa_cause_t cause);
+
+
+/** @a access comes off the wire, where a newer peer may have more reasons. */
+uct_efa_cause_t uct_efa_cause_of_access(uint8_t access);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,101 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_cc.h"
+
+#include <string.h>
+
+#define UCT_EFA_CC_INITIAL_WINDOW (128 * UCS_KBYTE)
+#define UCT_EFA_CC_MAX_WINDOW     (8 * UCS_MBYTE)
+#define UCT_EFA_CC_MIN_PACKETS    2
+#define UCT_EFA_CC_MAX_RTT        (500 * UCT_EFA_MSEC)
+
+/* Where the round trip is much shorter than this, no queue is building, and a
+ * loss says little about the window: it then grows back faster. */
+#define UCT_EFA_CC_REFERENCE_RTT (400 * UCT_EFA_USEC)
+#define UCT_EFA_CC_MAX_GAIN      8
+
+#define UCT_EFA_CC_MAX_REORDER_SHIFT 10
+#define UCT_EFA_CC_REORDER_MEMORY    16
+
+
+void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable)
+{
+    memset(cc, 0, sizeof(*cc));
+    cc->cwnd = is_reliable ? UCT_EFA_CC_MAX_WINDOW : UCT_EFA_CC_INITIAL_WINDOW;
+    cc->rwnd = cc->cwnd;
+    cc->ssthresh = UCT_EFA_CC_MAX_WINDOW;
+}
+
+void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
+{
+    uint32_t sample = ucs_min(rtt, UCT_EFA_CC_MAX_RTT) | 1;
+    uint32_t error;
+
+    if (cc->srtt == 0) {
+        cc->srtt    = sample;
+        cc->rttvar  = sample / 2;
+        cc->min_rtt = sample;
+        return;
+    }
+
+    /* The gains of RFC 6298 */
+    error = (sample > cc->srtt) ? (sample - cc->srtt) : (cc->srtt - sample);
+    cc->rttvar  = cc->rttvar - (cc->rttvar / 4) + (error / 4);
+    cc->srtt    = cc->srtt - (cc->srtt / 8) + (sample / 8);
+    cc->min_rtt = ucs_min(cc->min_rtt, sample);
+}
+
+void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
+                      unsigned mtu)
+{
+    uint64_t growth, gain;
+
+    /* A window that was not in use has not been tested */
+    if (((2 * in_flight) < cc->cwnd) || (cc->cwnd >= cc->rwnd)) {
+        return;
+    }
+
+    if (cc->cwnd < cc->ssthresh) {
+        growth = bytes;
+    } else {
+        gain   = UCT_EFA_CC_REFERENCE_RTT / (cc->srtt + 1ul);
+        gain   = ucs_min(gain, UCT_EFA_CC_MAX_GAIN);
+        growth = 1 + (ucs_max(gain, 1) * mtu * bytes / cc->cwnd);
+        growth = ucs_min(growth, bytes);
+    }
+
+    cc->cwnd = ucs_min(cc->cwnd + growth, UCT_EFA_CC_MAX_WINDOW);
+}
+
+void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage)
+{
+    uint32_t least  = UCT_EFA_CC_MIN_PACKETS * mtu;
+    uint32_t window = uct_efa_cc_window(cc) / 10 * 7;
+
+    cc->ssthresh = ucs_max(window, least);
+    cc->cwnd     = is_outage ? least : cc->ssthresh;
+
+    if ((cc->reorder_shift > 0) &&
+        (++cc->reorder_age == UCT_EFA_CC_REORDER_MEMORY)) {
+        cc->reorder_age = 0;
+        --cc->reorder_shift;
+    }
+}
+
+void uct_efa_cc_reordered(uct_efa_cc_t *cc)
+{
+    cc->reorder_age = 0;
+    if (cc->reorder_shift < UCT_EFA_CC_MAX_REORDER_SHIFT) {
+        ++cc->reorder_shift;
+    }
+}
+
+uint64_t uct_efa_cc_reorder_time(const uct_efa_cc_t *cc)
+{
+    uint64_t wait = (uint64_t)(cc->min_rtt / 4) << cc->reorder_shift;
+
+    return ucs_min(wait, uct_efa_cc_ack_time(cc));
+}

@@ -1,0 +1,79 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_CC_H_
+#define UCT_EFA_CC_H_
+
+/* The round-trip estimate and the congestion window of one flow */
+
+#include <uct/efa/efa_def.h>
+
+BEGIN_C_DECLS
+
+/* Longest that a receiver which is polling keeps an acknowledgement back */
+#define UCT_EFA_ACK_DELAY (100 * UCT_EFA_USEC)
+
+
+typedef struct uct_efa_cc {
+    uint32_t cwnd; /* Bytes */
+    uint32_t ssthresh;
+    uint32_t rwnd; /* The receiver's limit on cwnd */
+    uint32_t srtt; /* Nanoseconds; 0 until measured */
+    uint32_t rttvar;
+    uint32_t min_rtt;
+    uint8_t reorder_shift; /* Widens the wait for a late packet */
+    uint8_t reorder_age;   /* Losses since the wait last proved too short */
+} uct_efa_cc_t;
+
+
+/** A reliable link does its own congestion control, and gets a fixed window. */
+void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable);
+
+
+void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt);
+
+
+/** @a bytes were acknowledged, out of @a in_flight. */
+void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
+                      unsigned mtu);
+
+
+/**
+ * Call once for all the losses of a round trip.
+ *
+ * @param is_outage  Nothing at all got through for a while.
+ */
+void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage);
+
+
+/** A packet that was taken for lost had only been overtaken. */
+void uct_efa_cc_reordered(uct_efa_cc_t *cc);
+
+
+/** How long to wait, past its round trip, for a packet that was overtaken. */
+uint64_t uct_efa_cc_reorder_time(const uct_efa_cc_t *cc);
+
+
+/** How long an acknowledgement that was asked for may take. */
+static UCS_F_ALWAYS_INLINE uint64_t uct_efa_cc_ack_time(const uct_efa_cc_t *cc)
+{
+    /* The first packet may wait for address resolution, and for a receiver that
+     * is not polling yet */
+    if (ucs_unlikely(cc->srtt == 0)) {
+        return 5 * UCT_EFA_MSEC;
+    }
+
+    return cc->srtt + ucs_max(4ul * cc->rttvar, 40 * UCT_EFA_USEC);
+}
+
+
+static UCS_F_ALWAYS_INLINE uint32_t uct_efa_cc_window(const uct_efa_cc_t *cc)
+{
+    return ucs_min(cc->cwnd, cc->rwnd);
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,299 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_cut.h"
+#include "efa_credit.h"
+
+#include <ucs/arch/bitops.h>
+
+/* Sequence numbers kept free for the flow's own packets */
+#define UCT_EFA_CUT_RESERVE 16
+
+#define UCT_EFA_CUT_CONTROL_FLAGS \
+    (UCT_EFA_FLOW_SEND_PING | UCT_EFA_FLOW_SEND_RECLAIM | \
+     UCT_EFA_FLOW_SEND_CREDIT)
+
+
+static int uct_efa_cut_has_psn(const uct_efa_flow_t *flow, unsigned reserve)
+{
+    return (flow->tx.next_psn - flow->tx.acked_psn) <
+           (UCT_EFA_WINDOW - reserve);
+}
+
+/* Payload from the operation's offset to the end of its current buffer */
+static size_t uct_efa_cut_extent(const uct_efa_op_t *op)
+{
+    size_t end = op->head_length;
+    unsigned i = 0;
+
+    while ((i < op->iov_count) && ((i == 0) || (end <= op->offset))) {
+        end += op->iov[i++].length;
+    }
+
+    return end - op->offset;
+}
+
+/* The type and the payload length of the operation's next packet */
+static UCS_F_ALWAYS_INLINE uct_efa_pkt_type_t
+uct_efa_cut_measure(const uct_efa_op_t *op, size_t *length_p)
+{
+    size_t room = uct_efa_flow_room(op->flow);
+    size_t extent;
+
+    *length_p = 0;
+    switch (op->type) {
+    case UCT_EFA_OP_AM:
+        extent = uct_efa_cut_extent(op);
+        if (ucs_likely((extent == op->length) && (extent <= room))) {
+            *length_p = extent;
+            return UCT_EFA_PKT_AM;
+        }
+
+        *length_p = ucs_min(extent, room - sizeof(uct_efa_am_frag_t));
+        return UCT_EFA_PKT_AM_FRAG;
+    case UCT_EFA_OP_AM_PACK:
+        *length_p = op->length;
+        return UCT_EFA_PKT_AM_PACK;
+    case UCT_EFA_OP_PUT:
+        *length_p = ucs_min(op->length - op->offset,
+                            room - sizeof(uct_efa_rma_t));
+        return UCT_EFA_PKT_PUT;
+    case UCT_EFA_OP_PUT_PACK:
+        *length_p = op->length;
+        return UCT_EFA_PKT_PUT;
+    case UCT_EFA_OP_REPLY:
+        *length_p = ucs_min(op->length - op->offset,
+                            room - sizeof(uct_efa_reply_t));
+        return UCT_EFA_PKT_REPLY;
+    case UCT_EFA_OP_GET:
+        return UCT_EFA_PKT_GET;
+    case UCT_EFA_OP_ATOMIC:
+        return UCT_EFA_PKT_ATOMIC;
+    default:
+        return UCT_EFA_PKT_NOP;
+    }
+}
+
+/* Whether a completion is waiting for the acknowledgement of its last packet */
+static int
+uct_efa_cut_wants_ack(const uct_efa_op_t *op, const uct_efa_pkt_t *pkt)
+{
+    return (op->type == UCT_EFA_OP_CHECK) ||
+           ((op->flags & (UCT_EFA_OP_ZCOPY | UCT_EFA_OP_FALLBACK)) &&
+            (pkt->flags & UCT_EFA_PKT_NEEDS_ACK) &&
+            (uct_efa_op_is_am(op) || uct_efa_op_is_put(op)));
+}
+
+static uct_efa_cut_t
+uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
+{
+    uct_efa_flow_t *flow = op->flow;
+    uct_efa_pkt_type_t type;
+    uct_efa_pkt_t *pkt;
+    size_t length;
+
+    if (op == flow->tx.pack) {
+        uct_efa_op_seal_pack(flow);
+    }
+
+    type = uct_efa_cut_measure(op, &length);
+    pkt  = uct_efa_pkt_create(flow, op, type);
+    if (ucs_unlikely(pkt == NULL)) {
+        return UCT_EFA_CUT_RETRY;
+    }
+
+    pkt->offset = op->offset;
+    pkt->length = length;
+    pkt->arg    = op->arg;
+    op->offset += length;
+    op->flags |= UCT_EFA_OP_STARTED;
+    if (type != UCT_EFA_PKT_REPLY) {
+        op->psn = pkt->psn;
+    }
+
+    if (type >= UCT_EFA_PKT_GET) {
+        op->flags |= UCT_EFA_OP_READING;
+        ucs_queue_push(&flow->tx.reads, &op->read);
+        ++flow->tx.read_count;
+    } else if (type != UCT_EFA_PKT_REPLY) {
+        flow->flags |= UCT_EFA_FLOW_UNSOLICITED;
+    }
+
+    /* A reply whose region has gone ends with the packet that says so */
+    if ((type >= UCT_EFA_PKT_GET) || (op->offset == op->length) ||
+        ((type == UCT_EFA_PKT_REPLY) && (op->arg != UCT_EFA_ACCESS_OK))) {
+        ucs_queue_pull_non_empty(queue);
+        op->flags &= ~UCT_EFA_OP_QUEUED;
+        pkt->flags |= uct_efa_cut_wants_ack(op, pkt) ? UCT_EFA_PKT_ACK_REQ : 0;
+    }
+
+    return UCT_EFA_CUT_MORE;
+}
+
+static uct_efa_cut_t uct_efa_cut_rdma(uct_efa_op_t *op)
+{
+    uct_efa_flow_t *flow        = op->flow;
+    uct_efa_link_t *link        = flow->proto->link;
+    uct_efa_link_rdma_t request = {.buffer      = op->iov[0].buffer,
+                                   .remote_addr = op->remote.address,
+                                   .length      = op->length,
+                                   .lkey        = op->iov[0].lkey,
+                                   .rkey        = op->remote.rkey,
+                                   .is_write    = (op->type == UCT_EFA_OP_PUT)};
+    uct_efa_pkt_t *pkt;
+
+    /* The target's device serves only those whom its software knows, and a
+     * hello from it shows that it knows us */
+    if (!(flow->flags & UCT_EFA_FLOW_RX_OPEN)) {
+        if (!uct_efa_flow_is_unanswered(flow)) {
+            flow->flags |= UCT_EFA_FLOW_SEND_PING;
+        }
+
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    pkt = uct_efa_pkt_create_rdma(op);
+    if (pkt == NULL) {
+        return UCT_EFA_CUT_RETRY;
+    }
+
+    request.context = pkt;
+    if (!link->ops->rdma(link, flow->peer, &request)) {
+        uct_efa_pkt_free(pkt);
+        return UCT_EFA_CUT_RETRY;
+    }
+
+    link->stats.rdma_writes += request.is_write;
+    link->stats.rdma_reads += !request.is_write;
+    uct_efa_pkt_posted(pkt);
+    uct_efa_op_dequeue(op);
+    return UCT_EFA_CUT_MORE;
+}
+
+/* All that came before the barrier has been cut, so it is time to ask for the
+ * acknowledgement. A fence then stays, and holds back the rest. */
+static uct_efa_cut_t uct_efa_cut_barrier(uct_efa_op_t *op)
+{
+    uct_efa_flow_t *flow = op->flow;
+
+    if (flow->flags & UCT_EFA_FLOW_UNSOLICITED) {
+        flow->flags |= UCT_EFA_FLOW_SEND_PING;
+    }
+
+    if (op->type == UCT_EFA_OP_FENCE) {
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    uct_efa_op_dequeue(op);
+    return UCT_EFA_CUT_MORE;
+}
+
+static UCS_F_ALWAYS_INLINE uct_efa_cut_t
+uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
+{
+    uct_efa_flow_tx_t *tx = &flow->tx;
+    uct_efa_op_t *op;
+
+    if (ucs_queue_is_empty(&tx->sendq)) {
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    op = ucs_queue_head_elem_non_empty(&tx->sendq, uct_efa_op_t, send);
+    if (ucs_unlikely(uct_efa_op_is_barrier(op))) {
+        return uct_efa_cut_barrier(op);
+    }
+
+    if (!has_window || ((op == tx->pack) && (flow == flow->proto->filling))) {
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    if (op->flags & UCT_EFA_OP_NATIVE) {
+        return uct_efa_cut_rdma(op);
+    }
+
+    if (((op->type == UCT_EFA_OP_GET) || (op->type == UCT_EFA_OP_ATOMIC)) &&
+        (tx->read_count >= UCT_EFA_MAX_READS)) {
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    return uct_efa_cut_packet(op, &tx->sendq);
+}
+
+uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
+{
+    uct_efa_flow_tx_t *tx = &flow->tx;
+    uct_efa_cut_t result  = UCT_EFA_CUT_IDLE;
+    uct_efa_op_t *reply   = NULL;
+
+    has_window = has_window && uct_efa_cut_has_psn(flow, UCT_EFA_CUT_RESERVE);
+    if (has_window && !ucs_queue_is_empty(&tx->replyq)) {
+        reply = ucs_queue_head_elem_non_empty(&tx->replyq, uct_efa_op_t, send);
+        if ((reply->type == UCT_EFA_OP_GET) &&
+            (tx->read_count >= (2 * UCT_EFA_MAX_READS))) {
+            reply = NULL;
+        }
+    }
+
+    /* The two queues take turns, in runs long enough to be sent as one */
+    if ((reply == NULL) || (tx->next_psn & 64)) {
+        result = uct_efa_cut_posted(flow, has_window);
+    }
+
+    return ((result == UCT_EFA_CUT_IDLE) && (reply != NULL)) ?
+                   uct_efa_cut_packet(reply, &tx->replyq) :
+                   result;
+}
+
+/* A packet that has yet to leave can ask for the acknowledgement instead */
+static int uct_efa_cut_ping_on_last(uct_efa_flow_t *flow)
+{
+    uct_efa_pkt_t *pkt;
+
+    if (ucs_list_is_empty(&flow->tx.packets)) {
+        return 0;
+    }
+
+    pkt = ucs_list_tail(&flow->tx.packets, uct_efa_pkt_t, by_psn);
+    if ((pkt->flags & UCT_EFA_PKT_SENT) ||
+        ((pkt->psn + 1) != flow->tx.next_psn)) {
+        return 0;
+    }
+
+    pkt->flags |= UCT_EFA_PKT_ACK_REQ;
+    return 1;
+}
+
+uct_efa_cut_t uct_efa_cut_control(uct_efa_flow_t *flow)
+{
+    uct_efa_pkt_t *pkt;
+    uint32_t flag;
+
+    if ((flow->flags & UCT_EFA_FLOW_SEND_PING) &&
+        uct_efa_cut_ping_on_last(flow)) {
+        flow->flags &= ~UCT_EFA_FLOW_SEND_PING;
+    }
+
+    while ((flow->flags & UCT_EFA_CUT_CONTROL_FLAGS) &&
+           uct_efa_cut_has_psn(flow, 0)) {
+        flag = UCS_BIT(ucs_ffs32(flow->flags & UCT_EFA_CUT_CONTROL_FLAGS));
+        pkt  = uct_efa_pkt_create(flow, NULL,
+                                 (flag == UCT_EFA_FLOW_SEND_PING) ?
+                                          UCT_EFA_PKT_NOP :
+                                          UCT_EFA_PKT_CREDIT);
+        if (pkt == NULL) {
+            return UCT_EFA_CUT_RETRY;
+        }
+
+        if (flag == UCT_EFA_FLOW_SEND_CREDIT) {
+            pkt->arg    = UCT_EFA_ARG_ANSWER;
+            pkt->offset = uct_efa_credit_give_back(flow);
+        }
+
+        pkt->flags |= UCT_EFA_PKT_ACK_REQ;
+        flow->flags &= ~flag;
+    }
+
+    return UCT_EFA_CUT_IDLE;
+}

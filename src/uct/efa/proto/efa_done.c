@@ -1,0 +1,198 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_done.h"
+#include "efa_abort.h"
+#include "efa_batch.h"
+
+#define UCT_EFA_BACKOFF_MIN       (40 * UCT_EFA_USEC)
+#define UCT_EFA_BACKOFF_MAX_SHIFT 11
+
+
+void uct_efa_done_peer_gone(uct_efa_flow_t *flow)
+{
+    if (!(flow->flags & UCT_EFA_FLOW_CLOSED)) {
+        uct_efa_flow_fail(flow, UCT_EFA_CAUSE_GONE);
+    }
+}
+
+/* Randomized, so that the senders of an incast do not return together */
+static void uct_efa_done_back_off(uct_efa_flow_t *flow)
+{
+    uct_efa_proto_t *proto = flow->proto;
+    uint64_t least         = UCT_EFA_BACKOFF_MIN << flow->tx.backoffs;
+
+    if (flow->flags & UCT_EFA_FLOW_BACKOFF) {
+        return;
+    }
+
+    UCT_EFA_COUNT(proto, tx_backoffs);
+    flow->flags |= UCT_EFA_FLOW_BACKOFF;
+    flow->tx.backoffs += (flow->tx.backoffs < UCT_EFA_BACKOFF_MAX_SHIFT);
+    flow->tx.resume_at = proto->now + least +
+                         (uct_efa_random(proto) % (2 * least));
+    uct_efa_flow_arm(flow, flow->tx.resume_at);
+}
+
+static void
+uct_efa_done_control(uct_efa_flow_t *flow, uct_efa_link_result_t result)
+{
+    if (flow->flags & UCT_EFA_FLOW_CLOSED) {
+        return;
+    }
+
+    switch (result) {
+    case UCT_EFA_LINK_OK:
+        flow->tx.backoffs = 0;
+        break;
+    case UCT_EFA_LINK_GONE:
+        uct_efa_done_peer_gone(flow);
+        break;
+    case UCT_EFA_LINK_NOT_READY:
+    case UCT_EFA_LINK_UNKNOWN:
+        /* No timeout covers an acknowledgement, so the retries must end. A peer
+         * that is still there, and needs it, will ask again. */
+        if (flow->tx.backoffs < UCT_EFA_BACKOFF_MAX_SHIFT) {
+            flow->flags |= UCT_EFA_FLOW_SEND_ACK;
+            uct_efa_done_back_off(flow);
+        }
+        break;
+    default:
+        break;
+    }
+}
+
+static void
+uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
+{
+    uct_efa_flow_t *flow = pkt->flow;
+    uct_efa_op_t *op     = pkt->op;
+
+    switch (result) {
+    case UCT_EFA_LINK_OK:
+        flow->tx.backoffs = 0;
+        if (!(pkt->flags & UCT_EFA_PKT_NEEDS_ACK)) {
+            /* The device's word is progress, unless we wait for the target's */
+            if (flow->tx.owed_psn == flow->tx.acked_psn) {
+                flow->tx.waiting_since = flow->proto->now;
+            }
+
+            uct_efa_pkt_release(pkt);
+        }
+        break;
+    case UCT_EFA_LINK_NOT_READY:
+    case UCT_EFA_LINK_UNKNOWN:
+        uct_efa_pkt_requeue(pkt);
+        uct_efa_done_back_off(flow);
+        break;
+    case UCT_EFA_LINK_GONE:
+        uct_efa_done_peer_gone(flow);
+        break;
+    case UCT_EFA_LINK_LOCAL_FAULT:
+        /* A put can be replaced by a no-op. A message cannot, and its buffer
+         * may not be there to copy. */
+        if ((op != NULL) && (op->type == UCT_EFA_OP_PUT)) {
+            uct_efa_pkt_requeue(pkt);
+            if (!(op->flags & UCT_EFA_OP_ABORTED)) {
+                uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_LOCAL_FAULT);
+            }
+        } else if ((op != NULL) && (op->flags & UCT_EFA_OP_HEAP)) {
+            uct_efa_pkt_requeue(pkt);
+        } else {
+            uct_efa_flow_fail(flow, UCT_EFA_CAUSE_LOCAL_FAULT);
+        }
+        break;
+    default:
+        uct_efa_flow_fail(flow, UCT_EFA_CAUSE_LINK);
+        break;
+    }
+}
+
+/* Its turn in 'sendq' is past, and a fence there may be waiting for it */
+static void uct_efa_done_fall_back(uct_efa_op_t *op)
+{
+    op->flags &= ~UCT_EFA_OP_NATIVE;
+    op->flags |= UCT_EFA_OP_FALLBACK | UCT_EFA_OP_QUEUED;
+    ucs_queue_push(&op->flow->tx.replyq, &op->send);
+}
+
+static void uct_efa_done_rdma(uct_efa_op_t *op, uct_efa_link_result_t result)
+{
+    uct_efa_flow_t *flow = op->flow;
+
+    switch (result) {
+    case UCT_EFA_LINK_OK:
+        break;
+    case UCT_EFA_LINK_UNSUPPORTED:
+        flow->peer->flags &= (op->type == UCT_EFA_OP_PUT) ?
+                                     ~UCT_EFA_LINK_FLAG_RDMA_WRITE :
+                                     ~UCT_EFA_LINK_FLAG_RDMA_READ;
+        /* Fall through */
+    case UCT_EFA_LINK_NOT_KNOWN:
+    case UCT_EFA_LINK_NOT_READY:
+        uct_efa_done_fall_back(op);
+        break;
+    case UCT_EFA_LINK_GONE:
+        uct_efa_done_peer_gone(flow);
+        break;
+    case UCT_EFA_LINK_UNKNOWN:
+        /* Never sent again: the first one could still land, after the second */
+        uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_RDMA_LOST);
+        break;
+    case UCT_EFA_LINK_REMOTE_FAULT:
+        uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_REMOTE_FAULT);
+        break;
+    case UCT_EFA_LINK_LOCAL_FAULT:
+        uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_LOCAL_FAULT);
+        break;
+    default:
+        uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_LINK);
+        break;
+    }
+}
+
+static uct_efa_flow_t *
+uct_efa_done_returned(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
+{
+    uct_efa_flow_t *flow = pkt->flow;
+
+    pkt->flags &= ~UCT_EFA_PKT_POSTED;
+    if (pkt->op != NULL) {
+        uct_efa_op_returned(pkt->op);
+    }
+
+    if (pkt->flags & UCT_EFA_PKT_RDMA) {
+        if (!(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
+            uct_efa_done_rdma(pkt->op, result);
+        }
+
+        uct_efa_pkt_free(pkt);
+    } else if (pkt->flags & UCT_EFA_PKT_RELEASED) {
+        uct_efa_pkt_free(pkt);
+    } else {
+        uct_efa_done_packet(pkt, result);
+    }
+
+    uct_efa_op_retire(flow);
+    return flow;
+}
+
+void uct_efa_done_request(void *context, uct_efa_link_result_t result)
+{
+    uct_efa_flow_t *flow;
+
+    if ((uintptr_t)context & UCT_EFA_BATCH_CONTROL) {
+        flow = UCS_PTR_BYTE_OFFSET(context, -(intptr_t)UCT_EFA_BATCH_CONTROL);
+        uct_efa_done_control(flow, result);
+    } else {
+        flow = uct_efa_done_returned(context, result);
+    }
+
+    --flow->posted;
+    if (uct_efa_flow_has_backlog(flow) ||
+        (flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
+        uct_efa_flow_schedule(flow, 0);
+    }
+}

@@ -1,0 +1,143 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_FLOW_H_
+#define UCT_EFA_FLOW_H_
+
+/* The life of a flow: finding it, its epochs, its failure and its end */
+
+#include "efa_types.h"
+
+BEGIN_C_DECLS
+
+/** Find the flow to an interface, or create it. */
+ucs_status_t uct_efa_flow_get(uct_efa_proto_t *proto, uint64_t peer_id,
+                              const uct_efa_link_addr_t *addr,
+                              uct_efa_flow_t **flow_p);
+
+
+/**
+ * Find or create the flow that a hello belongs to, and follow the peer into a
+ * new epoch.
+ *
+ * @return NULL if the packet was dropped, and counted.
+ */
+uct_efa_flow_t *
+uct_efa_flow_greet(uct_efa_proto_t *proto, const uct_efa_hello_t *hello);
+
+
+/**
+ * Give up on all that is being sent, fail the channels, and start a new epoch
+ * for later ones.
+ */
+void uct_efa_flow_fail(uct_efa_flow_t *flow, uct_efa_cause_t cause);
+
+
+/** The peer has closed, or has answered our own close. */
+void uct_efa_flow_set_closed(uct_efa_flow_t *flow);
+
+
+/** Let go of the link's resources, if the flow is closed and unused. */
+void uct_efa_flow_trim(uct_efa_flow_t *flow);
+
+
+/** Tell the peer that this interface is closing, after all that is queued. */
+void uct_efa_flow_close(uct_efa_flow_t *flow);
+
+
+/** Forget flows that have been closed or dead for long enough. */
+void uct_efa_flow_expire(uct_efa_proto_t *proto);
+
+
+/** Release what does not come from a pool, as the core is destroyed. */
+void uct_efa_flow_abandon(uct_efa_flow_t *flow);
+
+
+uint64_t uct_efa_random(uct_efa_proto_t *proto);
+
+
+static UCS_F_ALWAYS_INLINE uct_efa_flow_t *
+uct_efa_flow_find(uct_efa_proto_t *proto, uint32_t id)
+{
+    khiter_t iter = kh_get(uct_efa_flow_id, &proto->by_flow_id, id);
+
+    return (iter == kh_end(&proto->by_flow_id)) ?
+                   NULL :
+                   kh_val(&proto->by_flow_id, iter);
+}
+
+
+/** Put the flow on the list of the core that @a flag stands for. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_flow_enlist(uct_efa_flow_t *flow, uint32_t flag, ucs_list_link_t *head,
+                    ucs_list_link_t *link)
+{
+    if (!(flow->flags & flag)) {
+        flow->flags |= flag;
+        ucs_list_add_tail(head, link);
+    }
+}
+
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_flow_delist(uct_efa_flow_t *flow, uint32_t flag, ucs_list_link_t *link)
+{
+    if (flow->flags & flag) {
+        flow->flags &= ~flag;
+        ucs_list_del(link);
+    }
+}
+
+
+/** Have the next transmit look at the flow, with these flags set. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_flow_schedule(uct_efa_flow_t *flow, uint32_t flags)
+{
+    flow->flags |= flags;
+    uct_efa_flow_enlist(flow, UCT_EFA_FLOW_READY, &flow->proto->ready,
+                        &flow->ready);
+}
+
+
+/** Have the flow's timers looked at by @a when. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_flow_arm(uct_efa_flow_t *flow, uint64_t when)
+{
+    uct_efa_proto_t *proto = flow->proto;
+
+    uct_efa_flow_enlist(flow, UCT_EFA_FLOW_TIMED, &proto->timed, &flow->timed);
+    if (when < proto->deadline) {
+        proto->deadline = when;
+    }
+}
+
+
+/** Whether we are waiting for the peer, so that its silence counts. */
+static UCS_F_ALWAYS_INLINE int uct_efa_flow_is_unanswered(uct_efa_flow_t *flow)
+{
+    return !ucs_list_is_empty(&flow->tx.packets) ||
+           (flow->tx.owed_psn != flow->tx.acked_psn);
+}
+
+
+/** Whether anything waits to be sent, or to be sent again. */
+static UCS_F_ALWAYS_INLINE int uct_efa_flow_has_backlog(uct_efa_flow_t *flow)
+{
+    return !ucs_queue_is_empty(&flow->tx.sendq) ||
+           !ucs_queue_is_empty(&flow->tx.replyq) ||
+           !ucs_list_is_empty(&flow->tx.unsent);
+}
+
+
+/** Room in a packet, after the headers that every packet now has. */
+static UCS_F_ALWAYS_INLINE size_t uct_efa_flow_room(const uct_efa_flow_t *flow)
+{
+    return flow->mtu - sizeof(uct_efa_hdr_t) -
+           ((flow->flags & UCT_EFA_FLOW_HELLO) ? sizeof(uct_efa_hello_t) : 0);
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,151 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_pkt.h"
+
+
+static UCS_F_ALWAYS_INLINE uct_efa_pkt_t *
+uct_efa_pkt_alloc(uct_efa_flow_t *flow, uct_efa_op_t *op)
+{
+    uct_efa_pkt_t *pkt = uct_efa_pool_get(&flow->proto->pools,
+                                          uct_efa_pool_select(sizeof(*pkt)));
+
+    if (ucs_unlikely(pkt == NULL)) {
+        return NULL;
+    }
+
+    pkt->flow   = flow;
+    pkt->op     = op;
+    pkt->offset = 0;
+    pkt->length = 0;
+    pkt->arg    = 0;
+    pkt->flags  = 0;
+    pkt->losses = 0;
+    if (op != NULL) {
+        ++op->packets;
+    }
+
+    return pkt;
+}
+
+/* On a reliable link, only the target's software can vouch for what it may
+ * refuse, and for knowing our epoch */
+static int uct_efa_pkt_needs_ack(uct_efa_flow_t *flow, uct_efa_pkt_type_t type)
+{
+    return !flow->proto->is_reliable || (flow->flags & UCT_EFA_FLOW_HELLO) ||
+           !uct_efa_pkt_type_is_plain(type);
+}
+
+uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
+                                  uct_efa_pkt_type_t type)
+{
+    uct_efa_pkt_t *pkt    = uct_efa_pkt_alloc(flow, op);
+    uct_efa_flow_tx_t *tx = &flow->tx;
+
+    if (ucs_unlikely(pkt == NULL)) {
+        return NULL;
+    }
+
+    if (!uct_efa_flow_is_unanswered(flow)) {
+        tx->waiting_since = flow->proto->now;
+    }
+
+    pkt->type = type;
+    pkt->psn  = tx->next_psn++;
+    if (uct_efa_pkt_needs_ack(flow, type)) {
+        pkt->flags   = UCT_EFA_PKT_NEEDS_ACK;
+        tx->owed_psn = tx->next_psn;
+    }
+
+    ucs_list_add_tail(&tx->packets, &pkt->by_psn);
+    ucs_list_add_tail(&tx->unsent, &pkt->by_time);
+    return pkt;
+}
+
+uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op)
+{
+    uct_efa_pkt_t *pkt = uct_efa_pkt_alloc(op->flow, op);
+
+    if (pkt != NULL) {
+        pkt->flags = UCT_EFA_PKT_RDMA;
+    }
+
+    return pkt;
+}
+
+void uct_efa_pkt_free(uct_efa_pkt_t *pkt)
+{
+    uct_efa_op_t *op = pkt->op;
+
+    uct_efa_pool_put(&pkt->flow->proto->pools,
+                     uct_efa_pool_select(sizeof(*pkt)), pkt);
+    if ((op != NULL) && (--op->packets == 0)) {
+        uct_efa_op_put(op);
+    }
+}
+
+void uct_efa_pkt_posted(uct_efa_pkt_t *pkt)
+{
+    pkt->flags |= UCT_EFA_PKT_POSTED;
+    ++pkt->flow->posted;
+    if (pkt->op != NULL) {
+        ++pkt->op->posted;
+    }
+}
+
+void uct_efa_pkt_sent(uct_efa_pkt_t *pkt)
+{
+    uct_efa_flow_tx_t *tx  = &pkt->flow->tx;
+    uct_efa_proto_t *proto = pkt->flow->proto;
+
+    if (ucs_unlikely(pkt->flags & UCT_EFA_PKT_SENT)) {
+        pkt->flags |= UCT_EFA_PKT_RESENT;
+        UCT_EFA_COUNT(proto, tx_resends);
+    }
+
+    pkt->flags |= UCT_EFA_PKT_SENT | UCT_EFA_PKT_IN_FLIGHT;
+    pkt->sent_at = proto->now;
+    pkt->serial  = ++tx->serial;
+    tx->in_flight += uct_efa_pkt_weight(pkt);
+    ucs_list_del(&pkt->by_time);
+    ucs_list_add_tail(&tx->flight, &pkt->by_time);
+}
+
+static UCS_F_ALWAYS_INLINE void uct_efa_pkt_land(uct_efa_pkt_t *pkt)
+{
+    if (pkt->flags & UCT_EFA_PKT_IN_FLIGHT) {
+        pkt->flags &= ~UCT_EFA_PKT_IN_FLIGHT;
+        pkt->flow->tx.in_flight -= uct_efa_pkt_weight(pkt);
+    }
+
+    ucs_list_del(&pkt->by_time);
+}
+
+void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt)
+{
+    uct_efa_pkt_land(pkt);
+    ucs_list_add_tail(&pkt->flow->tx.unsent, &pkt->by_time);
+    uct_efa_flow_schedule(pkt->flow, 0);
+}
+
+void uct_efa_pkt_release(uct_efa_pkt_t *pkt)
+{
+    uct_efa_pkt_land(pkt);
+    ucs_list_del(&pkt->by_psn);
+    if (pkt->flags & UCT_EFA_PKT_POSTED) {
+        pkt->flags |= UCT_EFA_PKT_RELEASED;
+    } else {
+        uct_efa_pkt_free(pkt);
+    }
+}
+
+void uct_efa_pkt_release_all(uct_efa_flow_t *flow)
+{
+    uct_efa_pkt_t *pkt, *next;
+
+    ucs_list_for_each_safe(pkt, next, &flow->tx.packets, by_psn) {
+        uct_efa_pkt_release(pkt);
+    }
+}

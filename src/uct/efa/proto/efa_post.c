@@ -1,0 +1,434 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_post.h"
+#include "efa_cause.h"
+#include "efa_credit.h"
+
+#include <string.h>
+
+/* Up to here, a copy costs less than the device's access to the user's memory */
+#define UCT_EFA_POST_DEVICE_COPY_MAX 256
+
+
+ucs_status_t uct_efa_post_refusal(const uct_efa_chan_t *chan)
+{
+    /* Until it has been told of the failure, the owner may not be ready for an
+     * error here. What it queues instead, it purges when it is told. */
+    return (chan->flags & UCT_EFA_CHAN_REPORTED) ?
+                   uct_efa_cause_status(chan->cause) :
+                   UCS_ERR_NO_RESOURCE;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_efa_post_admit(uct_efa_chan_t *chan, uct_efa_op_type_t type)
+{
+    uct_efa_flow_t *flow = chan->flow;
+
+    if (ucs_unlikely(chan->cause != UCT_EFA_CAUSE_NONE)) {
+        return uct_efa_post_refusal(chan);
+    }
+
+    if ((type <= UCT_EFA_OP_AM_PACK) &&
+        ucs_unlikely(uct_efa_credit_left(flow) <= 0)) {
+        uct_efa_credit_stall(flow);
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    return uct_efa_credit_has_room(flow) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+}
+
+ucs_status_t uct_efa_post_begin(uct_efa_chan_t *chan, uct_efa_op_type_t type,
+                                size_t size, uct_efa_op_t **op_p)
+{
+    ucs_status_t status = uct_efa_post_admit(chan, type);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *op_p = uct_efa_op_alloc(chan->flow, type, size);
+    return (*op_p != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+/* Take @a size bytes of the pack that the channel is filling */
+static UCS_F_ALWAYS_INLINE void *
+uct_efa_post_append(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t size)
+{
+    uct_efa_op_t *op = chan->flow->tx.pack;
+    void *dest;
+
+    if ((op == NULL) || (op->chan != chan) || (op->type != type) ||
+        ((op->length + size) > op->capacity)) {
+        return NULL;
+    }
+
+    dest = op->data + op->length;
+    op->length += size;
+    return dest;
+}
+
+/* Whether a record of @a size bytes would have company before it leaves */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_post_wants_pack(uct_efa_chan_t *chan, size_t size)
+{
+    return ((chan->flags & UCT_EFA_CHAN_BURST) ||
+            !ucs_queue_is_empty(&chan->flow->tx.sendq)) &&
+           ((2 * size) <= uct_efa_flow_room(chan->flow));
+}
+
+/* Start a pack, for an operation that has been admitted */
+static ucs_status_t
+uct_efa_post_open_pack(uct_efa_chan_t *chan, uct_efa_op_type_t type)
+{
+    size_t capacity  = uct_efa_flow_room(chan->flow);
+    uct_efa_op_t *op = uct_efa_op_alloc(chan->flow, type, capacity);
+
+    if (op == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    op->capacity = capacity;
+    uct_efa_op_enqueue(op, chan);
+    chan->flow->tx.pack = op;
+    return UCS_OK;
+}
+
+/* Queue a copied operation by itself, and return where its data goes */
+static UCS_F_ALWAYS_INLINE uct_efa_op_t *
+uct_efa_post_single(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t length)
+{
+    uct_efa_op_t *op = uct_efa_op_alloc(chan->flow, type, length);
+
+    if (ucs_likely(op != NULL)) {
+        uct_efa_op_set_inline(op, length);
+        uct_efa_op_enqueue(op, chan);
+    }
+
+    return op;
+}
+
+void *uct_efa_chan_am_append(uct_efa_chan_t *chan, uint8_t id, size_t length)
+{
+    size_t size = uct_efa_am_rec_size(length);
+    uct_efa_am_rec_t *rec;
+
+    rec = uct_efa_post_append(chan, UCT_EFA_OP_AM_PACK, size);
+    if (rec == NULL) {
+        return NULL;
+    }
+
+    /* The padding must not carry old contents of the buffer away */
+    memset(UCS_PTR_BYTE_OFFSET(rec, size - 4), 0, 4);
+    *rec = (uct_efa_am_rec_t){.length = length, .id = id};
+    return rec + 1;
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_post_am(uct_efa_chan_t *chan,
+                                                        uint8_t id,
+                                                        size_t length,
+                                                        void **dest_p)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    if (uct_efa_post_wants_pack(chan, uct_efa_am_rec_size(length))) {
+        *dest_p = uct_efa_chan_am_append(chan, id, length);
+        if (*dest_p != NULL) {
+            return UCS_OK;
+        }
+
+        status  = uct_efa_post_open_pack(chan, UCT_EFA_OP_AM_PACK);
+        *dest_p = uct_efa_chan_am_append(chan, id, length);
+        return status;
+    }
+
+    op = uct_efa_post_single(chan, UCT_EFA_OP_AM, length);
+    if (op == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    op->arg = id;
+    *dest_p = op->data;
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_chan_am_short(uct_efa_chan_t *chan, uint8_t id,
+                                   size_t length, void **dest_p)
+{
+    ucs_status_t status = uct_efa_post_admit(chan, UCT_EFA_OP_AM);
+
+    return (status == UCS_OK) ? uct_efa_post_am(chan, id, length, dest_p) :
+                                status;
+}
+
+/* A pack function needs the largest buffer. Small data is moved out of it, so
+ * that it can join a pack and does not use up the flow's room. */
+static int uct_efa_post_is_small(const uct_efa_op_t *op)
+{
+    return op->length <= (UCT_EFA_LINK_MAX_MTU / 2);
+}
+
+ucs_status_t uct_efa_chan_am_bcopy(uct_efa_chan_t *chan, uint8_t id,
+                                   size_t max_length, uct_efa_pack_func_t pack,
+                                   void *arg, size_t *length_p)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+    void *dest;
+
+    status = uct_efa_post_begin(chan, UCT_EFA_OP_AM, max_length, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_efa_op_set_inline(op, pack(op->data, arg));
+    ucs_assert(op->length <= max_length);
+    op->arg   = id;
+    *length_p = op->length;
+
+    if (uct_efa_post_is_small(op) &&
+        (uct_efa_post_am(chan, id, op->length, &dest) == UCS_OK)) {
+        memcpy(dest, op->data, op->length);
+        uct_efa_op_put(op);
+    } else {
+        uct_efa_op_enqueue(op, chan);
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_efa_post_am_gather(uct_efa_chan_t *chan, uint8_t id, const void *header,
+                       size_t header_length, const uct_efa_iov_t *iov,
+                       unsigned iov_count, size_t length)
+{
+    ucs_status_t status;
+    unsigned i;
+    void *dest;
+
+    status = uct_efa_chan_am_short(chan, id, length, &dest);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (header_length > 0) {
+        dest = mempcpy(dest, header, header_length);
+    }
+
+    for (i = 0; i < iov_count; ++i) {
+        dest = mempcpy(dest, iov[i].buffer, iov[i].length);
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
+                                   const void *header, size_t header_length,
+                                   const uct_efa_iov_t *iov, unsigned iov_count,
+                                   void *comp)
+{
+    unsigned link_flags = chan->flow->proto->link->attr.flags;
+    size_t length       = header_length;
+    ucs_status_t status;
+    uct_efa_op_t *op;
+    unsigned i;
+
+    for (i = 0; i < iov_count; ++i) {
+        length += iov[i].length;
+    }
+
+    /* On an unreliable link the user's buffer is busy for a round trip, which
+     * is worth far more than copying a packet */
+    if (length <= ((link_flags & UCT_EFA_LINK_FLAG_RELIABLE) ?
+                           UCT_EFA_POST_DEVICE_COPY_MAX :
+                           UCT_EFA_LINK_MAX_MTU)) {
+        return uct_efa_post_am_gather(chan, id, header, header_length, iov,
+                                      iov_count, length);
+    }
+
+    status = uct_efa_post_begin(chan, UCT_EFA_OP_AM, header_length, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (header_length > 0) {
+        memcpy(op->data, header, header_length);
+    }
+
+    memcpy(op->iov, iov, iov_count * sizeof(*iov));
+    op->iov_count   = iov_count;
+    op->head_length = header_length;
+    op->length      = length;
+    op->arg         = id;
+    op->comp        = comp;
+    op->flags       = UCT_EFA_OP_ZCOPY;
+    uct_efa_op_enqueue(op, chan);
+    return UCS_INPROGRESS;
+}
+
+static ucs_status_t uct_efa_post_put(uct_efa_chan_t *chan,
+                                     const uct_efa_remote_t *remote,
+                                     const void *data, size_t length)
+{
+    size_t size = sizeof(uct_efa_rma_t) + length;
+    uct_efa_rma_t *rec;
+    uct_efa_op_t *op;
+
+    if (!uct_efa_post_wants_pack(chan, size)) {
+        op = uct_efa_post_single(chan, UCT_EFA_OP_PUT, length);
+        if (op == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        op->remote = *remote;
+        memcpy(op->data, data, length);
+        return UCS_OK;
+    }
+
+    while ((rec = uct_efa_post_append(chan, UCT_EFA_OP_PUT_PACK, size)) ==
+           NULL) {
+        if (uct_efa_post_open_pack(chan, UCT_EFA_OP_PUT_PACK) != UCS_OK) {
+            return UCS_ERR_NO_MEMORY;
+        }
+    }
+
+    *rec = (uct_efa_rma_t){remote->key, remote->address, length, 0};
+    memcpy(rec + 1, data, length);
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_chan_put_short(uct_efa_chan_t *chan,
+                                    const uct_efa_remote_t *remote,
+                                    const void *data, size_t length)
+{
+    ucs_status_t status = uct_efa_post_admit(chan, UCT_EFA_OP_PUT);
+
+    return (status == UCS_OK) ? uct_efa_post_put(chan, remote, data, length) :
+                                status;
+}
+
+ucs_status_t uct_efa_chan_put_bcopy(uct_efa_chan_t *chan,
+                                    const uct_efa_remote_t *remote,
+                                    size_t max_length, uct_efa_pack_func_t pack,
+                                    void *arg, size_t *length_p)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    status = uct_efa_post_begin(chan, UCT_EFA_OP_PUT, max_length, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_efa_op_set_inline(op, pack(op->data, arg));
+    ucs_assert(op->length <= max_length);
+    op->remote = *remote;
+    *length_p  = op->length;
+
+    if ((op->length == 0) ||
+        (uct_efa_post_is_small(op) &&
+         (uct_efa_post_put(chan, remote, op->data, op->length) == UCS_OK))) {
+        uct_efa_op_put(op);
+    } else {
+        uct_efa_op_enqueue(op, chan);
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_efa_post_rma_zcopy(uct_efa_chan_t *chan, uct_efa_op_type_t type,
+                       unsigned rdma_flag, const uct_efa_remote_t *remote,
+                       const uct_efa_iov_t *iov, void *comp)
+{
+    uct_efa_flow_t *flow = chan->flow;
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    status = uct_efa_post_begin(chan, type, 0, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    op->flags = UCT_EFA_OP_ZCOPY;
+    if ((flow->peer->flags & rdma_flag) && (iov->lkey != UCT_EFA_LINK_NO_KEY) &&
+        (remote->rkey != UCT_EFA_LINK_NO_KEY) &&
+        (iov->length <= flow->proto->link->attr.max_rdma)) {
+        op->flags |= UCT_EFA_OP_NATIVE;
+    }
+
+    op->iov[0]    = *iov;
+    op->iov_count = 1;
+    op->length    = iov->length;
+    op->remote    = *remote;
+    op->comp      = comp;
+    uct_efa_op_enqueue(op, chan);
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_efa_chan_put_zcopy(uct_efa_chan_t *chan,
+                                    const uct_efa_remote_t *remote,
+                                    const uct_efa_iov_t *iov, void *comp)
+{
+    return uct_efa_post_rma_zcopy(chan, UCT_EFA_OP_PUT,
+                                  UCT_EFA_LINK_FLAG_RDMA_WRITE, remote, iov,
+                                  comp);
+}
+
+ucs_status_t uct_efa_chan_get_zcopy(uct_efa_chan_t *chan,
+                                    const uct_efa_remote_t *remote,
+                                    const uct_efa_iov_t *iov, void *comp)
+{
+    return uct_efa_post_rma_zcopy(chan, UCT_EFA_OP_GET,
+                                  UCT_EFA_LINK_FLAG_RDMA_READ, remote, iov,
+                                  comp);
+}
+
+ucs_status_t uct_efa_chan_get_bcopy(uct_efa_chan_t *chan,
+                                    const uct_efa_remote_t *remote,
+                                    size_t length, uct_efa_unpack_func_t unpack,
+                                    void *arg, void *comp)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    status = uct_efa_post_begin(chan, UCT_EFA_OP_GET, length, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_efa_op_set_inline(op, length);
+    op->remote      = *remote;
+    op->unpack.func = unpack;
+    op->unpack.arg  = arg;
+    op->comp        = comp;
+    uct_efa_op_enqueue(op, chan);
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t
+uct_efa_chan_atomic(uct_efa_chan_t *chan, const uct_efa_remote_t *remote,
+                    uct_efa_atomic_op_t opcode, size_t size, uint64_t value,
+                    uint64_t compare, void *result, void *comp)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    status = uct_efa_post_begin(chan, UCT_EFA_OP_ATOMIC, 0, &op);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    op->iov[0].buffer  = result;
+    op->length         = size;
+    op->arg            = opcode;
+    op->remote         = *remote;
+    op->atomic.value   = value;
+    op->atomic.compare = compare;
+    op->comp           = (result != NULL) ? comp : NULL;
+    uct_efa_op_enqueue(op, chan);
+    return (result != NULL) ? UCS_INPROGRESS : UCS_OK;
+}

@@ -1,0 +1,323 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_ack.h"
+#include "efa_am.h"
+#include "efa_cause.h"
+#include "efa_credit.h"
+#include "efa_done.h"
+#include "efa_rx.h"
+#include "efa_timer.h"
+#include "efa_tx.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+
+/* While the owner is behind with messages, reading more only adds copies, so
+ * the link is polled just often enough to keep acknowledgements going */
+#define UCT_EFA_PROTO_BACKLOG_POLL (100 * UCT_EFA_USEC)
+
+/* Timers wait this long for a busy link, whose packets may make them moot */
+#define UCT_EFA_PROTO_TIMER_SLACK (200 * UCT_EFA_USEC)
+
+/* When to try again if the link is full */
+#define UCT_EFA_PROTO_RETRY_TIME (50 * UCT_EFA_USEC)
+
+
+ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
+                                  uct_efa_proto_t **proto_p)
+{
+    uct_efa_proto_t *proto = ucs_calloc(1, sizeof(*proto), "efa_proto");
+    ucs_status_t status;
+
+    if (proto == NULL) {
+        ucs_error("efa %s: out of memory for an interface", params->name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_efa_pools_init(&proto->pools);
+    if (status != UCS_OK) {
+        ucs_free(proto);
+        return status;
+    }
+
+    proto->params      = *params;
+    proto->link        = params->link;
+    proto->random      = params->seed;
+    proto->deadline    = UCT_EFA_NEVER;
+    proto->is_reliable = !!(params->link->attr.flags &
+                            UCT_EFA_LINK_FLAG_RELIABLE);
+    ucs_list_head_init(&proto->ready);
+    ucs_list_head_init(&proto->timed);
+    ucs_list_head_init(&proto->busy);
+    ucs_list_head_init(&proto->borrowers);
+    ucs_list_head_init(&proto->parked);
+    ucs_list_head_init(&proto->events);
+    ucs_queue_head_init(&proto->expiring);
+    ucs_queue_head_init(&proto->done);
+    kh_init_inplace(uct_efa_flow_id, &proto->by_flow_id);
+    kh_init_inplace(uct_efa_peer_id, &proto->by_peer_id);
+    uct_efa_credit_init(proto);
+
+    *proto_p = proto;
+    return UCS_OK;
+}
+
+void uct_efa_proto_destroy(uct_efa_proto_t *proto)
+{
+    uct_efa_flow_t *flow;
+
+    kh_foreach_value(&proto->by_flow_id, flow, { uct_efa_flow_abandon(flow); })
+
+        kh_destroy_inplace(uct_efa_peer_id, &proto->by_peer_id);
+    kh_destroy_inplace(uct_efa_flow_id, &proto->by_flow_id);
+    uct_efa_pools_cleanup(&proto->pools);
+    ucs_free(proto);
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_proto_set_time(uct_efa_proto_t *proto, uint64_t now)
+{
+    /* The clocks of two cores may differ a little */
+    if (ucs_likely(now > proto->now)) {
+        proto->now = now;
+    }
+}
+
+static void uct_efa_proto_link_lost(uct_efa_proto_t *proto)
+{
+    uct_efa_flow_t *flow;
+
+    proto->is_link_lost = 1;
+    kh_foreach_value(&proto->by_flow_id, flow,
+                     { uct_efa_flow_schedule(flow, 0); })
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
+{
+    switch (event->type) {
+    case UCT_EFA_LINK_EVENT_RECV:
+        UCT_EFA_COUNT(proto, rx_packets);
+        proto->link->stats.rx_bytes += event->length;
+        uct_efa_rx_packet(proto, event->ptr, event->length);
+        break;
+    case UCT_EFA_LINK_EVENT_DONE:
+        uct_efa_done_request(event->ptr, event->result);
+        break;
+    case UCT_EFA_LINK_EVENT_GONE:
+        uct_efa_done_peer_gone(event->ptr);
+        break;
+    case UCT_EFA_LINK_EVENT_MTU:
+        uct_efa_ack_reduce_mtu(event->ptr, event->length);
+        break;
+    default:
+        uct_efa_proto_link_lost(proto);
+        break;
+    }
+}
+
+unsigned
+uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages)
+{
+    uct_efa_link_t *link = proto->link;
+    const uct_efa_link_event_t *events;
+    unsigned i, count, delivered = 0;
+
+    uct_efa_proto_set_time(proto, now);
+    proto->message_budget = max_messages;
+    if (!ucs_list_is_empty(&proto->parked) && (max_messages > 0)) {
+        uct_efa_am_deliver_parked(proto);
+        delivered = max_messages - proto->message_budget;
+        if ((proto->message_budget == 0) &&
+            ((proto->now - proto->polled_at) < UCT_EFA_PROTO_BACKLOG_POLL)) {
+            return delivered;
+        }
+    }
+
+    /* Before the poll, whose events may point to flows */
+    if (ucs_unlikely(!ucs_queue_is_empty(&proto->expiring))) {
+        uct_efa_flow_expire(proto);
+    }
+
+    proto->polled_at = proto->now;
+    count            = link->ops->poll(link, &events);
+    for (i = 0; i < count; ++i) {
+        uct_efa_proto_event(proto, &events[i]);
+    }
+
+    if ((proto->now >= proto->deadline) &&
+        ((count == 0) ||
+         ((proto->now - proto->deadline) >= UCT_EFA_PROTO_TIMER_SLACK))) {
+        uct_efa_timer_run(proto);
+    }
+
+    return delivered + count;
+}
+
+int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
+{
+    uct_efa_chan_t *chan;
+
+    if (!ucs_queue_is_empty(&proto->done)) {
+        uct_efa_op_report(ucs_queue_pull_elem_non_empty(&proto->done,
+                                                        uct_efa_op_t, done));
+        return 1;
+    }
+
+    if (ucs_list_is_empty(&proto->events)) {
+        return 0;
+    }
+
+    chan = ucs_list_extract_head(&proto->events, uct_efa_chan_t, event);
+    chan->flags &= ~UCT_EFA_CHAN_EVENT;
+    if (chan->cause == UCT_EFA_CAUSE_NONE) {
+        proto->params.ops->resume(chan->owner);
+    } else {
+        chan->flags |= UCT_EFA_CHAN_REPORTED;
+        proto->params.ops->fail(chan->owner, uct_efa_cause_status(chan->cause));
+    }
+
+    return 1;
+}
+
+int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now)
+{
+    ucs_list_link_t *last = proto->ready.prev;
+    int has_more          = 0;
+    uct_efa_cut_t result;
+    uct_efa_flow_t *flow;
+
+    uct_efa_proto_set_time(proto, now);
+    if (ucs_list_is_empty(&proto->ready)) {
+        return 0;
+    }
+
+    do {
+        flow = ucs_list_head(&proto->ready, uct_efa_flow_t, ready);
+        /* Still on the list during its turn, so that it is not added again */
+        result = uct_efa_tx_flow(flow);
+        uct_efa_flow_delist(flow, UCT_EFA_FLOW_READY, &flow->ready);
+        if ((result != UCT_EFA_CUT_IDLE) ||
+            ((flow == proto->filling) && (flow->tx.pack != NULL))) {
+            uct_efa_flow_schedule(flow, 0);
+        }
+
+        has_more |= (result == UCT_EFA_CUT_MORE);
+    } while ((&flow->ready != last) && (result != UCT_EFA_CUT_RETRY));
+
+    return has_more && (result != UCT_EFA_CUT_RETRY);
+}
+
+int uct_efa_proto_has_output(const uct_efa_proto_t *proto)
+{
+    return proto->ready.next != &proto->ready;
+}
+
+static int uct_efa_proto_has_reports(const uct_efa_proto_t *proto)
+{
+    return (proto->done.ptail != &proto->done.head) ||
+           (proto->events.next != &proto->events);
+}
+
+int uct_efa_proto_has_input(const uct_efa_proto_t *proto)
+{
+    return uct_efa_proto_has_reports(proto) ||
+           (proto->parked.next != &proto->parked);
+}
+
+uint64_t uct_efa_proto_write_count(const uct_efa_proto_t *proto)
+{
+    return proto->write_count;
+}
+
+uint64_t uct_efa_proto_retire_count(const uct_efa_proto_t *proto)
+{
+    return proto->retire_count;
+}
+
+uint64_t uct_efa_proto_deadline(const uct_efa_proto_t *proto)
+{
+    return uct_efa_proto_has_output(proto) ?
+                   ucs_min(proto->deadline,
+                           proto->now + UCT_EFA_PROTO_RETRY_TIME) :
+                   proto->deadline;
+}
+
+static ucs_status_t uct_efa_proto_barrier(uct_efa_proto_t *proto,
+                                          uct_efa_op_type_t type, void *comp,
+                                          unsigned *count_p)
+{
+    uct_efa_flow_t *flow, *next;
+    ucs_status_t status;
+
+    *count_p = 0;
+    ucs_list_for_each_safe(flow, next, &proto->busy, busy) {
+        status = uct_efa_op_barrier(flow, NULL, type, comp);
+        if (status != UCS_OK) {
+            return status;
+        }
+
+        *count_p += (comp != NULL);
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t
+uct_efa_proto_flush(uct_efa_proto_t *proto, void *comp, unsigned *count_p)
+{
+    ucs_status_t status;
+    uct_efa_op_t *op;
+
+    status = uct_efa_proto_barrier(proto, UCT_EFA_OP_FLUSH, comp, count_p);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (ucs_queue_is_empty(&proto->done)) {
+        return ucs_list_is_empty(&proto->busy) ? UCS_OK : UCS_INPROGRESS;
+    }
+
+    /* Only completions are left to report, and this one goes behind them */
+    if ((comp != NULL) && (*count_p == 0)) {
+        op = ucs_queue_tail_elem_non_empty(&proto->done, uct_efa_op_t, done);
+        op = uct_efa_op_alloc(op->flow, UCT_EFA_OP_FLUSH, 0);
+        if (op == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        op->comp = comp;
+        *count_p = 1;
+        uct_efa_op_complete(op, UCS_OK);
+    }
+
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_efa_proto_fence(uct_efa_proto_t *proto)
+{
+    unsigned count;
+
+    return uct_efa_proto_barrier(proto, UCT_EFA_OP_FENCE, NULL, &count);
+}
+
+void uct_efa_proto_close(uct_efa_proto_t *proto)
+{
+    uct_efa_flow_t *flow;
+
+    proto->is_closing = 1;
+    kh_foreach_value(&proto->by_flow_id, flow, { uct_efa_flow_close(flow); })
+}
+
+int uct_efa_proto_is_closed(const uct_efa_proto_t *proto)
+{
+    return proto->closing_count == 0;
+}
+
+size_t uct_efa_proto_memory(const uct_efa_proto_t *proto)
+{
+    return proto->pools.in_use;
+}

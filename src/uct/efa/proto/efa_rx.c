@@ -1,0 +1,360 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_rx.h"
+#include "efa_ack.h"
+#include "efa_am.h"
+#include "efa_batch.h"
+#include "efa_credit.h"
+#include "efa_reorder.h"
+#include "efa_rma.h"
+
+#include <ucs/debug/log.h>
+
+#define UCT_EFA_RX_GAP_FLAGS (UCT_EFA_FLOW_ACK_GAP | UCT_EFA_FLOW_ACK_GAP_REQ)
+
+
+void uct_efa_rx_reset(uct_efa_flow_t *flow)
+{
+    uct_efa_reorder_clear(flow);
+    uct_efa_buf_clear(&flow->rx.message);
+    uct_efa_buf_clear(&flow->rx.parts);
+    uct_efa_credit_reset(flow);
+    flow->flags &= ~(UCT_EFA_RX_GAP_FLAGS | UCT_EFA_FLOW_RX_HELLO |
+                     UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DELAYED |
+                     UCT_EFA_FLOW_ACK_DUP);
+}
+
+/* In the hope that data will carry the acknowledgement first */
+static UCS_F_ALWAYS_INLINE void uct_efa_rx_ack_later(uct_efa_flow_t *flow)
+{
+    if (!(flow->flags & UCT_EFA_FLOW_ACK_DELAYED)) {
+        flow->flags |= UCT_EFA_FLOW_ACK_DELAYED;
+        flow->rx.ack_at = flow->proto->now + UCT_EFA_ACK_DELAY;
+        uct_efa_flow_arm(flow, flow->rx.ack_at);
+    }
+}
+
+/* Returns 0 if the packet was dropped or refused, and so has not arrived */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_rx_apply(uct_efa_flow_t *flow, uct_efa_pkt_type_t type, uint8_t arg,
+                 uint32_t psn, uint8_t *body, size_t length)
+{
+    uct_efa_access_t access;
+
+    switch (type) {
+    case UCT_EFA_PKT_AM:
+    case UCT_EFA_PKT_AM_PACK:
+    case UCT_EFA_PKT_AM_FRAG:
+        return uct_efa_am_receive(flow, type, arg, body, length);
+    case UCT_EFA_PKT_PUT:
+        access = uct_efa_rma_put(flow, body, length);
+        if (ucs_unlikely(access != UCT_EFA_ACCESS_OK)) {
+            uct_efa_batch_answer(flow, UCT_EFA_PKT_NAK, access, psn);
+        }
+
+        return access == UCT_EFA_ACCESS_OK;
+    case UCT_EFA_PKT_REPLY:
+        return uct_efa_rma_reply(flow, arg, body, length);
+    case UCT_EFA_PKT_GET:
+        return uct_efa_rma_get(flow, psn, (uct_efa_rma_t *)body);
+    case UCT_EFA_PKT_ATOMIC:
+        return uct_efa_rma_atomic(flow, psn, arg, (uct_efa_atomic_t *)body);
+    case UCT_EFA_PKT_CREDIT:
+        if (arg == UCT_EFA_ARG_REQUEST) {
+            uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_CREDIT);
+        } else {
+            uct_efa_credit_repaid(flow, ((uct_efa_credit_t *)body)->units);
+        }
+
+        return 1;
+    default:
+        return 1;
+    }
+}
+
+/* Move past all that was waiting for the gap to close */
+static void uct_efa_rx_drain(uct_efa_flow_t *flow)
+{
+    uct_efa_flow_rx_t *rx = &flow->rx;
+    uct_efa_buf_t *buf;
+
+    while (uct_efa_reorder_has(flow, rx->next_psn)) {
+        buf = uct_efa_reorder_head(flow);
+        if ((buf != NULL) &&
+            !uct_efa_rx_apply(flow, buf->type, buf->arg, buf->psn, buf->data,
+                              buf->length)) {
+            break;
+        }
+
+        uct_efa_reorder_remove(flow, rx->next_psn++, buf);
+    }
+
+    if (!flow->proto->is_reliable ||
+        ((flow->flags & UCT_EFA_FLOW_ACK_GAP_REQ) &&
+         (uct_efa_psn_diff(rx->next_psn, rx->ack_req_psn) > 0))) {
+        flow->flags &= ~UCT_EFA_FLOW_ACK_GAP_REQ;
+        uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
+    } else if (flow->flags & UCT_EFA_FLOW_ACK_GAP) {
+        uct_efa_rx_ack_later(flow);
+    }
+
+    if (uct_efa_reorder_sack_words(flow) == 0) {
+        uct_efa_reorder_clear(flow);
+        flow->flags &= ~UCT_EFA_RX_GAP_FLAGS;
+    }
+}
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_rx_needs_ack(const uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    return !flow->proto->is_reliable || (view->hello != NULL) ||
+           !uct_efa_pkt_type_is_plain(view->type);
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_rx_in_order(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    /* Read first: a message's handler may write over the packet */
+    int is_requested = !!(view->hdr->type_flags & UCT_EFA_HDR_ACK_REQ);
+
+    if (!uct_efa_rx_apply(flow, view->type, view->hdr->arg, view->hdr->psn,
+                          view->body, view->length)) {
+        return;
+    }
+
+    ++flow->rx.next_psn;
+    if (is_requested) {
+        uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
+    } else if (uct_efa_rx_needs_ack(flow, view)) {
+        uct_efa_rx_ack_later(flow);
+    }
+}
+
+static void uct_efa_rx_early(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    const uct_efa_hdr_t *hdr = view->hdr;
+    uct_efa_buf_t *buf       = NULL;
+
+    if (!uct_efa_reorder_open(flow)) {
+        return;
+    }
+
+    if (view->type >= UCT_EFA_PKT_AM) {
+        buf = uct_efa_buf_alloc(flow, view->type, hdr->arg, view->length);
+        if (buf == NULL) {
+            return;
+        }
+
+        memcpy(buf->data, view->body, view->length);
+    } else if (!uct_efa_rx_apply(flow, view->type, hdr->arg, hdr->psn,
+                                 view->body, view->length)) {
+        return;
+    }
+
+    UCT_EFA_COUNT(flow->proto, rx_reordered);
+    uct_efa_reorder_add(flow, hdr->psn, buf);
+
+    /* A reliable link will close the gap, and the answer is due only then */
+    if (!flow->proto->is_reliable) {
+        uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
+    } else if (hdr->type_flags & UCT_EFA_HDR_ACK_REQ) {
+        if (!(flow->flags & UCT_EFA_FLOW_ACK_GAP_REQ) ||
+            (uct_efa_psn_diff(hdr->psn, flow->rx.ack_req_psn) > 0)) {
+            flow->rx.ack_req_psn = hdr->psn;
+        }
+
+        flow->flags |= UCT_EFA_RX_GAP_FLAGS;
+    } else if (uct_efa_rx_needs_ack(flow, view)) {
+        flow->flags |= UCT_EFA_FLOW_ACK_GAP;
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    int32_t ahead = uct_efa_psn_diff(view->hdr->psn, flow->rx.next_psn);
+    uint8_t flags = view->hdr->type_flags;
+
+    /* An earlier epoch's packets lie a whole gap behind */
+    if (ucs_unlikely((ahead >= UCT_EFA_WINDOW) ||
+                     (ahead < -(int32_t)(UCT_EFA_EPOCH_GAP / 2)))) {
+        UCT_EFA_COUNT(flow->proto, drop_stale);
+        return;
+    }
+
+    if (ucs_unlikely(flags & UCT_EFA_HDR_MORE)) {
+        uct_efa_credit_lend(flow);
+    }
+
+    if (flags & UCT_EFA_HDR_ACK_REQ) {
+        uct_efa_credit_count_sender(flow);
+    }
+
+    flow->flags = (flow->flags & ~UCT_EFA_FLOW_RX_HELLO) |
+                  ((view->hello != NULL) ? UCT_EFA_FLOW_RX_HELLO : 0);
+    if (ucs_likely((ahead == 0) && (flow->rx.reorder == NULL))) {
+        uct_efa_rx_in_order(flow, view);
+        return;
+    }
+
+    if ((ahead < 0) || uct_efa_reorder_has(flow, view->hdr->psn)) {
+        UCT_EFA_COUNT(flow->proto, rx_duplicates);
+        uct_efa_flow_schedule(flow,
+                              UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DUP);
+    } else if (ahead == 0) {
+        uct_efa_rx_in_order(flow, view);
+    } else {
+        uct_efa_rx_early(flow, view);
+    }
+
+    /* The packet in turn may also be one that found no memory before */
+    if ((flow->rx.reorder != NULL) &&
+        ((ahead == 0) || uct_efa_reorder_has(flow, flow->rx.next_psn))) {
+        uct_efa_rx_drain(flow);
+    }
+}
+
+static void uct_efa_rx_close(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    if (view->hdr->arg == UCT_EFA_ARG_REQUEST) {
+        uct_efa_batch_answer(flow, UCT_EFA_PKT_CLOSE, UCT_EFA_ARG_ANSWER, 0);
+        uct_efa_flow_set_closed(flow);
+    } else if (flow->flags & UCT_EFA_FLOW_CLOSING) {
+        uct_efa_flow_set_closed(flow);
+    }
+}
+
+/* Returns the whole packet, which the caller frees, once every part is there */
+static uct_efa_buf_t *
+uct_efa_rx_part(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    const uct_efa_part_t *part = (const uct_efa_part_t *)view->body;
+    uct_efa_buf_t *buf         = flow->rx.parts;
+
+    /* One packet at a time is enough: there are few, and each is resent */
+    if ((buf == NULL) || (buf->psn != view->hdr->psn) ||
+        (buf->length != part->total) || (buf->cost != part->stride)) {
+        uct_efa_buf_clear(&flow->rx.parts);
+        buf = uct_efa_buf_alloc(flow, UCT_EFA_PKT_PART, 0, part->total);
+        if (buf == NULL) {
+            return NULL;
+        }
+
+        buf->psn       = view->hdr->psn;
+        buf->cost      = part->stride;
+        flow->rx.parts = buf;
+    }
+
+    memcpy(buf->data + ((size_t)part->index * part->stride), part + 1,
+           view->length - sizeof(*part));
+    buf->offset |= UCS_BIT(part->index);
+    if (buf->offset != UCS_MASK(ucs_div_round_up(part->total, part->stride))) {
+        return NULL;
+    }
+
+    flow->rx.parts = NULL;
+    return buf;
+}
+
+static void uct_efa_rx_reject(uct_efa_proto_t *proto, uct_efa_parse_t result,
+                              const uct_efa_view_t *view)
+{
+    if (result == UCT_EFA_PARSE_SHORT) {
+        UCT_EFA_COUNT(proto, drop_short);
+    } else if (result == UCT_EFA_PARSE_MALFORMED) {
+        UCT_EFA_COUNT(proto, drop_malformed);
+    } else if (UCT_EFA_COUNT(proto, drop_version) == 1) {
+        ucs_error("efa %s: refusing a peer that speaks protocol version %u.%u, "
+                  "as this is version %u.%u; install the same release of the "
+                  "plugin on all hosts",
+                  proto->params.name, view->hello->major, view->hello->minor,
+                  UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
+    }
+}
+
+/* The flow that is to take a packet, or NULL if it was dropped */
+static UCS_F_ALWAYS_INLINE uct_efa_flow_t *
+uct_efa_rx_admit(uct_efa_proto_t *proto, void *packet, size_t length,
+                 uct_efa_view_t *view)
+{
+    uct_efa_parse_t result = uct_efa_wire_parse(packet, length, view);
+    uct_efa_flow_t *flow;
+
+    if (ucs_unlikely(result != UCT_EFA_PARSE_OK)) {
+        uct_efa_rx_reject(proto, result, view);
+        return NULL;
+    }
+
+    if (ucs_unlikely(view->hello != NULL)) {
+        flow = uct_efa_flow_greet(proto, view->hello);
+        if (flow == NULL) {
+            return NULL;
+        }
+    } else {
+        flow = uct_efa_flow_find(proto, view->hdr->flow);
+    }
+
+    /* The answer to a close has no hello, and may be all that we ever hear */
+    if (ucs_unlikely((flow == NULL) || ((flow->flags & (UCT_EFA_FLOW_RX_OPEN |
+                                                        UCT_EFA_FLOW_CLOSED)) !=
+                                        UCT_EFA_FLOW_RX_OPEN)) &&
+        ((flow == NULL) || (view->type != UCT_EFA_PKT_CLOSE))) {
+        UCT_EFA_COUNT(proto, drop_stale);
+        if (flow != NULL) {
+            uct_efa_flow_trim(flow);
+        }
+
+        return NULL;
+    }
+
+    flow->rx.heard_at = proto->now;
+    flow->flags &= ~(UCT_EFA_FLOW_FAILED | UCT_EFA_FLOW_GONE);
+    return flow;
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_rx_process(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    /* Until the peer knows our id, it has nothing of ours to acknowledge */
+    int has_ack = (view->hdr->flow == flow->id) &&
+                  (flow->flags & UCT_EFA_FLOW_RX_OPEN);
+
+    if (ucs_likely(has_ack)) {
+        uct_efa_ack_receive(flow, view);
+    }
+
+    if (ucs_likely(view->type >= UCT_EFA_PKT_NOP)) {
+        uct_efa_rx_sequenced(flow, view);
+    } else if (view->type == UCT_EFA_PKT_CLOSE) {
+        uct_efa_rx_close(flow, view);
+    } else if ((view->type == UCT_EFA_PKT_NAK) && has_ack) {
+        uct_efa_ack_refused(flow, view->hdr->psn, view->hdr->arg);
+    } else if (view->type == UCT_EFA_PKT_PART) {
+        /* Only a part inside a part gets here */
+        UCT_EFA_COUNT(flow->proto, drop_malformed);
+    }
+}
+
+void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
+{
+    uct_efa_buf_t *whole = NULL;
+    uct_efa_flow_t *flow;
+    uct_efa_view_t view;
+
+    flow = uct_efa_rx_admit(proto, packet, length, &view);
+    if (ucs_unlikely((flow != NULL) && (view.type == UCT_EFA_PKT_PART))) {
+        whole = uct_efa_rx_part(flow, &view);
+        flow  = (whole != NULL) ? uct_efa_rx_admit(proto, whole->data,
+                                                   whole->length, &view) :
+                                  NULL;
+    }
+
+    if (ucs_likely(flow != NULL)) {
+        uct_efa_rx_process(flow, &view);
+    }
+
+    uct_efa_buf_clear(&whole);
+}

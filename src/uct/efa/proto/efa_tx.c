@@ -1,0 +1,236 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_tx.h"
+#include "efa_batch.h"
+#include "efa_credit.h"
+#include "efa_timer.h"
+
+/* Requests of one flow that the link may hold, so that a stalled peer leaves
+ * room in the device's queue for the others */
+#define UCT_EFA_TX_MAX_POSTED 128
+
+/* Bursts of the link in one batch */
+#define UCT_EFA_TX_BURSTS 2
+
+/* Most bytes between two requests for an acknowledgement */
+#define UCT_EFA_TX_ACK_BYTES (256 * UCS_KBYTE)
+
+
+/* Bytes that may be sent now, and whether the window has room for more. The
+ * window is handed out in whole bursts, which cost least, unless it is small. */
+static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
+                                                    size_t *limit_p)
+{
+    uint32_t window = uct_efa_cc_window(&flow->tx.cc);
+    uint32_t burst  = flow->proto->link->attr.burst_bytes;
+    uint32_t left;
+
+    *limit_p = (size_t)UCT_EFA_TX_BURSTS * (burst / flow->mtu);
+    if (flow->tx.in_flight >= window) {
+        return 0;
+    }
+
+    left = window - flow->tx.in_flight;
+    if (window < (3 * burst)) {
+        return ucs_max(left, window / 4);
+    }
+
+    if (left <= burst) {
+        *limit_p /= UCT_EFA_TX_BURSTS;
+    }
+
+    return UCT_EFA_TX_BURSTS * (burst + flow->mtu);
+}
+
+/* Cut new packets until they, with those that wait already, use up the turn */
+static UCS_F_ALWAYS_INLINE uct_efa_cut_t uct_efa_tx_cut(uct_efa_flow_t *flow,
+                                                        size_t budget,
+                                                        size_t limit)
+{
+    ucs_list_link_t *unsent = &flow->tx.unsent;
+    ucs_list_link_t *last   = unsent;
+    size_t bytes            = 0;
+    size_t count            = 0;
+    uct_efa_cut_t result;
+
+    do {
+        while ((last->next != unsent) && (count < limit)) {
+            last = last->next;
+            bytes += uct_efa_pkt_weight(
+                    ucs_container_of(last, uct_efa_pkt_t, by_time));
+            ++count;
+        }
+
+        result = uct_efa_cut_next(flow, (bytes < budget) && (count < limit) &&
+                                                (flow->posted <
+                                                 UCT_EFA_TX_MAX_POSTED));
+    } while (result == UCT_EFA_CUT_MORE);
+
+    return result;
+}
+
+/* Fill the batch from 'unsent'. Returns whether it could have taken more. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
+{
+    uct_efa_flow_t *flow = batch->flow;
+    size_t bytes         = 0;
+    uct_efa_pkt_t *pkt;
+
+    if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_PROBE)) {
+        budget = ucs_max(budget, 1);
+    }
+
+    ucs_list_for_each(pkt, &flow->tx.unsent, by_time) {
+        /* The flow's own packets are small, and are what opens the window */
+        if ((pkt->flags & UCT_EFA_PKT_POSTED) ||
+            ((pkt->op != NULL) &&
+             ((bytes >= budget) || (batch->count >= limit)))) {
+            continue;
+        }
+
+        if (!uct_efa_batch_has_room(batch) || !uct_efa_batch_add(batch, pkt)) {
+            return 0;
+        }
+
+        bytes += uct_efa_pkt_weight(pkt);
+        if (pkt->flags & UCT_EFA_PKT_NEEDS_ACK) {
+            flow->tx.unsolicited += uct_efa_pkt_weight(pkt);
+        }
+
+        if (pkt->flags & UCT_EFA_PKT_ACK_REQ) {
+            uct_efa_pkt_expect_ack(flow, pkt->psn + 1);
+        }
+    }
+
+    return (bytes < budget) && (batch->count < limit);
+}
+
+/* The sender sets the pace of acknowledgements, as it alone knows its window */
+static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
+{
+    uct_efa_flow_t *flow  = batch->flow;
+    uct_efa_flow_tx_t *tx = &flow->tx;
+    uct_efa_pkt_t *pkt    = batch->last_pkt;
+    uint32_t end_psn      = pkt->psn + 1;
+
+    if (ucs_unlikely(uct_efa_credit_left(flow) <= 0)) {
+        batch->last_hdr->type_flags |= UCT_EFA_HDR_MORE;
+    }
+
+    if ((tx->unsolicited >=
+         ucs_min(uct_efa_cc_window(&tx->cc) / 4, UCT_EFA_TX_ACK_BYTES)) ||
+        (uct_efa_psn_diff(end_psn, tx->solicited_psn) >=
+         (UCT_EFA_WINDOW / 4))) {
+        batch->last_hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
+        pkt->flags |= UCT_EFA_PKT_ACK_REQ;
+        uct_efa_pkt_expect_ack(flow, end_psn);
+    }
+
+    if ((pkt->flags & UCT_EFA_PKT_ACK_REQ) &&
+        (uct_efa_psn_diff(end_psn, tx->solicited_psn) > 0)) {
+        tx->solicited_psn = end_psn;
+        tx->unsolicited   = 0;
+        if (end_psn == tx->next_psn) {
+            flow->flags &= ~UCT_EFA_FLOW_UNSOLICITED;
+        }
+    }
+}
+
+/* A close has no sequence number, so it waits until it can overtake nothing */
+static int uct_efa_tx_can_close(uct_efa_flow_t *flow)
+{
+    if (!ucs_queue_is_empty(&flow->tx.sendq) ||
+        !ucs_queue_is_empty(&flow->tx.replyq)) {
+        return 0;
+    }
+
+    if (flow->tx.acked_psn != flow->tx.next_psn) {
+        if (flow->tx.solicited_psn != flow->tx.next_psn) {
+            flow->flags |= UCT_EFA_FLOW_SEND_PING;
+        }
+
+        return 0;
+    }
+
+    return ucs_queue_is_empty(&flow->tx.ops);
+}
+
+/* Nothing can be sent any more, so what is posted fails */
+static void uct_efa_tx_refuse(uct_efa_flow_t *flow)
+{
+    if (flow->flags & UCT_EFA_FLOW_CLOSED) {
+        if (!ucs_queue_is_empty(&flow->tx.ops)) {
+            uct_efa_flow_fail(flow, UCT_EFA_CAUSE_CLOSED);
+            uct_efa_flow_trim(flow);
+        }
+    } else {
+        uct_efa_flow_fail(flow, UCT_EFA_CAUSE_LINK);
+    }
+}
+
+uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
+{
+    uct_efa_flow_tx_t *tx = &flow->tx;
+    int is_closing        = 0;
+    uct_efa_batch_t batch;
+    uct_efa_cut_t result;
+    size_t budget, limit;
+    int has_spare;
+
+    tx->burst = 0;
+    flow->flags &= ~UCT_EFA_FLOW_FULL_BURST;
+    if (ucs_unlikely((flow->flags & UCT_EFA_FLOW_CLOSED) ||
+                     flow->proto->is_link_lost)) {
+        uct_efa_tx_refuse(flow);
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_BACKOFF)) {
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    budget = uct_efa_tx_budget(flow, &limit);
+    limit  = ucs_min(ucs_max(limit, 1), UCT_EFA_LINK_MAX_BATCH - 8);
+    result = uct_efa_tx_cut(flow, budget, limit);
+    if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
+        is_closing = uct_efa_tx_can_close(flow);
+    }
+
+    if (uct_efa_cut_control(flow) == UCT_EFA_CUT_RETRY) {
+        result = UCT_EFA_CUT_RETRY;
+    }
+
+    uct_efa_batch_init(&batch, flow);
+    has_spare = uct_efa_tx_fill(&batch, budget, limit);
+    if (batch.last_pkt != NULL) {
+        uct_efa_tx_solicit(&batch);
+    }
+
+    if (ucs_unlikely(is_closing)) {
+        uct_efa_batch_add_control(&batch, UCT_EFA_PKT_CLOSE,
+                                  UCT_EFA_ARG_REQUEST, 0);
+    }
+
+    uct_efa_batch_add_ack(&batch);
+    if (!uct_efa_batch_send(&batch)) {
+        result = UCT_EFA_CUT_RETRY;
+    } else if ((batch.last_pkt != NULL) || is_closing) {
+        flow->flags &= ~(UCT_EFA_FLOW_SEND_PROBE |
+                         (is_closing ? UCT_EFA_FLOW_SEND_CLOSE : 0));
+        if ((result == UCT_EFA_CUT_IDLE) && !has_spare &&
+            uct_efa_flow_has_backlog(flow)) {
+            result = UCT_EFA_CUT_MORE;
+        }
+    }
+
+    if ((batch.last_pkt != NULL) || is_closing) {
+        tx->sent_at = flow->proto->now;
+        uct_efa_flow_arm(flow, tx->sent_at + uct_efa_timer_probe_time(flow));
+    }
+
+    return result;
+}
