@@ -33,6 +33,36 @@ template <typename T> T get(int fd)
     return value;
 }
 
+int flood_from(node &self)
+{
+    pid_t pid = getpid();
+    int code;
+
+    memcpy(&self.memory[0], &pid, sizeof(pid));
+    memcpy(&self.memory[MAX_SEND - sizeof(pid)], &pid, sizeof(pid));
+    do {
+        code = self.send(MAX_SEND);
+    } while ((code == OK) || (code == RNR) || (code == NO_COMPLETION));
+
+    return code;
+}
+
+int answer(node &self, char request)
+{
+    switch (request) {
+    case 'r':
+        return self.post_recv({self.buffer(0, MAX_SEND)});
+    case 'w':
+        return self.wait();
+    case 's':
+        return self.send();
+    case 'f':
+        return flood_from(self);
+    default:
+        return self.memory[0];
+    }
+}
+
 } // namespace
 
 peer::peer(node &local, const std::string &flags)
@@ -71,11 +101,7 @@ int peer::serve()
     self.connect(get<address>(STDIN_FILENO));
     put(STDIN_FILENO, self.self());
     for (char request; read(STDIN_FILENO, &request, 1) == 1;) {
-        put<int>(STDIN_FILENO,
-                 (request == 'r') ? self.post_recv({self.buffer(0, MAX_SEND)}) :
-                 (request == 'w') ? self.wait() :
-                 (request == 's') ? self.send() :
-                                    self.memory[0]);
+        put(STDIN_FILENO, answer(self, request));
     }
 
     return EXIT_SUCCESS;
@@ -105,6 +131,16 @@ int peer::send() const
 int peer::first_byte() const
 {
     return call('b');
+}
+
+void peer::flood() const
+{
+    put(m_socket, 'f');
+}
+
+pid_t peer::pid() const
+{
+    return m_pid;
 }
 
 void peer::stop() const

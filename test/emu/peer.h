@@ -31,6 +31,10 @@ public:
     int send() const;
     int first_byte() const;
 
+    /* Has it send its pid, at both ends of each message, until a send fails */
+    void flood() const;
+    pid_t pid() const;
+
     /* Each returns once it has taken effect */
     void stop() const;
     void resume() const;

@@ -63,6 +63,23 @@ struct burst {
     std::vector<size_t> delivered, completed, received;
 };
 
+/* Takes whole messages from flooding peers until 100 have come from this one */
+void receive_from(node &n, const peer &wanted)
+{
+    for (int count = 0; count < 100;) {
+        pid_t head, tail;
+
+        ASSERT_EQ(OK, n.wait());
+        size_t offset = n.wc.wr_id - n.buffer(0, 0).addr;
+        memcpy(&head, &n.memory[offset], sizeof(head));
+        memcpy(&tail, &n.memory[offset + MAX_SEND - sizeof(tail)],
+               sizeof(tail));
+        ASSERT_EQ(head, tail);
+        count += head == wanted.pid();
+        n.post_recv({n.buffer(offset, MAX_SEND)});
+    }
+}
+
 /* Which sends of a burst are refused, on a new fabric with this seed */
 std::string refusals(int seed)
 {
@@ -232,6 +249,29 @@ FAULT_TEST(peer_death_aborts_then_refuses, "")
     EXPECT_EQ(qpn, n.remote.qpn);
     second.post_recv();
     EXPECT_EQ(OK, n.send());
+}
+
+FAULT_TEST(stopped_and_killed_senders_hold_up_nobody, "")
+{
+    for (int round = 0; (round < 10) && !testing::Test::HasFailure(); ++round) {
+        node n;
+        peer stopped(n), killed(n), healthy(n);
+
+        for (size_t i = 0; i < 64; ++i) {
+            n.post_recv({n.buffer(i * MAX_SEND, MAX_SEND)});
+        }
+
+        stopped.flood();
+        killed.flood();
+        healthy.flood();
+        receive_from(n, stopped);
+        stopped.stop();
+        receive_from(n, killed);
+        killed.kill();
+        receive_from(n, healthy);
+        EXPECT_EQ(0, ibv_destroy_qp(n.qp));
+        EXPECT_EQ(0, ibv_dereg_mr(n.mr));
+    }
 }
 
 FAULT_TEST(firewall_is_silent_until_the_timeout, "--timeout 100")

@@ -84,8 +84,7 @@ int emu_cmd_destroy_ah(const emu_command_t *cmd)
         return EINVAL;
     }
 
-    LIST_FOREACH(qp, &emu_process.qps, link)
-    {
+    LIST_FOREACH(qp, &emu_process.qps, link) {
         if ((qp->super.pd == ah->pd) && !cmd->context->is_dead) {
             emu_send_flush(qp, ah->slot);
         }

@@ -93,8 +93,7 @@ void emu_channel_close(emu_channel_t *channel)
     }
 
     emu_file_remove(&channel->file);
-    LIST_FOREACH(cq, &emu_process.cqs, link)
-    {
+    LIST_FOREACH(cq, &emu_process.cqs, link) {
         if (cq->channel == channel) {
             cq->channel = NULL;
         }

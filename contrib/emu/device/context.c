@@ -84,7 +84,7 @@ int emu_context_open(int device)
     context->async_fd = -1;
 
     /* A write that passes us by, through a duplicate, must harm nothing */
-    lseek(fd, sizeof(emu_device_file_t), SEEK_SET);
+    lseek(fd, EMU_DEVICE_FILE_SIZE, SEEK_SET);
     if (!emu_file_add(&context->file, EMU_FILE_CONTEXT, fd)) {
         goto err_put;
     }
@@ -165,6 +165,7 @@ int emu_cmd_get_context(const emu_command_t *cmd)
 {
     emu_context_t *context                 = cmd->context;
     struct ib_uverbs_get_context_resp core = {.num_comp_vectors = 1};
+
     struct efa_ibv_alloc_ucontext_resp efa = {
             .cmds_supp_udata_mask = EFA_USER_CMDS_SUPP_UDATA_QUERY_DEVICE |
                                     EFA_USER_CMDS_SUPP_UDATA_CREATE_AH,
@@ -224,10 +225,12 @@ static struct ib_uverbs_query_device_resp emu_context_attr(int device)
 
 int emu_cmd_query_device(const emu_command_t *cmd)
 {
-    int device                                 = cmd->context->device;
+    int device = cmd->context->device;
+
     struct ib_uverbs_ex_query_device_resp core = {
             .base            = emu_context_attr(device),
             .response_length = MIN(sizeof(core), cmd->core_reply_size)};
+
     struct efa_ibv_ex_query_device_resp efa = {
             .max_sq_wr     = EMU_MAX_SQ_DEPTH,
             .max_rq_wr     = EMU_MAX_RQ_DEPTH,

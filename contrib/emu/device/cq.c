@@ -48,7 +48,7 @@ static size_t emu_cq_rings_size(const emu_cq_t *cq)
 
 static bool emu_cq_map(emu_cq_t *cq)
 {
-    size_t offset = emu_cq_area_offset(cq->super.slot);
+    size_t offset = EMU_CQ_AREA_OFFSET(cq->super.slot);
     int fd        = cq->super.context->file.fd;
 
     cq->area = emu_fabric_map(fd, offset, sizeof(*cq->area));
@@ -61,14 +61,15 @@ static bool emu_cq_map(emu_cq_t *cq)
 
 static void emu_cq_reply(const emu_command_t *cmd, const emu_cq_t *cq)
 {
-    size_t offset                        = emu_cq_area_offset(cq->super.slot);
+    size_t offset                        = EMU_CQ_AREA_OFFSET(cq->super.slot);
     struct ib_uverbs_create_cq_resp core = {.cq_handle = cq->super.handle,
                                             .cqe       = cq->depth};
-    struct efa_ibv_create_cq_resp efa    = {.q_mmap_key = offset +
-                                                          offsetof(emu_cq_area_t,
-                                                                   rings),
-                                            .q_mmap_size = emu_cq_rings_size(cq),
-                                            .cq_idx      = cq->super.slot};
+
+    struct efa_ibv_create_cq_resp efa = {.q_mmap_key = offset +
+                                                       offsetof(emu_cq_area_t,
+                                                                rings),
+                                         .q_mmap_size = emu_cq_rings_size(cq),
+                                         .cq_idx      = cq->super.slot};
 
     if (cq->channel != NULL) {
         efa.comp_mask   = EFA_CREATE_CQ_RESP_DB_OFF;

@@ -21,7 +21,7 @@ emu_qp_area_t *emu_qp_area(int device, int qpn)
     if (*area_p == NULL) {
         fd = emu_fabric_open(O_RDWR, EMU_DEVICE_FILE, device);
         if (fd >= 0) {
-            *area_p = emu_fabric_map(fd, emu_qp_area_offset(qpn),
+            *area_p = emu_fabric_map(fd, EMU_QP_AREA_OFFSET(qpn),
                                      sizeof(**area_p));
             close(fd);
         }

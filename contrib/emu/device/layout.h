@@ -16,8 +16,11 @@
 
 #include "fabric/tables.h"
 
-/* The largest page size that we expect */
-#define EMU_PAGE_ALIGNED _Alignas(65536)
+#include <sys/param.h>
+
+/* The largest that we expect. Whatever is mapped starts at a multiple. */
+#define EMU_PAGE_SIZE          65536
+#define EMU_WHOLE_PAGES(_type) roundup(sizeof(_type), EMU_PAGE_SIZE)
 
 /* Beyond one for each receive: for senders that hold one but no receive, and
  * for writes that need no receive */
@@ -34,40 +37,38 @@ typedef struct {
 
 
 typedef struct {
-    EMU_PAGE_ALIGNED atomic_uint sq_doorbell;
-    _Alignas(EMU_CACHE_LINE) atomic_uint rq_doorbell;
-    EMU_PAGE_ALIGNED emu_sqe_t sq[EMU_MAX_SQ_DEPTH];
-    EMU_PAGE_ALIGNED emu_rqe_t rq[EMU_MAX_RQ_DEPTH];
+    union {
+        struct {
+            atomic_uint sq_doorbell;
+            _Alignas(EMU_CACHE_LINE) atomic_uint rq_doorbell;
+        };
+        uint8_t doorbell_page[EMU_PAGE_SIZE];
+    };
+    emu_sqe_t sq[EMU_MAX_SQ_DEPTH];
+    emu_rqe_t rq[EMU_MAX_RQ_DEPTH];
     emu_arrival_t arrivals[EMU_MAX_RQ_DEPTH + EMU_SPARE_ARRIVALS];
 } emu_qp_area_t;
 
 
 typedef struct {
-    EMU_PAGE_ALIGNED atomic_uint doorbell;
-    EMU_PAGE_ALIGNED uint8_t
-            rings[sizeof(emu_cqe_t) * EMU_MAX_SUB_CQS * EMU_MAX_CQ_DEPTH];
+    union {
+        atomic_uint doorbell;
+        uint8_t doorbell_page[EMU_PAGE_SIZE];
+    };
+    uint8_t rings[sizeof(emu_cqe_t) * EMU_MAX_SUB_CQS * EMU_MAX_CQ_DEPTH];
 } emu_cq_area_t;
 
 
-typedef struct {
-    emu_tables_t tables;
-    emu_qp_area_t qps[EMU_MAX_QPS];
-    emu_cq_area_t cqs[EMU_MAX_CQS];
-} emu_device_file_t;
+/* The file holds the tables, then the area of each QP, then that of each CQ */
+#define EMU_QP_AREA_OFFSET(_qpn) \
+    (EMU_WHOLE_PAGES(emu_tables_t) + ((_qpn)*EMU_WHOLE_PAGES(emu_qp_area_t)))
 
+#define EMU_CQ_AREA_OFFSET(_cqn) \
+    (EMU_QP_AREA_OFFSET(EMU_MAX_QPS) + ((_cqn)*EMU_WHOLE_PAGES(emu_cq_area_t)))
 
-static_assert(sizeof(emu_device_file_t) < EMU_DEVICE_FILE_SIZE, "device file");
-
-
-static inline size_t emu_qp_area_offset(int qpn)
-{
-    return offsetof(emu_device_file_t, qps) + (qpn * sizeof(emu_qp_area_t));
-}
-
-static inline size_t emu_cq_area_offset(int cqn)
-{
-    return offsetof(emu_device_file_t, cqs) + (cqn * sizeof(emu_cq_area_t));
-}
+static_assert(offsetof(emu_qp_area_t, rq) % EMU_PAGE_SIZE == 0, "receive ring");
+static_assert(EMU_CQ_AREA_OFFSET(EMU_MAX_CQS) <= EMU_DEVICE_FILE_SIZE,
+              "device file");
 
 
 /** @return The QP's area, mapped at first use; NULL if that fails. */

@@ -52,13 +52,11 @@ void emu_process_step(void)
 
     emu_process.has_worked = false;
     emu_process.due        = EMU_NEVER;
-    LIST_FOREACH(context, &emu_process.contexts, link)
-    {
+    LIST_FOREACH(context, &emu_process.contexts, link) {
         emu_context_check_loss(context);
     }
 
-    LIST_FOREACH(qp, &emu_process.qps, link)
-    {
+    LIST_FOREACH(qp, &emu_process.qps, link) {
         emu_qp_step(qp);
     }
 

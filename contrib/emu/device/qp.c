@@ -85,7 +85,7 @@ static int emu_qp_check(int device, const struct ib_uverbs_create_qp *core,
 /* Return the queues to where libefa starts them. The QP must be closed. */
 static bool emu_qp_clear(emu_qp_t *qp)
 {
-    size_t offset       = emu_qp_area_offset(qp->super.slot);
+    size_t offset       = EMU_QP_AREA_OFFSET(qp->super.slot);
     int fd              = qp->super.context->file.fd;
     emu_qp_area_t *area = qp->area;
 
@@ -116,9 +116,12 @@ static bool emu_qp_init(emu_qp_t *qp, const struct ib_uverbs_create_qp *core,
     qp->user_handle = core->user_handle;
     qp->flushes     = emu_fabric->devices[qp->device].flushes;
     qp->random      = emu_fault_seed(&qp->super, qp->entry->generation);
-    qp->cap         = (struct ibv_qp_cap){core->max_send_wr, core->max_recv_wr,
-                                          core->max_send_sge, core->max_recv_sge,
-                                          core->max_inline_data};
+
+    qp->cap.max_send_wr     = core->max_send_wr;
+    qp->cap.max_recv_wr     = core->max_recv_wr;
+    qp->cap.max_send_sge    = core->max_send_sge;
+    qp->cap.max_recv_sge    = core->max_recv_sge;
+    qp->cap.max_inline_data = core->max_inline_data;
     TAILQ_INIT(&qp->requests);
 
     qp->entry->pdn               = qp->super.pd->slot;
@@ -130,7 +133,8 @@ static bool emu_qp_init(emu_qp_t *qp, const struct ib_uverbs_create_qp *core,
 
 static void emu_qp_reply(const emu_command_t *cmd, const emu_qp_t *qp)
 {
-    size_t offset                        = emu_qp_area_offset(qp->super.slot);
+    size_t offset = EMU_QP_AREA_OFFSET(qp->super.slot);
+
     struct ib_uverbs_create_qp_resp core = {
             .qp_handle       = qp->super.handle,
             .qpn             = qp->super.slot,
@@ -139,6 +143,7 @@ static void emu_qp_reply(const emu_command_t *cmd, const emu_qp_t *qp)
             .max_send_sge    = qp->cap.max_send_sge,
             .max_recv_sge    = qp->cap.max_recv_sge,
             .max_inline_data = qp->cap.max_inline_data};
+
     struct efa_ibv_create_qp_resp efa = {
             .sq_db_mmap_key    = offset,
             .sq_db_offset      = offsetof(emu_qp_area_t, sq_doorbell),

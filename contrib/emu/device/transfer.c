@@ -181,14 +181,15 @@ emu_transfer_describe(const emu_request_t *request, const emu_target_t *target)
 {
     const emu_qp_t *qp = request->qp;
     bool has_imm       = request->sqe.flags & EMU_SQE_HAS_IMM;
-    emu_cqe_t cqe      = {
-                 .flags = EMU_CQE_RECV_QUEUE | (request->op << EMU_CQE_OP_SHIFT) |
-                          (has_imm ? EMU_CQE_HAS_IMM : 0),
-                 .qpn    = request->sqe.dest_qpn,
-                 .length = request->length + (qp->entry->is_srd ? 0 : EMU_GRH_SIZE),
-                 .ah = emu_ah_find(target->device, target->entry->pdn, qp->device),
-                 .src_qpn = qp->super.slot,
-                 .imm     = request->sqe.imm};
+
+    emu_cqe_t cqe = {
+            .flags = EMU_CQE_RECV_QUEUE | (request->op << EMU_CQE_OP_SHIFT) |
+                     (has_imm ? EMU_CQE_HAS_IMM : 0),
+            .qpn    = request->sqe.dest_qpn,
+            .length = request->length + (qp->entry->is_srd ? 0 : EMU_GRH_SIZE),
+            .ah = emu_ah_find(target->device, target->entry->pdn, qp->device),
+            .src_qpn = qp->super.slot,
+            .imm     = request->sqe.imm};
 
     if (request->op == EMU_OP_WRITE) {
         cqe.length_high = request->length >> 16;
@@ -328,10 +329,10 @@ static void emu_transfer_cut_piece(const emu_request_t *request,
     size_t left   = request->length - request->moved;
     size_t size   = MIN(left, EMU_MAX_PIECE);
     size_t offset = request->moved;
+    size_t share  = request->length / EMU_REORDERED_PIECES;
 
     if (request->fate.transfer_delay > 0) {
-        size   = MIN(size,
-                     MAX(request->length / EMU_REORDERED_PIECES, EMU_MIN_PIECE));
+        size   = MIN(size, MAX(share, EMU_MIN_PIECE));
         offset = left - size;
     }
 

@@ -10,66 +10,60 @@
 #define EMU_NAMES_H_
 
 #define EMU_FOREACH_COUNTER(_macro) \
-    _macro(COMMANDS, commands) _macro(QPS_CREATED, qps_created) _macro( \
-            AHS_CREATED, \
-            ahs_created) _macro(MRS_CREATED, \
-                                mrs_created) _macro(DOORBELLS, \
-                                                    doorbells) _macro(RECV_DOORBELLS, \
-                                                                      recv_doorbells) \
-            _macro(SENDS, sends) _macro(INLINE_SENDS, inline_sends) _macro( \
-                    SEND_BYTES, \
-                    send_bytes) _macro(RECVS, \
-                                       recvs) _macro(RECV_BYTES, \
-                                                     recv_bytes) _macro(READS, \
-                                                                        rdma_reads) \
-                    _macro(READ_BYTES, rdma_read_bytes) _macro(WRITES, rdma_writes) _macro( \
-                            WRITE_BYTES, \
-                            rdma_write_bytes) _macro(RNR_NAKS, \
-                                                     rnr_naks) _macro(UD_DROPS, \
-                                                                      ud_drops) \
-                            _macro(ERRORS, errors) _macro(CQ_ARMS, cq_arms) _macro( \
-                                    CQ_EVENTS, \
-                                    cq_events) _macro(CQ_OVERFLOWS, \
-                                                      cq_overflows) _macro(BAD_ARMS, \
-                                                                           bad_arms) \
-                                    _macro(LIMIT_REFUSALS, limit_refusals) _macro( \
-                                            MEMLOCK_REFUSALS, \
-                                            memlock_refusals) _macro(FAULT_REORDER, \
-                                                                     fault_reorder) \
-                                            _macro(FAULT_RNR, fault_rnr) _macro( \
-                                                    FAULT_LOST, \
-                                                    fault_lost) _macro(FAULT_UNACKED, \
-                                                                       fault_unacked) \
-                                                    _macro(FAULT_LATE, fault_late) _macro( \
-                                                            FAULT_ERROR, \
-                                                            fault_error) _macro(FAULT_SPURIOUS, \
-                                                                                fault_spurious) \
-                                                            _macro(FAULT_SILENCE, fault_silence) _macro( \
-                                                                    FAULT_DEVICE_LOSS, \
-                                                                    fault_device_loss) \
-                                                                    _macro(FAULT_FLUSH, \
-                                                                           fault_flush) \
-                                                                            _macro(FAULT_COMMAND, \
-                                                                                   fault_command)
+    _macro(COMMANDS, commands) \
+    _macro(QPS_CREATED, qps_created) \
+    _macro(AHS_CREATED, ahs_created) \
+    _macro(MRS_CREATED, mrs_created) \
+    _macro(DOORBELLS, doorbells) \
+    _macro(RECV_DOORBELLS, recv_doorbells) \
+    _macro(SENDS, sends) \
+    _macro(INLINE_SENDS, inline_sends) \
+    _macro(SEND_BYTES, send_bytes) \
+    _macro(RECVS, recvs) \
+    _macro(RECV_BYTES, recv_bytes) \
+    _macro(READS, rdma_reads) \
+    _macro(READ_BYTES, rdma_read_bytes) \
+    _macro(WRITES, rdma_writes) \
+    _macro(WRITE_BYTES, rdma_write_bytes) \
+    _macro(RNR_NAKS, rnr_naks) \
+    _macro(UD_DROPS, ud_drops) \
+    _macro(ERRORS, errors) \
+    _macro(CQ_ARMS, cq_arms) \
+    _macro(CQ_EVENTS, cq_events) \
+    _macro(CQ_OVERFLOWS, cq_overflows) \
+    _macro(BAD_ARMS, bad_arms) \
+    _macro(LIMIT_REFUSALS, limit_refusals) \
+    _macro(MEMLOCK_REFUSALS, memlock_refusals) \
+    _macro(FAULT_REORDER, fault_reorder) \
+    _macro(FAULT_RNR, fault_rnr) \
+    _macro(FAULT_LOST, fault_lost) \
+    _macro(FAULT_UNACKED, fault_unacked) \
+    _macro(FAULT_LATE, fault_late) \
+    _macro(FAULT_ERROR, fault_error) \
+    _macro(FAULT_SPURIOUS, fault_spurious) \
+    _macro(FAULT_SILENCE, fault_silence) \
+    _macro(FAULT_DEVICE_LOSS, fault_device_loss) \
+    _macro(FAULT_FLUSH, fault_flush) \
+    _macro(FAULT_COMMAND, fault_command)
 
 /* The first word completes IB_USER_VERBS_CMD_ */
 #define EMU_FOREACH_COMMAND(_macro) \
-    _macro(GET_CONTEXT, get_context) _macro(QUERY_DEVICE, \
-                                            query_device) _macro(QUERY_PORT, \
-                                                                 query_port) \
-            _macro(ALLOC_PD, alloc_pd) _macro(DEALLOC_PD, dealloc_pd) _macro( \
-                    REG_MR, reg_mr) _macro(DEREG_MR, \
-                                           dereg_mr) _macro(CREATE_AH, \
-                                                            create_ah) \
-                    _macro(DESTROY_AH, destroy_ah) _macro(CREATE_COMP_CHANNEL, \
-                                                          create_comp_channel) \
-                            _macro(CREATE_CQ, create_cq) _macro(DESTROY_CQ, \
-                                                                destroy_cq) \
-                                    _macro(CREATE_QP, create_qp) \
-                                            _macro(MODIFY_QP, modify_qp) \
-                                                    _macro(QUERY_QP, query_qp) \
-                                                            _macro(DESTROY_QP, \
-                                                                   destroy_qp)
+    _macro(GET_CONTEXT, get_context) \
+    _macro(QUERY_DEVICE, query_device) \
+    _macro(QUERY_PORT, query_port) \
+    _macro(ALLOC_PD, alloc_pd) \
+    _macro(DEALLOC_PD, dealloc_pd) \
+    _macro(REG_MR, reg_mr) \
+    _macro(DEREG_MR, dereg_mr) \
+    _macro(CREATE_AH, create_ah) \
+    _macro(DESTROY_AH, destroy_ah) \
+    _macro(CREATE_COMP_CHANNEL, create_comp_channel) \
+    _macro(CREATE_CQ, create_cq) \
+    _macro(DESTROY_CQ, destroy_cq) \
+    _macro(CREATE_QP, create_qp) \
+    _macro(MODIFY_QP, modify_qp) \
+    _macro(QUERY_QP, query_qp) \
+    _macro(DESTROY_QP, destroy_qp)
 
 #define EMU_COUNTER_ID(_id, _name)  EMU_COUNTER_##_id,
 #define EMU_NAME_STRING(_id, _name) #_name,
