@@ -23,6 +23,10 @@
 #define UCT_EFA_NETDEV_DEFAULT_MBITS  10000
 #define UCT_EFA_NETDEV_LOOPBACK_MBITS 40000
 
+/* It has a carrier; IFF_RUNNING follows up to a second later. The kernel's own
+ * header for this clashes with the C library's. */
+#define UCT_EFA_NETDEV_IFF_LOWER_UP UCS_BIT(16)
+
 /* Any will do: nothing is sent to it */
 #define UCT_EFA_NETDEV_PROBE_PORT 9
 
@@ -60,7 +64,8 @@ static int uct_efa_netdev_is_usable(const struct ifaddrs *ifa, int family)
     /* Every IPv6 link has the same link-local subnet, so such an address does
      * not tell which device leads to a peer */
     return (addr != NULL) && (addr->sa_family == family) &&
-           ucs_test_all_flags(ifa->ifa_flags, IFF_UP | IFF_RUNNING) &&
+           (ifa->ifa_flags & IFF_UP) &&
+           (ifa->ifa_flags & (IFF_RUNNING | UCT_EFA_NETDEV_IFF_LOWER_UP)) &&
            ((family == AF_INET) ||
             !IN6_IS_ADDR_LINKLOCAL(uct_efa_netdev_ip(addr)));
 }
