@@ -129,7 +129,10 @@ static void uct_efa_ack_measure(uct_efa_flow_t *flow,
 
     if (acked->has_rtt) {
         tx->rack_rtt = ucs_min(acked->rtt, UCT_EFA_SEC);
-        if (!acked->is_resent) {
+
+        /* The answer to a probe may cover packets that arrived long before */
+        if (!acked->is_resent &&
+            ((tx->probes == 0) || (tx->rack_serial == tx->serial))) {
             uct_efa_cc_sample(&tx->cc, acked->rtt);
         }
     }

@@ -244,21 +244,26 @@ uct_efa_batch_end(uct_efa_batch_t *batch, uct_efa_link_pkt_t *out)
 static void uct_efa_batch_split(uct_efa_batch_t *batch)
 {
     const uct_efa_link_pkt_t whole = batch->pkts[0];
+    uct_efa_pkt_t *pkt             = batch->last_pkt;
     size_t total                   = whole.header_length + whole.data_length;
     size_t stride = uct_efa_flow_room(batch->flow) - sizeof(uct_efa_part_t);
     uct_efa_link_pkt_t *out;
     uct_efa_part_t *part;
     size_t offset, head;
 
+    /* A link that is always nearly full would never get to the last part */
+    if ((pkt->parts * stride) >= total) {
+        pkt->parts = 0;
+    }
+
     batch->count = 0;
-    for (offset = 0; offset < total; offset += stride) {
+    for (offset = pkt->parts * stride; offset < total; offset += stride) {
         out = uct_efa_batch_begin(batch, ((offset + stride) < total) ?
                                                  NULL :
                                                  whole.context);
-        uct_efa_batch_write_hdr(batch, UCT_EFA_PKT_PART, 0,
-                                batch->last_pkt->psn);
+        uct_efa_batch_write_hdr(batch, UCT_EFA_PKT_PART, 0, pkt->psn);
         part  = uct_efa_batch_take(batch, sizeof(*part));
-        *part = (uct_efa_part_t){total, stride, batch->count, 0};
+        *part = (uct_efa_part_t){total, stride, offset / stride, 0};
 
         head = (offset == 0) ? whole.header_length : 0;
         memcpy(uct_efa_batch_take(batch, head), whole.header, head);
@@ -384,6 +389,8 @@ int uct_efa_batch_send(uct_efa_batch_t *batch)
             if (has_completion) {
                 uct_efa_pkt_posted(out->context);
             }
+        } else {
+            ++batch->last_pkt->parts;
         }
     }
 

@@ -221,6 +221,25 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
     return uct_efa_cut_packet(op, &tx->sendq);
 }
 
+/* Brings the first operation that may go to the head of 'replyq'. A get that
+ * waits for its turn must not hold replies back: the peer's may do the same. */
+static uct_efa_op_t *uct_efa_cut_pick_reply(uct_efa_flow_tx_t *tx)
+{
+    ucs_queue_iter_t iter;
+    uct_efa_op_t *op;
+
+    ucs_queue_for_each_safe(op, iter, &tx->replyq, send) {
+        if ((op->type != UCT_EFA_OP_GET) ||
+            (tx->read_count < (2 * UCT_EFA_MAX_READS))) {
+            ucs_queue_del_iter(&tx->replyq, iter);
+            ucs_queue_push_head(&tx->replyq, &op->send);
+            return op;
+        }
+    }
+
+    return NULL;
+}
+
 uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
@@ -229,11 +248,7 @@ uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
 
     has_window = has_window && uct_efa_cut_has_psn(flow, UCT_EFA_CUT_RESERVE);
     if (has_window && !ucs_queue_is_empty(&tx->replyq)) {
-        reply = ucs_queue_head_elem_non_empty(&tx->replyq, uct_efa_op_t, send);
-        if ((reply->type == UCT_EFA_OP_GET) &&
-            (tx->read_count >= (2 * UCT_EFA_MAX_READS))) {
-            reply = NULL;
-        }
+        reply = uct_efa_cut_pick_reply(tx);
     }
 
     /* The two queues take turns, in runs long enough to be sent as one */
@@ -251,7 +266,9 @@ static int uct_efa_cut_ping_on_last(uct_efa_flow_t *flow)
 {
     uct_efa_pkt_t *pkt;
 
-    if (ucs_list_is_empty(&flow->tx.packets)) {
+    /* A probe cannot wait for the window, and has to be small */
+    if (ucs_list_is_empty(&flow->tx.packets) ||
+        (flow->flags & UCT_EFA_FLOW_SEND_PROBE)) {
         return 0;
     }
 

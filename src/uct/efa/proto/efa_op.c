@@ -231,10 +231,17 @@ void uct_efa_op_returned(uct_efa_op_t *op)
     }
 
     uct_efa_op_set_done(op);
-    if (--chan->deferred == 0) {
-        ucs_queue_for_each_extract(flush, &chan->flushes, done, 1) {
-            uct_efa_op_set_done(flush);
-        }
+    if (--chan->deferred > 0) {
+        return;
+    }
+
+    ucs_queue_for_each_extract(flush, &chan->flushes, done, 1) {
+        uct_efa_op_set_done(flush);
+    }
+
+    if ((chan->cause != UCT_EFA_CAUSE_NONE) &&
+        !(chan->flags & UCT_EFA_CHAN_ORPHAN)) {
+        uct_efa_chan_notify(chan);
     }
 }
 

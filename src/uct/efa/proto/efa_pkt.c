@@ -23,6 +23,7 @@ uct_efa_pkt_alloc(uct_efa_flow_t *flow, uct_efa_op_t *op)
     pkt->arg    = 0;
     pkt->flags  = 0;
     pkt->losses = 0;
+    pkt->parts  = 0;
     if (op != NULL) {
         ++op->packets;
     }
@@ -106,6 +107,7 @@ void uct_efa_pkt_sent(uct_efa_pkt_t *pkt)
     }
 
     pkt->flags |= UCT_EFA_PKT_SENT | UCT_EFA_PKT_IN_FLIGHT;
+    pkt->parts   = 0;
     pkt->sent_at = proto->now;
     pkt->serial  = ++tx->serial;
     tx->in_flight += uct_efa_pkt_weight(pkt);
@@ -125,8 +127,17 @@ static UCS_F_ALWAYS_INLINE void uct_efa_pkt_land(uct_efa_pkt_t *pkt)
 
 void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt)
 {
+    uct_efa_flow_tx_t *tx = &pkt->flow->tx;
+
     uct_efa_pkt_land(pkt);
-    ucs_list_add_tail(&pkt->flow->tx.unsent, &pkt->by_time);
+
+    /* Only the oldest packet's arrival puts the timeout off */
+    if (tx->packets.next == &pkt->by_psn) {
+        ucs_list_add_head(&tx->unsent, &pkt->by_time);
+    } else {
+        ucs_list_add_tail(&tx->unsent, &pkt->by_time);
+    }
+
     uct_efa_flow_schedule(pkt->flow, 0);
 }
 

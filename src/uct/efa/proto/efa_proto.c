@@ -175,7 +175,8 @@ int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
     chan->flags &= ~UCT_EFA_CHAN_EVENT;
     if (chan->cause == UCT_EFA_CAUSE_NONE) {
         proto->params.ops->resume(chan->owner);
-    } else {
+    } else if (chan->deferred == 0) {
+        /* Else it is queued again, behind the last of its completions */
         chan->flags |= UCT_EFA_CHAN_REPORTED;
         proto->params.ops->fail(chan->owner, uct_efa_cause_status(chan->cause));
     }

@@ -172,6 +172,18 @@ static void uct_efa_rx_early(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     }
 }
 
+static int uct_efa_rx_has(const uct_efa_flow_t *flow, uint32_t psn)
+{
+    return (uct_efa_psn_diff(psn, flow->rx.next_psn) < 0) ||
+           uct_efa_reorder_has(flow, psn);
+}
+
+static void uct_efa_rx_duplicate(uct_efa_flow_t *flow)
+{
+    UCT_EFA_COUNT(flow->proto, rx_duplicates);
+    uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DUP);
+}
+
 static UCS_F_ALWAYS_INLINE void
 uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
 {
@@ -183,6 +195,12 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
                      (ahead < -(int32_t)(UCT_EFA_EPOCH_GAP / 2)))) {
         UCT_EFA_COUNT(flow->proto, drop_stale);
         return;
+    }
+
+    /* It came whole after all: late, or as a no-op */
+    if (ucs_unlikely(flow->rx.parts != NULL) &&
+        (flow->rx.parts->psn == view->hdr->psn)) {
+        uct_efa_buf_clear(&flow->rx.parts);
     }
 
     if (ucs_unlikely(flags & UCT_EFA_HDR_MORE)) {
@@ -200,10 +218,8 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
         return;
     }
 
-    if ((ahead < 0) || uct_efa_reorder_has(flow, view->hdr->psn)) {
-        UCT_EFA_COUNT(flow->proto, rx_duplicates);
-        uct_efa_flow_schedule(flow,
-                              UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DUP);
+    if (uct_efa_rx_has(flow, view->hdr->psn)) {
+        uct_efa_rx_duplicate(flow);
     } else if (ahead == 0) {
         uct_efa_rx_in_order(flow, view);
     } else {
@@ -234,7 +250,19 @@ uct_efa_rx_part(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     const uct_efa_part_t *part = (const uct_efa_part_t *)view->body;
     uct_efa_buf_t *buf         = flow->rx.parts;
 
-    /* One packet at a time is enough: there are few, and each is resent */
+    /* The other parts of a needless resend may never come */
+    if (uct_efa_rx_has(flow, view->hdr->psn)) {
+        uct_efa_rx_duplicate(flow);
+        return NULL;
+    }
+
+    /* One packet at a time is enough: there are few, and each is resent. The
+     * earliest stays, or parts that arrive mixed would never make a whole. */
+    if ((buf != NULL) && (uct_efa_psn_diff(view->hdr->psn, buf->psn) > 0)) {
+        UCT_EFA_COUNT(flow->proto, drop_overrun);
+        return NULL;
+    }
+
     if ((buf == NULL) || (buf->psn != view->hdr->psn) ||
         (buf->length != part->total) || (buf->cost != part->stride)) {
         uct_efa_buf_clear(&flow->rx.parts);

@@ -59,9 +59,16 @@ static uct_efa_pkt_t *uct_efa_timer_pick_probe(uct_efa_flow_t *flow)
     }
 
     pkt = ucs_list_tail(&tx->flight, uct_efa_pkt_t, by_time);
-    return ((tx->probes >= UCT_EFA_TIMER_LARGE_PROBES) &&
-            (pkt->length > UCT_EFA_LINK_MIN_MTU) &&
-            ((tx->next_psn - tx->acked_psn) < UCT_EFA_WINDOW)) ?
+    if ((pkt->op == NULL) ||
+        ((tx->next_psn - tx->acked_psn) >= UCT_EFA_WINDOW)) {
+        return pkt;
+    }
+
+    /* The answer to a resend could be to any copy, so it measures no round trip
+     * and may not show what was lost before it */
+    return ((pkt->flags & UCT_EFA_PKT_RESENT) ||
+            ((tx->probes >= UCT_EFA_TIMER_LARGE_PROBES) &&
+             (pkt->length > UCT_EFA_LINK_MIN_MTU))) ?
                    NULL :
                    pkt;
 }
@@ -72,13 +79,16 @@ static void uct_efa_timer_probe(uct_efa_flow_t *flow)
     uct_efa_pkt_t *pkt;
 
     tx->sent_at = flow->proto->now;
-    if (!ucs_list_is_empty(&tx->unsent)) {
+    if (!ucs_list_is_empty(&tx->unsent) &&
+        (flow->proto->is_reliable || ucs_list_is_empty(&tx->flight) ||
+         (tx->probes < UCT_EFA_TIMER_LARGE_PROBES))) {
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_PROBE);
     } else if (tx->owed_psn == tx->acked_psn) {
         /* All that is outstanding is in the link's care */
         return;
     } else if ((pkt = uct_efa_timer_pick_probe(flow)) == NULL) {
-        uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_PING);
+        uct_efa_flow_schedule(flow,
+                              UCT_EFA_FLOW_SEND_PING | UCT_EFA_FLOW_SEND_PROBE);
     } else if (!(pkt->flags & UCT_EFA_PKT_POSTED)) {
         uct_efa_pkt_requeue(pkt);
         flow->flags |= UCT_EFA_FLOW_SEND_PROBE;

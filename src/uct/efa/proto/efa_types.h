@@ -18,6 +18,12 @@
 #include <ucs/datastruct/list.h>
 #include <ucs/datastruct/queue.h>
 
+/* UCS's loops over a queue apply this to the null pointer at its end. They never
+ * use the result, but only on an integer is the subtraction defined. */
+#undef ucs_container_of
+#define ucs_container_of(_ptr, _type, _member) \
+    ((_type *)((uintptr_t)(_ptr)-ucs_offsetof(_type, _member)))
+
 BEGIN_C_DECLS
 
 typedef struct uct_efa_flow uct_efa_flow_t;
@@ -142,6 +148,7 @@ typedef struct uct_efa_pkt {
     uint8_t arg;
     uint8_t flags;
     uint8_t losses; /* Times that a later packet got through instead */
+    uint8_t parts;  /* That left before the link was full */
 } uct_efa_pkt_t;
 
 
