@@ -13,7 +13,50 @@ gtest_LDADD    = $(top_builddir)/src/uct/efa/libefa_impl.la $(GTEST_LIBS)
 gtest_SOURCES  = \
 	common/main.cc \
 	common/test_limit.h \
-	common/test_seed.h
+	common/test_seed.h \
+	proto/hex.h \
+	proto/proto_test.cc \
+	proto/proto_test.h \
+	proto/test_chan.cc \
+	proto/test_close.cc \
+	proto/test_credit.cc \
+	proto/test_epoch.cc \
+	proto/test_format.cc \
+	proto/test_junk.cc \
+	proto/test_mtu.cc \
+	proto/test_recovery.cc \
+	proto/test_region.cc \
+	proto/test_reliable.cc \
+	proto/test_schedules.cc \
+	proto/test_wire.cc \
+	proto/sim/buffer.cc \
+	proto/sim/buffer.h \
+	proto/sim/channel.cc \
+	proto/sim/channel.h \
+	proto/sim/cluster.cc \
+	proto/sim/cluster.h \
+	proto/sim/host.cc \
+	proto/sim/host.h \
+	proto/sim/link.cc \
+	proto/sim/link.h \
+	proto/sim/net.cc \
+	proto/sim/net.h \
+	proto/sim/net_datagram.cc \
+	proto/sim/net_srd.cc \
+	proto/sim/op_access.cc \
+	proto/sim/op_control.cc \
+	proto/sim/op_message.cc \
+	proto/sim/operation.cc \
+	proto/sim/operation.h \
+	proto/sim/packet.cc \
+	proto/sim/packet.h \
+	proto/sim/random.h \
+	proto/sim/schedule.cc \
+	proto/sim/schedule.h \
+	proto/sim/workload.cc \
+	proto/sim/workload.h \
+	proto/sim/world.cc \
+	proto/sim/world.h
 
 include $(srcdir)/uct.am
 endif

@@ -1,0 +1,310 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#include "cluster.h"
+
+namespace sim {
+
+/* More turns of one loop at one instant are taken for a loop without end */
+constexpr unsigned MAX_TURNS = 100000;
+
+
+/* A flush of the whole interface */
+class host::flush_all : public completion {
+public:
+    explicit flush_all(host &owner) : m_host(owner)
+    {
+        for (channel *chan : owner.outgoing) {
+            m_covered.emplace_back(chan, chan->ops.size());
+        }
+
+        ucs_status_t status = uct_efa_proto_flush(
+                owner.proto, static_cast<completion *>(this), &awaited);
+        if (status == UCS_OK) {
+            confirm();
+        } else if ((status != UCS_INPROGRESS) || (awaited == 0)) {
+            owner.home.fail("a flush of " + owner.name() + " was not taken");
+        }
+    }
+
+    void complete(ucs_status_t status) override
+    {
+        SIM_TRACE(m_host.home, "complete flush of " + m_host.name());
+        if (awaited == 0) {
+            m_host.home.fail("a flush of " + m_host.name() + " ended twice");
+        } else if (--awaited == 0) {
+            confirm();
+        }
+
+        m_host.called_back();
+    }
+
+    unsigned awaited = 0;
+
+private:
+    /* A channel that fails says so itself */
+    void confirm()
+    {
+        for (auto [chan, end] : m_covered) {
+            if (!chan->has_cause() && !chan->was_cut_off) {
+                chan->confirm(end);
+            }
+        }
+    }
+
+    host &m_host;
+    std::vector<std::pair<channel *, size_t>> m_covered;
+};
+
+
+const uct_efa_proto_ops_t host::OPS = {
+        [](void *arg, uint8_t id, void *data, size_t length) {
+            static_cast<host *>(arg)->receive(id, data, length);
+        },
+        [](void *comp, ucs_status_t status) {
+            static_cast<completion *>(comp)->complete(status);
+        },
+        [](void *owner) {
+            static_cast<channel *>(owner)->resume();
+            static_cast<channel *>(owner)->from.called_back();
+        },
+        [](void *owner, ucs_status_t status) {
+            static_cast<channel *>(owner)->fail(status);
+            static_cast<channel *>(owner)->from.called_back();
+        }};
+
+
+host::host(cluster &where, unsigned port, unsigned serial_number,
+           const host_config &config) :
+    site(where),
+    home(where.home), network(*where.network),
+    device(network.open(port, config.link)), serial(serial_number),
+    id(home.rng.next()), m_config(config),
+    m_name(std::to_string(port) + char('a' + (serial % 26)))
+{
+    uct_efa_proto_params_t params = {};
+
+    uct_efa_regions_create(&regions);
+    params.ops         = &OPS;
+    params.arg         = this;
+    params.name        = m_name.c_str();
+    params.link        = &device;
+    params.regions     = regions;
+    params.id          = id;
+    params.seed        = home.rng.next();
+    params.psn         = config.psn;
+    params.timeout     = site.timeout;
+    params.credit_pool = config.credit_pool;
+    if (uct_efa_proto_create(&params, &proto) != UCS_OK) {
+        home.fail("a core cannot be created");
+    }
+
+    device.on_event = [this] { wake_soon(); };
+}
+
+host::~host()
+{
+    uct_efa_regions_destroy(regions);
+}
+
+std::string host::name() const
+{
+    return m_name;
+}
+
+void host::receive(uint8_t am_id, const void *data, size_t length)
+{
+    if (m_allowed == 0) {
+        home.fail(name() + " got more messages than it asked for");
+    } else if (am_id >= incoming.size()) {
+        home.fail(name() + " got a message that was not sent to it");
+    } else {
+        --m_allowed;
+        incoming[am_id]->receive(data, length);
+        called_back();
+    }
+}
+
+void host::called_back()
+{
+    if (on_callback && is_running()) {
+        on_callback(*this);
+    }
+}
+
+bool host::may_hold_messages() const
+{
+    return !is_running() || m_is_polling || uct_efa_proto_has_input(proto);
+}
+
+void host::wake_at(uint64_t time)
+{
+    if (time >= m_wake_time) {
+        return;
+    }
+
+    m_wake_time = time;
+    home.after(time - home.now(), [this, time] {
+        if ((m_wake_time == time) && (proto != nullptr)) {
+            drive();
+        }
+    });
+}
+
+void host::wake_soon()
+{
+    if (m_wake_time > (home.now() + m_config.max_lag)) {
+        wake_at(home.now() + home.rng.range(1, m_config.max_lag));
+    }
+}
+
+void host::transmit()
+{
+    unsigned turns = 0;
+
+    while (uct_efa_proto_has_output(proto) &&
+           uct_efa_proto_transmit(proto, home.now())) {
+        if (++turns == MAX_TURNS) {
+            home.fail(name() + " transmits for ever");
+            return;
+        }
+    }
+}
+
+void host::drive()
+{
+    unsigned turns = 0;
+
+    m_allowed    = is_asleep() ? 0 : m_config.max_messages;
+    m_is_polling = true;
+    uct_efa_proto_poll(proto, home.now(), m_allowed);
+    m_is_polling = false;
+    m_allowed    = 0;
+    peak_memory  = std::max(peak_memory, uct_efa_proto_memory(proto));
+
+    while (!is_asleep() && uct_efa_proto_dispatch(proto)) {
+        if (++turns == MAX_TURNS) {
+            home.fail(name() + " dispatches for ever");
+            return;
+        }
+    }
+
+    if (!is_asleep()) {
+        asleep_since = UCT_EFA_NEVER;
+    }
+
+    transmit();
+    if (m_is_closing &&
+        (uct_efa_proto_is_closed(proto) || (home.now() >= m_patience))) {
+        finish_closing();
+        return;
+    }
+
+    m_wake_time = UCT_EFA_NEVER;
+    if (device.has_events() ||
+        (!is_asleep() && uct_efa_proto_has_input(proto))) {
+        wake_soon();
+    }
+
+    wake_at(std::max(uct_efa_proto_deadline(proto), home.now() + 1));
+    wake_at(is_asleep() ? m_asleep_until : m_patience);
+}
+
+void host::sleep(uint64_t duration)
+{
+    SIM_TRACE(home, name() + " sleeps");
+    home.count("slept");
+    m_asleep_until = home.now() + duration;
+    asleep_since   = std::min(asleep_since, home.now());
+    wake_soon();
+}
+
+void host::flush()
+{
+    SIM_TRACE(home, "flush " + name());
+    m_flushes.push_back(std::make_unique<flush_all>(*this));
+    wake_soon();
+}
+
+void host::fence()
+{
+    SIM_TRACE(home, "fence " + name());
+    if (uct_efa_proto_fence(proto) != UCS_OK) {
+        home.fail("a fence of " + name() + " was not taken");
+    }
+
+    for (channel *chan : outgoing) {
+        chan->note_fence();
+    }
+
+    wake_soon();
+}
+
+void host::close()
+{
+    SIM_TRACE(home, name() + " closes");
+    m_is_closing   = true;
+    m_asleep_until = 0;
+    m_patience     = home.now() + SEC;
+    for (channel *chan : outgoing) {
+        if (chan->handle != nullptr) {
+            chan->destroy();
+        }
+    }
+
+    uct_efa_proto_close(proto);
+    wake_soon();
+}
+
+void host::finish_closing()
+{
+    has_closed_cleanly = uct_efa_proto_is_closed(proto) != 0;
+    home.count(has_closed_cleanly ? "closed" : "gave up closing");
+    kill();
+}
+
+void host::kill()
+{
+    if (proto == nullptr) {
+        return;
+    }
+
+    SIM_TRACE(home, name() + " is gone");
+    uct_efa_proto_destroy(proto);
+    proto = nullptr;
+    device.close();
+    if (device.peer_count() != 0) {
+        home.fail(name() + " left peers on its link");
+    }
+}
+
+void host::lose_device()
+{
+    SIM_TRACE(home, name() + " loses its device");
+    home.count("device lost");
+    m_has_lost_device = true;
+    device.lose_device();
+}
+
+void host::audit()
+{
+    if (!is_running()) {
+        return;
+    }
+
+    for (const auto &flush : m_flushes) {
+        if (flush->awaited != 0) {
+            home.fail("a flush of " + name() + " never completed");
+        }
+    }
+
+    if ((uct_efa_proto_deadline(proto) != UCT_EFA_NEVER) ||
+        uct_efa_proto_has_input(proto)) {
+        home.fail(name() + " is not idle");
+    }
+}
+
+} // namespace sim

@@ -1,0 +1,144 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#ifndef EFA_SIM_NET_H_
+#define EFA_SIM_NET_H_
+
+#include "link.h"
+
+#include <memory>
+
+namespace sim {
+
+enum class model {
+    UDP, /* Datagrams */
+    UD,  /* Datagrams with completions, read late from registered memory */
+    SRD  /* Reliable and unordered, with RDMA */
+};
+
+
+/* Chances are percentages of packets */
+struct fault_config {
+    uint64_t latency   = 5 * USEC;
+    uint64_t max_delay = 100 * USEC; /* Of a packet that is held back */
+    unsigned delay     = 0;
+    unsigned junk      = 0;
+    /* Datagrams only */
+    unsigned loss      = 0;
+    unsigned duplicate = 0;
+    unsigned full      = 0;
+    /* SRD only */
+    unsigned not_ready    = 0;
+    unsigned unknown      = 0;
+    unsigned rdma_unknown = 0;
+    /* Whether senders learn that a port does not exist */
+    bool tells_gone = false;
+};
+
+
+/* One direction between two ports */
+struct path {
+    uint64_t blocked_until = 0;
+    unsigned mtu           = UCT_EFA_LINK_MAX_MTU;
+    bool tells_mtu         = false;
+    bool refuses_rdma      = false;
+};
+
+
+/* A packet on its way */
+struct transfer {
+    link *from;
+    unsigned to;
+    uct_efa_link_pkt_t pkt; /* Has a local key until the data is read */
+    packet bytes;
+};
+
+
+/* Memory that a device knows */
+struct registration {
+    const link *device;
+    uint8_t *base;
+    size_t length;
+    uint32_t tag; /* Goes to the net's observers */
+    bool is_valid;
+    unsigned users; /* Requests that use it as their local buffer */
+};
+
+
+/* What all models of a network share: ports, paths and memory keys */
+class net {
+public:
+    static constexpr unsigned MAX_PORTS = 8;
+
+    static std::unique_ptr<net> create(world &where, model which);
+
+    virtual ~net() = default;
+
+    /** The link takes the port over from any earlier one. */
+    link &open(unsigned port, const link_config &config);
+
+    uint32_t
+    add_memory(const link &device, uint8_t *base, size_t length, uint32_t tag);
+
+    /** @return Whether no request was still using it as a local buffer. */
+    bool remove_memory(uint32_t key);
+
+    void send(transfer sent);
+
+    virtual void
+    rdma(link &from, unsigned to, const uct_efa_link_rdma_t &request);
+
+    bool is_reliable() const
+    {
+        return (link_flags & UCT_EFA_LINK_FLAG_RELIABLE) != 0;
+    }
+
+    world &home;
+    const unsigned link_flags;
+    fault_config faults;
+    path paths[MAX_PORTS][MAX_PORTS];
+
+    /* Sees, and may change, each packet that is sent. False loses it. */
+    std::function<bool(transfer &)> filter;
+    /* An access with this tag, or low half of a key, has been sent */
+    std::function<void(uint32_t)> on_access;
+    /* The sender of RDMA to this tag cannot know whether it was done */
+    std::function<void(uint32_t)> on_doubt;
+
+protected:
+    net(world &where, unsigned flags) : home(where), link_flags(flags)
+    {
+    }
+
+    virtual void carry(transfer sent, bool is_filtered) = 0;
+
+    /* NULL if nobody listens there */
+    link *at(unsigned port) const;
+    bool is_blocked(unsigned from, unsigned to);
+    uint64_t travel_time();
+    void arrive(link &to, packet bytes);
+    void read_data(transfer &sent);
+    bool covers(uint32_t key, const link &device, uint64_t address,
+                size_t length) const;
+    void
+    hold(uint32_t lkey, const link &device, const void *buffer, size_t length);
+    void finish(link &from, void *context, uint32_t lkey,
+                uct_efa_link_result_t result);
+
+    std::vector<registration> m_memory;
+
+private:
+    std::list<link> m_links;
+    link *m_ports[MAX_PORTS] = {};
+};
+
+
+std::unique_ptr<net> create_datagram_net(world &where, unsigned flags);
+std::unique_ptr<net> create_srd_net(world &where);
+
+} // namespace sim
+
+#endif

@@ -1,0 +1,111 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* Active messages. Their channel checks them as they arrive. */
+
+#include "cluster.h"
+
+#include <cstring>
+
+namespace sim {
+namespace {
+
+class message : public operation {
+public:
+    using operation::operation;
+
+private:
+    ucs_status_t start() override
+    {
+        switch (req.kind) {
+        case AM_BCOPY:
+            return start_bcopy();
+        case AM_ZCOPY:
+            return start_zcopy();
+        default:
+            return start_short();
+        }
+    }
+
+    ucs_status_t start_short()
+    {
+        ucs_status_t result = UCS_OK;
+        void *dest          = nullptr;
+
+        if (req.kind == AM_APPEND) {
+            dest = uct_efa_chan_am_append(chan.handle, chan.am_id, req.length);
+        }
+
+        if (dest != nullptr) {
+            m_world.count("appended");
+        } else {
+            result = uct_efa_chan_am_short(chan.handle, chan.am_id, req.length,
+                                           &dest);
+        }
+
+        if (result == UCS_OK) {
+            pack(dest, this);
+        }
+
+        return result;
+    }
+
+    ucs_status_t start_bcopy()
+    {
+        size_t max_length = m_world.rng.pick<size_t>(
+                {req.length, std::max<size_t>(req.length, 8192),
+                 UCT_EFA_AM_MAX});
+        size_t length       = 0;
+        ucs_status_t result = uct_efa_chan_am_bcopy(chan.handle, chan.am_id,
+                                                    max_length, pack, this,
+                                                    &length);
+
+        if ((result == UCS_OK) && (length != req.length)) {
+            fail("returned the wrong length");
+        }
+
+        return result;
+    }
+
+    ucs_status_t start_zcopy()
+    {
+        random &rng   = m_world.rng;
+        size_t offset = std::min(req.length,
+                                 rng.log_range(0, UCT_EFA_MAX_AM_HEADER));
+        buffer header(chan.from.network, offset);
+        uct_efa_iov_t iov[UCT_EFA_MAX_IOV];
+        unsigned count = 0;
+
+        memcpy(header.data(), content(id), offset);
+        while (offset < req.length) {
+            size_t length = req.length - offset;
+            if ((count < (UCT_EFA_MAX_IOV - 1)) && rng.percent(50)) {
+                length = rng.log_range(1, length);
+            }
+
+            iov[count++] = lend(content(id) + offset, length);
+            offset += length;
+        }
+
+        return uct_efa_chan_am_zcopy(chan.handle, chan.am_id, header.data(),
+                                     header.size, iov, count, comp());
+    }
+
+    bool look() override
+    {
+        return chan.to.may_hold_messages();
+    }
+};
+
+} // namespace
+
+std::unique_ptr<operation>
+create_message(channel &owner, const request &asked, uint32_t id)
+{
+    return std::make_unique<message>(owner, asked, id);
+}
+
+} // namespace sim

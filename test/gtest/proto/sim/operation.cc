@@ -1,0 +1,140 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#include "cluster.h"
+
+#include <cstring>
+
+namespace sim {
+
+operation::operation(channel &owner, const request &asked, uint32_t number) :
+    chan(owner), req(asked), id(number), m_world(owner.from.home)
+{
+}
+
+std::string operation::name() const
+{
+    static const char *const kinds[] = {
+            "am_append", "am_short",  "am_bcopy",        "am_zcopy",
+            "put_short", "put_bcopy", "put_zcopy",       "get_bcopy",
+            "get_zcopy", "atomic",    "fetching atomic", "flush",
+            "fence",     "check",     "cancel"};
+
+    return "op" + std::to_string(id) + " (" +
+           ((req.flaw != UCT_EFA_ACCESS_OK) ? "bad " : "") + kinds[req.kind] +
+           " of " + std::to_string(req.length) + " B on " + chan.name() + ")";
+}
+
+void operation::fail(const std::string &what) const
+{
+    m_world.fail(name() + " " + what);
+}
+
+uct_efa_iov_t operation::lend(const uint8_t *bytes, size_t length)
+{
+    buffer &lent = m_local.emplace_back(chan.from.network, length);
+
+    if (bytes != nullptr) {
+        memcpy(lent.data(), bytes, length);
+    }
+
+    if (req.is_registered &&
+        (chan.from.network.link_flags & UCT_EFA_LINK_FLAG_COMPLETION)) {
+        lent.register_with(chan.from.device, length, id);
+    }
+
+    return {lent.data(), uint32_t(length), lent.key};
+}
+
+size_t operation::pack(void *dest, void *arg)
+{
+    auto *self = static_cast<operation *>(arg);
+
+    memcpy(dest, content(self->id), self->req.length);
+    return self->req.length;
+}
+
+ucs_status_t operation::post()
+{
+    status = start();
+    SIM_TRACE(m_world, "post " + name() + ": " + ucs_status_string(status));
+    if (status == UCS_OK) {
+        end(UCS_OK);
+    }
+
+    return status;
+}
+
+void operation::end(ucs_status_t result)
+{
+    status = result;
+    on_end(result);
+    for (buffer &lent : m_local) {
+        if (!lent.retire()) {
+            fail("ended while the link held its buffer");
+        }
+    }
+}
+
+void operation::complete(ucs_status_t result)
+{
+    SIM_TRACE(m_world, "complete " + name() + ": " + ucs_status_string(result));
+    if (!awaits_completion()) {
+        fail("had a completion too many");
+        return;
+    }
+
+    end(result);
+    if (result != UCS_OK) {
+        chan.explain(*this);
+    }
+
+    chan.from.called_back();
+}
+
+bool operation::may_have_landed()
+{
+    return has_landed || look();
+}
+
+void operation::confirm()
+{
+    if (is_confirmed || is_cancelled) {
+        return;
+    }
+
+    is_confirmed = true;
+    if (!may_have_landed()) {
+        fail("was reported done before it took effect");
+    }
+
+    if ((status == UCS_INPROGRESS) && !req.has_comp) {
+        end((chan.handle != nullptr) ? UCS_OK : UCS_ERR_CANCELED);
+    }
+
+    on_confirm();
+}
+
+void operation::audit(bool is_required)
+{
+    if (awaits_completion() && chan.from.is_running()) {
+        fail("never completed");
+    }
+
+    if (is_required && !may_have_landed()) {
+        fail("never took effect");
+    }
+
+    for (const buffer &lent : m_local) {
+        if (!lent.is_intact()) {
+            fail("wrote outside its buffer, or after its completion");
+        }
+    }
+
+    on_audit();
+}
+
+} // namespace sim

@@ -1,0 +1,99 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#include "proto_test.h"
+
+using namespace sim;
+
+using proto_close = proto_test;
+
+
+TEST_P(proto_close, is_at_once_without_peers)
+{
+    host &lone = site.add_host(2);
+
+    lone.close();
+    site.run_for(10 * USEC);
+    EXPECT_TRUE(lone.has_closed_cleanly);
+}
+
+TEST_P(proto_close, delivers_what_was_accepted)
+{
+    post_many(ab, {AM_ZCOPY, 10000}, 5);
+    operation *put = ab.post({PUT_ZCOPY, 50000});
+    lose(a, UCT_EFA_PKT_AM_FRAG, 30);
+    a.close();
+    site.settle();
+    EXPECT_TRUE(a.has_closed_cleanly);
+    EXPECT_EQ(5u, ab.received);
+    EXPECT_TRUE(put->may_have_landed());
+}
+
+TEST_P(proto_close, tells_the_peer_though_the_goodbye_is_lost)
+{
+    establish();
+    lose(b, UCT_EFA_PKT_CLOSE, 2);
+    b.close();
+    site.run_for(SEC);
+    EXPECT_TRUE(b.has_closed_cleanly);
+
+    ab.post({CHECK});
+    site.run_for(WHILE);
+    EXPECT_TRUE(ab.has_failed);
+    EXPECT_TRUE(ab.failure.is_peer_down);
+    EXPECT_FALSE(ab.failure.is_data_lost);
+}
+
+TEST_P(proto_close, fails_no_data_when_the_last_acks_are_lost)
+{
+    establish();
+    lose(b, UCT_EFA_PKT_ACK, UINT32_MAX);
+    ab.post({AM_SHORT, 8});
+    operation *flush = ab.post({FLUSH});
+    site.run_for(20 * USEC);
+    ASSERT_EQ(2u, ab.received);
+
+    b.close();
+    site.run_for(SEC);
+    EXPECT_EQ(UCS_OK, flush->status);
+    EXPECT_FALSE(ab.failure.is_data_lost);
+}
+
+TEST_P(proto_close, ends_when_both_close_and_an_answer_is_lost)
+{
+    establish();
+    site.network->faults.tells_gone = true;
+    lose(a, UCT_EFA_PKT_CLOSE, 1);
+    a.close();
+    b.close();
+    site.settle();
+    EXPECT_TRUE(a.has_closed_cleanly);
+    EXPECT_TRUE(b.has_closed_cleanly);
+    EXPECT_TRUE(site.home.warnings.empty()) << site.home.warnings[0];
+}
+
+TEST_P(proto_close, is_silent_about_a_peer_that_left_first)
+{
+    establish();
+    b.kill();
+    a.close();
+    site.settle();
+    EXPECT_TRUE(site.home.warnings.empty()) << site.home.warnings[0];
+}
+
+TEST_P(proto_close, warns_of_undelivered_data)
+{
+    establish();
+    site.block(0, 1, 2 * SEC);
+    ab.post({AM_SHORT, 8});
+    a.close();
+    site.settle();
+    EXPECT_FALSE(a.has_closed_cleanly);
+    ASSERT_EQ(1u, site.home.warnings.size());
+    EXPECT_NE(std::string::npos, site.home.warnings[0].find("port 1"));
+}
+
+SIM_TEST_SUITE(proto_close, model::UDP, model::SRD);

@@ -1,0 +1,88 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* A path that stops taking packets which the core has already cut */
+
+#include "proto_test.h"
+
+using namespace sim;
+
+namespace {
+
+class proto_mtu : public proto_test {
+protected:
+    proto_mtu() : proto_test(jumbo())
+    {
+        establish();
+    }
+
+    static host_config jumbo()
+    {
+        host_config config;
+
+        config.link.mtu   = 8972;
+        config.link.depth = UCT_EFA_MAX_PARTS;
+        return config;
+    }
+
+    void shrink(unsigned mtu, bool tells)
+    {
+        site.network->paths[0][1].mtu       = mtu;
+        site.network->paths[0][1].tells_mtu = tells;
+    }
+
+    void expect_put_within(uint64_t duration)
+    {
+        operation *put = ab.post({PUT_ZCOPY, 500000});
+
+        site.run_for(duration);
+        EXPECT_EQ(UCS_OK, put->status);
+        EXPECT_FALSE(sent_by(a, UCT_EFA_PKT_PART).empty());
+        EXPECT_GT(a.device.stats.mtu_reductions, 0u);
+    }
+};
+
+} // namespace
+
+
+TEST_P(proto_mtu, follows_the_link)
+{
+    shrink(1400, true);
+    expect_put_within(WHILE);
+}
+
+TEST_P(proto_mtu, finds_a_black_hole_soon)
+{
+    shrink(1300, false);
+    expect_put_within(2 * WHILE);
+}
+
+TEST_P(proto_mtu, joins_parts_that_arrive_mixed)
+{
+    site.network->faults.delay     = 100;
+    site.network->faults.max_delay = 10 * MSEC;
+    site.network->faults.loss      = 10;
+    shrink(600, true);
+    expect_put_within(TIMEOUT / 2);
+}
+
+TEST_P(proto_mtu, gets_all_parts_through_a_full_link)
+{
+    site.network->faults.full = 100;
+    shrink(600, true);
+    expect_put_within(SEC);
+}
+
+TEST_P(proto_mtu, keeps_no_part_of_a_packet_that_has_arrived)
+{
+    shrink(1400, true);
+    expect_put_within(WHILE);
+    b.device.receive(sent_by(a, UCT_EFA_PKT_PART).at(0));
+    site.settle();
+    EXPECT_EQ(0u, uct_efa_proto_memory(b.proto));
+}
+
+SIM_TEST_SUITE(proto_mtu, model::UDP, model::UD);

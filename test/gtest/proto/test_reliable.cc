@@ -1,0 +1,144 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* What the core leaves to a reliable link, and what it still does itself */
+
+#include "proto_test.h"
+
+using namespace sim;
+
+namespace {
+
+class proto_reliable : public proto_test {
+protected:
+    proto_reliable() : proto_test(with_rdma())
+    {
+    }
+
+    static host_config with_rdma()
+    {
+        host_config config;
+
+        config.link.rdma = UCT_EFA_LINK_FLAG_RDMA_READ |
+                           UCT_EFA_LINK_FLAG_RDMA_WRITE;
+        return config;
+    }
+
+    void put_and_get()
+    {
+        operation *put = ab.post({PUT_ZCOPY, 100000});
+        operation *get = ab.post({GET_ZCOPY, 100000});
+
+        site.settle();
+        EXPECT_EQ(UCS_OK, put->status);
+        EXPECT_EQ(UCS_OK, get->status);
+    }
+};
+
+} // namespace
+
+
+TEST_P(proto_reliable, sends_a_message_as_16_bytes_more_and_nothing_else)
+{
+    establish();
+    for (unsigned i = 0; i < 20; ++i) {
+        ab.post({AM_SHORT, 16});
+        site.settle();
+    }
+
+    ASSERT_EQ(20u, sent.size());
+    for (const transfer &each : sent) {
+        EXPECT_EQ(32u, each.bytes.size());
+    }
+}
+
+TEST_P(proto_reliable, resends_nothing_however_late_the_link_is)
+{
+    establish();
+    site.network->faults.delay     = 50;
+    site.network->faults.max_delay = SEC;
+    post_many(ab, {AM_SHORT, 1400}, 20);
+    site.settle();
+    EXPECT_EQ(20u, sent_by(a, UCT_EFA_PKT_AM).size());
+    EXPECT_EQ(0u, a.device.stats.tx_resends);
+    EXPECT_GT(b.device.stats.rx_reordered, 0u);
+}
+
+TEST_P(proto_reliable, backs_off_from_the_unready_peer_alone)
+{
+    channel &ac = *site.connect(a, site.add_host(2));
+
+    establish();
+    site.network->faults.not_ready = 100;
+    ab.post({AM_SHORT, 8});
+    site.run_for(SEC);
+    EXPECT_GT(a.device.stats.tx_backoffs, 3u);
+    EXPECT_LT(sent.size(), 1000u);
+
+    site.network->faults.not_ready = 0;
+    ac.post({AM_SHORT, 8});
+    site.run_for(20 * USEC);
+    EXPECT_EQ(1u, ac.received);
+}
+
+TEST_P(proto_reliable, delivers_once_when_the_fate_is_unknown)
+{
+    site.network->faults.unknown = 30;
+    post_many(ab, {AM_SHORT, 1400}, 100);
+    site.settle();
+    EXPECT_EQ(100u, ab.received);
+    EXPECT_GT(b.device.stats.rx_duplicates, 0u);
+}
+
+TEST_P(proto_reliable, uses_native_rdma_even_for_a_first_access)
+{
+    put_and_get();
+    put_and_get();
+    EXPECT_GT(a.device.stats.rdma_writes, 0u);
+    EXPECT_GT(a.device.stats.rdma_reads, 0u);
+    EXPECT_TRUE(sent_by(a, UCT_EFA_PKT_PUT).empty());
+    EXPECT_TRUE(sent_by(a, UCT_EFA_PKT_GET).empty());
+}
+
+TEST_P(proto_reliable, stops_trying_rdma_that_cannot_work)
+{
+    site.network->paths[0][1].refuses_rdma = true;
+    put_and_get();
+    uint64_t refusals = site.counts()["RDMA unsupported"];
+    EXPECT_GT(refusals, 0u);
+    put_and_get();
+    EXPECT_EQ(refusals, site.counts()["RDMA unsupported"]);
+}
+
+TEST_P(proto_reliable, answers_gets_while_its_own_fall_back)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    site.network->paths[0][1].refuses_rdma = true;
+    site.network->paths[1][0].refuses_rdma = true;
+    for (channel *chan : {&ab, &ba}) {
+        post_many(*chan, {GET_ZCOPY, 100}, 4 * UCT_EFA_MAX_READS);
+    }
+
+    site.run_for(WHILE);
+    EXPECT_EQ(UCS_OK, ab.ops.back()->status);
+    EXPECT_EQ(UCS_OK, ba.ops.back()->status);
+}
+
+TEST_P(proto_reliable, never_repeats_rdma_whose_fate_is_unknown)
+{
+    establish();
+    site.network->faults.rdma_unknown = 100;
+    operation *op                     = ab.post({PUT_ZCOPY, 1000});
+    site.settle();
+    EXPECT_TRUE(UCS_STATUS_IS_ERR(op->status));
+    EXPECT_TRUE(ab.has_failed);
+    EXPECT_EQ(1u, site.counts()["RDMA unknown"]);
+    EXPECT_TRUE(sent_by(a, UCT_EFA_PKT_PUT).empty());
+}
+
+SIM_TEST_SUITE(proto_reliable, model::SRD);
