@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# Tests the simulator: it must notice when the reliability core is broken on
+# purpose. Each mutants/NAME.sed changes one line in a copy of the core. Its
+# comments give the file to change, the network model to run, and what the
+# simulator must find.
+
+# shellcheck source=test/system/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+MUTANTS=$EFA_TOP/test/system/mutants
+CORE=$EFA_TOP/src/uct/efa/proto
+
+# The intact core passes these, so any failure is the mutation's doing
+export EFA_TEST_SEED=1 EFA_SIM_SCHEDULES=200
+
+# Usage: field NAME SED_FILE
+field() {
+    sed -n "s/^# $1: //p" "$2"
+}
+
+# Usage: build SOURCE... Links ./gtest with these in place of the originals.
+build() {
+    make -s -j"$(nproc)" -C "$EFA_BUILD_DIR/test/gtest" -f Makefile \
+        -f "$MUTANTS/mutant.mk" MUTANT_DIR="$PWD" MUTANT_SOURCES="$*" mutant
+}
+
+intact() {
+    cp -r "$CORE" proto
+    build proto/*.c
+    capture ./gtest --gtest_filter='proto_schedules.*'
+    expect "the status" "$STATUS" -eq 0
+    expect_output "^$EFA_SIM_SCHEDULES schedules"
+}
+
+mutant() {
+    local file changed
+
+    file=$(field file "$1")
+    cp -r "$CORE" proto
+    sed -i -E -f "$1" "proto/$file"
+    changed=$(diff "$CORE/$file" "proto/$file" | grep -c '^<' || true)
+    expect "the number of lines that ${1##*/} changes" "$changed" -eq 1
+
+    if [[ $file == *.c ]]; then
+        build "proto/$file"
+    else
+        build proto/*.c
+    fi
+
+    # A crash would prove nothing about the checks
+    capture ./gtest --gtest_filter="proto_schedules.$(field model "$1")"
+    expect "the status" "$STATUS" -eq 1
+    expect_output "^check failed: .*($(field finding "$1"))"
+}
+
+run_case "the intact core passes" intact
+for script in "$MUTANTS"/*.sed; do
+    run_case "the simulator catches $(basename "$script" .sed)" mutant "$script"
+done
