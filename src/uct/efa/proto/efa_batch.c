@@ -185,6 +185,15 @@ uct_efa_batch_write_body(uct_efa_batch_t *batch, const uct_efa_pkt_t *pkt,
     uct_efa_am_frag_t *frag;
     uct_efa_credit_t *credit;
 
+    if (ucs_unlikely(op == NULL)) {
+        if (type == UCT_EFA_PKT_CREDIT) {
+            credit  = uct_efa_batch_take(batch, sizeof(*credit));
+            *credit = (uct_efa_credit_t){pkt->offset, 0};
+        }
+
+        return;
+    }
+
     switch (type) {
     case UCT_EFA_PKT_AM_FRAG:
         frag  = uct_efa_batch_take(batch, sizeof(*frag));
@@ -209,10 +218,6 @@ uct_efa_batch_write_body(uct_efa_batch_t *batch, const uct_efa_pkt_t *pkt,
         break;
     case UCT_EFA_PKT_REPLY:
         uct_efa_batch_write_reply(batch, pkt, hdr, out);
-        break;
-    case UCT_EFA_PKT_CREDIT:
-        credit  = uct_efa_batch_take(batch, sizeof(*credit));
-        *credit = (uct_efa_credit_t){pkt->offset, 0};
         break;
     default:
         break;

@@ -247,7 +247,7 @@ public:
         access(owner, asked, number, UCT_EFA_RIGHT_ATOMIC)
     {
         random &rng   = m_world.rng;
-        uint64_t mask = UINT64_MAX >> (64 - (8 * req.length));
+        uint64_t mask = (req.length == 4) ? UINT32_MAX : UINT64_MAX;
 
         /* Each opcode changes these, and a second time gives another result */
         m_opcode  = uct_efa_atomic_op_t(rng.below(UCT_EFA_ATOMIC_LAST));
