@@ -44,6 +44,9 @@ HOSTS=efa-$(tr '[:upper:]' '[:lower:]' <<<"${SCRIPT_DIR##*.}")
 case_pid=
 failures=0
 
+# UCX warns of any variable of this form that it does not know
+export -n UCX_SRC
+
 export LC_ALL=C
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 PATH=$PATH:/usr/sbin:/sbin
