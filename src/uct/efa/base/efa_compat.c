@@ -222,7 +222,7 @@ uct_efa_compat_is_connected(uct_ep_h ep,
 #endif
 
 uct_iface_internal_ops_t uct_efa_iface_internal_ops = {
-        .iface_estimate_perf = uct_base_iface_estimate_perf,
+        .iface_estimate_perf = uct_efa_iface_estimate_perf,
         .iface_vfs_refresh   = (void *)ucs_empty_function,
         .ep_query            = UCT_EFA_UNSUPPORTED,
         .ep_invalidate       = UCT_EFA_UNSUPPORTED,

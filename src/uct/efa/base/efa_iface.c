@@ -20,6 +20,9 @@
 
 #define UCT_EFA_IFACE_LINGER UCT_EFA_SEC
 
+/* Bytes per second, for a copy of data that is in the cache */
+#define UCT_EFA_IFACE_COPY_BANDWIDTH 25e9
+
 #define UCT_EFA_IFACE_ATOMIC_POST \
     (UCS_BIT(UCT_ATOMIC_OP_ADD) | UCS_BIT(UCT_ATOMIC_OP_AND) | \
      UCS_BIT(UCT_ATOMIC_OP_OR) | UCS_BIT(UCT_ATOMIC_OP_XOR))
@@ -69,7 +72,7 @@ uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->cap.am.max_iov         = UCT_EFA_MAX_IOV;
     attr->cap.am.opt_zcopy_align = 1;
     attr->cap.am.align_mtu       = 1;
-    attr->cap.put.max_short      = UCT_EFA_IFACE_MAX_PUT_SHORT;
+    attr->cap.put.max_short      = UCT_EFA_IFACE_MAX_SHORT;
     UCT_EFA_IFACE_SET_RMA_CAP(attr->cap.put);
     UCT_EFA_IFACE_SET_RMA_CAP(attr->cap.get);
 
@@ -83,6 +86,36 @@ uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->latency          = ucs_linear_func_make(link->latency, 0);
     attr->overhead         = link->overhead;
     attr->bandwidth.shared = link->bandwidth;
+    return UCS_OK;
+}
+
+/* UCP chooses between short, copy, zero copy and rendezvous by these figures */
+ucs_status_t
+uct_efa_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
+{
+    uct_efa_iface_t *iface          = ucs_derived_of(tl_iface, uct_efa_iface_t);
+    const uct_efa_link_attr_t *link = &iface->link->attr;
+    uct_ep_operation_t op = UCT_ATTR_VALUE(PERF, attr, operation, OPERATION,
+                                           UCT_EP_OP_LAST);
+    ucs_status_t status   = uct_base_iface_estimate_perf(tl_iface, attr);
+
+    if ((status != UCS_OK) || (op == UCT_EP_OP_LAST)) {
+        return status;
+    }
+
+    /* Its completion takes a packet from the peer */
+    if (uct_ep_op_is_zcopy(op) &&
+        (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD)) {
+        attr->send_post_overhead = link->overhead;
+    }
+
+    /* All but these pass through one more buffer, at one end or the other */
+    if ((op != UCT_EP_OP_PUT_ZCOPY) && (op != UCT_EP_OP_GET_ZCOPY) &&
+        (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH)) {
+        attr->bandwidth.shared = 1 / ((1 / link->bandwidth) +
+                                      (1 / UCT_EFA_IFACE_COPY_BANDWIDTH));
+    }
+
     return UCS_OK;
 }
 

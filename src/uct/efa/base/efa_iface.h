@@ -63,9 +63,12 @@ UCS_CLASS_DECLARE_NEW_FUNC(uct_efa_iface_t, uct_iface_t, uct_md_h, uct_worker_h,
                            const uct_iface_config_t *);
 
 
-/* Limits that do not depend on the link */
-#define UCT_EFA_IFACE_MAX_SHORT     (8 * UCS_KBYTE + 64)
-#define UCT_EFA_IFACE_MAX_PUT_SHORT UCS_KBYTE
+/* A message of 8 KiB with UCP's header */
+#define UCT_EFA_IFACE_MAX_SHORT (8 * UCS_KBYTE + 64)
+
+
+ucs_status_t
+uct_efa_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr);
 
 
 /** If the device cannot be reached, returns 0 and points to the reason. */

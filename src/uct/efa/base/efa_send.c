@@ -269,7 +269,7 @@ ucs_status_t uct_efa_ep_put_short(uct_ep_h tl_ep, const void *buffer,
     uct_efa_send_t send;
 
     UCT_EFA_CHECK_LIMIT(tl_ep, "put_short length", length,
-                        UCT_EFA_IFACE_MAX_PUT_SHORT);
+                        UCT_EFA_IFACE_MAX_SHORT);
     if (length == 0) {
         return UCS_OK;
     }

@@ -13,15 +13,17 @@
 #include <ucs/sys/uid.h>
 
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/route.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* For devices that do not tell their speed, as those of virtual machines */
-#define UCT_EFA_NETDEV_DEFAULT_MBITS  10000
-#define UCT_EFA_NETDEV_LOOPBACK_MBITS 40000
+/* What one core moves through the kernel. It is all that is known of a device
+ * without a wire, or one that does not tell its speed, as in virtual machines. */
+#define UCT_EFA_NETDEV_MAX_MBITS 56000
 
 /* It has a carrier; IFF_RUNNING follows up to a second later. The kernel's own
  * header for this clashes with the C library's. */
@@ -242,16 +244,25 @@ static uint64_t uct_efa_netdev_host(void)
     return ucs_get_system_id() ^ namespace.st_ino;
 }
 
-static double uct_efa_netdev_bandwidth(const uct_efa_netdev_t *dev)
+/* A container's veth says 10 Gbit/s whatever is behind it */
+static int uct_efa_netdev_is_veth(const char *name)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request        = {.ifr_data = (char *)&info};
+
+    return (ucs_netif_ioctl(name, SIOCETHTOOL, &request) == UCS_OK) &&
+           (strcmp(info.driver, "veth") == 0);
+}
+
+static double uct_efa_netdev_bandwidth(const char *name)
 {
     long mbits;
 
-    if (dev->addr.flags & UCT_EFA_NETDEV_LOOPBACK) {
-        mbits = UCT_EFA_NETDEV_LOOPBACK_MBITS;
-    } else if ((ucs_read_file_number(&mbits, 1, "/sys/class/net/%s/speed",
-                                     dev->name) != UCS_OK) ||
-               (mbits <= 0)) {
-        mbits = UCT_EFA_NETDEV_DEFAULT_MBITS;
+    if ((ucs_read_file_number(&mbits, 1, "/sys/class/net/%s/speed", name) !=
+         UCS_OK) ||
+        (mbits <= 0) || (mbits > UCT_EFA_NETDEV_MAX_MBITS) ||
+        uct_efa_netdev_is_veth(name)) {
+        mbits = UCT_EFA_NETDEV_MAX_MBITS;
     }
 
     return (double)mbits * 1e6 / 8;
@@ -312,7 +323,7 @@ ucs_status_t uct_efa_netdev_query(const char *name,
     dev->addr.mtu = ucs_min(request.ifr_mtu, UINT16_MAX);
     dev->addr.flags |= uct_efa_netdev_is_routed(dev) ? UCT_EFA_NETDEV_ROUTED :
                                                        0;
-    dev->bandwidth = uct_efa_netdev_bandwidth(dev);
+    dev->bandwidth = uct_efa_netdev_bandwidth(name);
     return UCS_OK;
 }
 

@@ -325,7 +325,7 @@ static ucs_status_t uct_efa_udp_set_attr(uct_efa_udp_t *udp)
                         (UCT_EFA_UDP_MAX_SEGMENTS * sizeof(udp->token));
     /* The kernel at both ends, and a small packet's time on the wire */
     attr->latency   = 5e-6 + (128 / udp->dev.bandwidth);
-    attr->overhead  = 1e-6;
+    attr->overhead  = 3e-6;
     attr->bandwidth = udp->dev.bandwidth * attr->mtu / (attr->mtu + 100);
     attr->remedy    = "check that firewalls let UDP through in both "
                       "directions; UCX_EFA_PORT_RANGE fixes the ports";

@@ -9,8 +9,11 @@
 
 #include <string.h>
 
-/* Up to here, a copy costs less than the device's access to the user's memory */
-#define UCT_EFA_POST_DEVICE_COPY_MAX 256
+/* Up to these sizes a message is copied, although it was posted as zero copy.
+ * That costs less than a device's access to the user's memory; and far less
+ * than the acknowledgement for which an unreliable link would keep the buffer. */
+#define UCT_EFA_POST_RELIABLE_COPY_MAX   256
+#define UCT_EFA_POST_UNRELIABLE_COPY_MAX (33 * UCS_KBYTE)
 
 
 ucs_status_t uct_efa_post_refusal(const uct_efa_chan_t *chan)
@@ -230,8 +233,7 @@ ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
                                    const uct_efa_iov_t *iov, unsigned iov_count,
                                    void *comp)
 {
-    unsigned link_flags = chan->flow->proto->link->attr.flags;
-    size_t length       = header_length;
+    size_t length = header_length;
     ucs_status_t status;
     uct_efa_op_t *op;
     unsigned i;
@@ -240,11 +242,9 @@ ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
         length += iov[i].length;
     }
 
-    /* On an unreliable link the user's buffer is busy for a round trip, which
-     * is worth far more than copying a packet */
-    if (length <= ((link_flags & UCT_EFA_LINK_FLAG_RELIABLE) ?
-                           UCT_EFA_POST_DEVICE_COPY_MAX :
-                           UCT_EFA_LINK_MAX_MTU)) {
+    if (length <= (chan->flow->proto->is_reliable ?
+                           UCT_EFA_POST_RELIABLE_COPY_MAX :
+                           UCT_EFA_POST_UNRELIABLE_COPY_MAX)) {
         return uct_efa_post_am_gather(chan, id, header, header_length, iov,
                                       iov_count, length);
     }
