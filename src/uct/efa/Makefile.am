@@ -96,6 +96,27 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_wire.c \
 	proto/efa_wire.h
 
+if HAVE_VERBS
+libefa_impl_la_LIBADD  += -lucm
+libefa_impl_la_SOURCES += \
+	efa_rcache.h \
+	base/efa_compat_rcache.c \
+	link/efa_srd.c \
+	link/efa_ud.c \
+	link/efa_verbs.c \
+	link/efa_verbs.h \
+	link/efa_verbs_ah.c \
+	link/efa_verbs_buffers.c \
+	link/efa_verbs_discover.c \
+	link/efa_verbs_domain.c \
+	link/efa_verbs_domain.h \
+	link/efa_verbs_mem.c \
+	link/efa_verbs_peer.c \
+	link/efa_verbs_poll.c \
+	link/efa_verbs_port.c \
+	link/efa_verbs_tx.c
+endif
+
 moduledir          = $(libdir)/ucx
 module_LTLIBRARIES = libuct_efa.la
 

@@ -8,9 +8,17 @@
 #include "efa_iface.h"
 #include "efa_md.h"
 
+#include <efa_config.h>
+
 #include <ucs/sys/string.h>
 
 #define UCT_EFA_LINKS_AUTO "auto"
+
+#ifdef HAVE_VERBS
+#define UCT_EFA_IF_VERBS(_driver) (_driver)
+#else
+#define UCT_EFA_IF_VERBS(_driver) NULL
+#endif
 
 
 /* A memory domain's name is its link's, then the link's own name for it */
@@ -20,8 +28,8 @@ static const struct {
     const char *name;
     const uct_efa_driver_t *driver; /* NULL if this build lacks it */
 } uct_efa_links[UCT_EFA_DRIVER_LAST] = {
-        [UCT_EFA_DRIVER_SRD] = {"srd", NULL},
-        [UCT_EFA_DRIVER_UD]  = {"ud", NULL},
+        [UCT_EFA_DRIVER_SRD] = {"srd", UCT_EFA_IF_VERBS(&uct_efa_srd_driver)},
+        [UCT_EFA_DRIVER_UD]  = {"ud", UCT_EFA_IF_VERBS(&uct_efa_ud_driver)},
         [UCT_EFA_DRIVER_UDP] = {"udp", &uct_efa_udp_driver}};
 
 

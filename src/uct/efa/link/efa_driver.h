@@ -113,6 +113,10 @@ struct uct_efa_driver {
 
 extern const uct_efa_driver_t uct_efa_udp_driver;
 
+/* Only in a build with rdma-core */
+extern const uct_efa_driver_t uct_efa_srd_driver;
+extern const uct_efa_driver_t uct_efa_ud_driver;
+
 END_C_DECLS
 
 #endif

@@ -1,0 +1,318 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/string.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+/* The device would by default retry for ever, and hold the request meanwhile */
+#define UCT_EFA_VERBS_RNR_RETRY 3
+
+#define UCT_EFA_VERBS_BURST_PACKETS 8
+
+/* Estimates, in seconds. As for UCX's own transports, with which UCP compares
+ * them, a latency covers the two hosts and not the network between them. */
+#define UCT_EFA_VERBS_EFA_LATENCY 4e-6
+#define UCT_EFA_VERBS_LATENCY     1e-6
+#define UCT_EFA_VERBS_OVERHEAD    200e-9
+
+/* Bytes that our headers and the network's add to a packet, roughly */
+#define UCT_EFA_VERBS_FRAMING 100
+
+#define UCT_EFA_VERBS_WORKER_REMEDY \
+    "each worker takes one, so run fewer on it, or spread them over more " \
+    "devices with UCX_NET_DEVICES"
+
+
+static void uct_efa_verbs_close(uct_efa_link_t *link)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+
+    if (verbs->qp != NULL) {
+        ibv_destroy_qp(verbs->qp);
+    }
+
+    if (link->attr.event_fd >= 0) {
+        close(link->attr.event_fd);
+    }
+
+    if (verbs->cq != NULL) {
+        ibv_destroy_cq(verbs->cq);
+    }
+
+    if (verbs->channel != NULL) {
+        ibv_destroy_comp_channel(verbs->channel);
+    }
+
+    uct_efa_verbs_buffers_cleanup(verbs);
+    ucs_free(verbs);
+}
+
+#define UCT_EFA_VERBS_OPS(_send, _poll) \
+    { \
+        .close        = uct_efa_verbs_close, \
+        .is_reachable = uct_efa_verbs_is_reachable, \
+        .peer_create  = uct_efa_verbs_peer_create, \
+        .peer_destroy = uct_efa_verbs_peer_destroy, \
+        .peer_name = uct_efa_verbs_peer_name, .send = (_send), \
+        .rdma = uct_efa_verbs_rdma, .poll = (_poll), .arm = uct_efa_verbs_arm \
+    }
+
+static const uct_efa_link_ops_t uct_efa_verbs_ops =
+        UCT_EFA_VERBS_OPS(uct_efa_verbs_send, uct_efa_verbs_poll);
+
+/* A table of its own spares a working link the checks */
+static const uct_efa_link_ops_t uct_efa_verbs_failed_ops =
+        UCT_EFA_VERBS_OPS(uct_efa_verbs_send_failed, uct_efa_verbs_poll_failed);
+
+void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
+{
+    int epoll_fd = verbs->super.attr.event_fd;
+    char reason[UCT_EFA_VERBS_TEXT_MAX];
+    va_list args;
+
+    if (verbs->qp == NULL) {
+        return;
+    }
+
+    if (!uct_efa_verbs_is_lost(verbs->domain)) {
+        va_start(args, format);
+        vsnprintf(reason, sizeof(reason), format, args);
+        va_end(args);
+        ucs_error("efa %s: the interface is lost, as %s; see 'dmesg' for the "
+                  "driver's report, and create a new worker",
+                  verbs->name, reason);
+    }
+
+    /* Only this makes sure that the device touches no more buffers */
+    ibv_destroy_qp(verbs->qp);
+    verbs->qp        = NULL;
+    verbs->super.ops = &uct_efa_verbs_failed_ops;
+    if (epoll_fd >= 0) {
+        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->channel->fd, NULL);
+        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->domain->lost_fd, NULL);
+    }
+}
+
+static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
+{
+    uct_efa_verbs_domain_t *domain = verbs->domain;
+    const char *problem            = "there is no such device; choose one that "
+                                     "'ucx_info -d' lists";
+    char name[UCT_EFA_DEVICE_NAME_MAX];
+    unsigned number;
+
+    for (number = 1; number <= domain->attr.phys_port_cnt; ++number) {
+        uct_efa_verbs_port_name(domain, number, name);
+        if (strcmp(name, verbs->name) == 0) {
+            problem = uct_efa_verbs_port_query(domain->context, &domain->attr,
+                                               number, domain->ip_version,
+                                               domain->kind->uses_path_mtu,
+                                               &verbs->port);
+        }
+    }
+
+    if (problem != NULL) {
+        ucs_error("efa %s: %s", verbs->name, problem);
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    verbs->port.addr.rdma = domain->caps.rdma;
+    return UCS_OK;
+}
+
+/* A lost device completes nothing, so a sleeper must hear of that too */
+static ucs_status_t uct_efa_verbs_create_event_fd(uct_efa_verbs_t *verbs)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int fd                   = epoll_create1(EPOLL_CLOEXEC);
+
+    verbs->super.attr.event_fd = fd;
+    if ((fd < 0) ||
+        (epoll_ctl(fd, EPOLL_CTL_ADD, verbs->channel->fd, &event) != 0) ||
+        (epoll_ctl(fd, EPOLL_CTL_ADD, verbs->domain->lost_fd, &event) != 0)) {
+        ucs_error("efa %s: cannot set up epoll: %m; check 'ulimit -n'",
+                  verbs->name);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    return ucs_sys_fcntl_modfl(verbs->channel->fd, O_NONBLOCK, 0);
+}
+
+static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
+{
+    struct ibv_context *context = verbs->domain->context;
+    int size = (int)(verbs->buffers.request_count + verbs->buffers.recv_count);
+    int vector = getpid() % ucs_max(context->num_comp_vectors, 1);
+
+    verbs->channel = ibv_create_comp_channel(context);
+    if (verbs->channel == NULL) {
+        ucs_error("efa %s: cannot create a completion channel: %m; check "
+                  "'ulimit -n', and 'dmesg' for the driver's report",
+                  verbs->name);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    verbs->cq = ibv_create_cq(context, size, NULL, verbs->channel, vector);
+    if (verbs->cq != NULL) {
+        return uct_efa_verbs_create_event_fd(verbs);
+    }
+
+    /* No flag tells of notifications; only this refusal does */
+    if ((errno == EOPNOTSUPP) || (context->num_comp_vectors == 0)) {
+        ucs_diag("efa %s: the device has no notifications, so a timer polls "
+                 "it; a newer driver may have them",
+                 verbs->name);
+        ibv_destroy_comp_channel(verbs->channel);
+        verbs->channel = NULL;
+        verbs->cq      = ibv_create_cq(context, size, NULL, NULL, 0);
+    }
+
+    return (verbs->cq != NULL) ?
+                   UCS_OK :
+                   uct_efa_verbs_refused(verbs->domain,
+                                         "completion queues (CQs)",
+                                         verbs->domain->attr.max_cq, errno,
+                                         UCT_EFA_VERBS_WORKER_REMEDY);
+}
+
+static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
+{
+    const uct_efa_verbs_domain_t *domain = verbs->domain;
+    struct ibv_qp_init_attr_ex attr      = {
+                 .send_cq    = verbs->cq,
+                 .recv_cq    = verbs->cq,
+                 .cap        = {.max_send_wr     = verbs->buffers.request_count,
+                                .max_recv_wr     = verbs->buffers.recv_count,
+                                .max_send_sge    = 2,
+                                .max_recv_sge    = 1,
+                                .max_inline_data = domain->caps.max_inline},
+                 .sq_sig_all = 1,
+                 .comp_mask  = IBV_QP_INIT_ATTR_PD,
+                 .pd         = domain->pd};
+
+    verbs->qp = domain->kind->create_qp(domain, &attr);
+    if (verbs->qp == NULL) {
+        return uct_efa_verbs_refused(domain, "queue pairs (QPs)",
+                                     domain->attr.max_qp, errno,
+                                     UCT_EFA_VERBS_WORKER_REMEDY);
+    }
+
+    verbs->max_inline = attr.cap.max_inline_data;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_efa_verbs_start_qp(uct_efa_verbs_t *verbs)
+{
+    const struct {
+        enum ibv_qp_state state;
+        int mask;
+    } steps[] = {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+                 {IBV_QPS_RTR, 0},
+                 {IBV_QPS_RTS,
+                  IBV_QP_SQ_PSN | (verbs->domain->caps.has_rnr_retry ?
+                                           IBV_QP_RNR_RETRY :
+                                           0)}};
+    struct ibv_qp_attr attr = {.qkey      = verbs->qkey,
+                               .port_num  = verbs->port.number,
+                               .rnr_retry = UCT_EFA_VERBS_RNR_RETRY};
+    int error               = 0;
+    size_t i;
+
+    for (i = 0; (i < ucs_static_array_size(steps)) && (error == 0); ++i) {
+        attr.qp_state = steps[i].state;
+        error = ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE | steps[i].mask);
+    }
+
+    if (error == 0) {
+        error = uct_efa_verbs_repost(verbs);
+    }
+
+    if (error != 0) {
+        ucs_error("efa %s: cannot start a QP: %s; see 'dmesg' for the driver's "
+                  "report",
+                  verbs->name, strerror(error));
+        return UCS_ERR_IO_ERROR;
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t uct_efa_verbs_draw_qkey(uct_efa_verbs_t *verbs)
+{
+    ucs_status_t status = uct_efa_entropy(&verbs->qkey, sizeof(verbs->qkey));
+
+    /* Those with the top bit set need privilege */
+    verbs->qkey &= INT32_MAX;
+    return status;
+}
+
+static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
+{
+    const uct_efa_verbs_domain_t *domain = verbs->domain;
+    uct_efa_link_attr_t *attr            = &verbs->super.attr;
+    uct_efa_verbs_port_addr_t port       = {verbs->qp->qp_num, verbs->qkey, 0};
+    int is_efa = (verbs->port.addr.net == UCT_EFA_VERBS_NET_EFA);
+
+    attr->flags       = domain->kind->link_flags | domain->caps.rdma;
+    attr->mtu         = verbs->port.addr.mtu;
+    attr->burst_bytes = UCT_EFA_VERBS_BURST_PACKETS * attr->mtu;
+    attr->max_rdma    = domain->caps.max_rdma;
+    /* The rest may be with the caller, or be taken by short packets */
+    attr->rx_capacity = (size_t)attr->mtu * (verbs->buffers.recv_count / 2);
+    attr->latency  = is_efa ? UCT_EFA_VERBS_EFA_LATENCY : UCT_EFA_VERBS_LATENCY;
+    attr->overhead = UCT_EFA_VERBS_OVERHEAD;
+    attr->bandwidth = verbs->port.bandwidth * attr->mtu /
+                      (attr->mtu + UCT_EFA_VERBS_FRAMING);
+    attr->remedy = is_efa ? "check that both hosts are in one subnet, and in "
+                            "a security group that allows all traffic "
+                            "within itself, inbound and outbound" :
+                            "check that the two ports reach each other, with "
+                            "ibv_ud_pingpong, and that no firewall drops "
+                            "RoCE's UDP port 4791";
+    memcpy(&attr->addr.dev, &verbs->port.addr, sizeof(verbs->port.addr));
+    memcpy(&attr->addr.port, &port, sizeof(port));
+}
+
+ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
+                                const uct_efa_link_config_t *config,
+                                uct_efa_link_t **link_p)
+{
+    uct_efa_verbs_t *verbs = ucs_calloc(1, sizeof(*verbs), "efa_verbs");
+    ucs_status_t status;
+
+    if (verbs == NULL) {
+        ucs_error("efa %s: out of memory for a link", dev_name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    verbs->super.ops           = &uct_efa_verbs_ops;
+    verbs->super.attr.event_fd = -1;
+    verbs->domain              = ucs_derived_of(domain, uct_efa_verbs_domain_t);
+    verbs->recv_prefix         = verbs->domain->kind->recv_prefix;
+    ucs_strncpy_zero(verbs->name, dev_name, sizeof(verbs->name));
+
+    if (((status = uct_efa_verbs_find_port(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_draw_qkey(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_buffers_init(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_create_cq(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_create_qp(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_start_qp(verbs)) != UCS_OK)) {
+        uct_efa_verbs_close(&verbs->super);
+        return status;
+    }
+
+    uct_efa_verbs_set_attr(verbs);
+    *link_p = &verbs->super;
+    return UCS_OK;
+}

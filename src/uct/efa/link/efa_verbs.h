@@ -1,0 +1,229 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_VERBS_H_
+#define UCT_EFA_VERBS_H_
+
+/* The links on verbs, SRD and UD. A link is one QP. Its CQ has room for every
+ * request and every receive that the link owns, so it cannot overflow. */
+
+#include "efa_verbs_domain.h"
+
+BEGIN_C_DECLS
+
+/* Completions read by one poll */
+#define UCT_EFA_VERBS_POLL_MAX 64
+
+/* Set in the wr_id of a receive */
+#define UCT_EFA_VERBS_WR_RECV UCS_BIT(0)
+
+
+/* This goes on the wire */
+typedef struct uct_efa_verbs_port_addr {
+    uint32_t qpn;
+    uint32_t qkey; /* Random, since QP numbers are reused */
+    uint32_t reserved;
+} UCS_S_PACKED uct_efa_verbs_port_addr_t;
+
+UCT_EFA_CHECK_SIZE(uct_efa_verbs_port_addr_t, sizeof(uct_efa_link_port_addr_t));
+
+
+/* It outlives peer_destroy, and so keeps its AH, while it has requests */
+typedef struct uct_efa_verbs_peer {
+    uct_efa_link_peer_t super;
+    uct_efa_verbs_ah_t *ah;
+    uint32_t qpn;
+    uint32_t qkey;
+    unsigned refcount; /* Its requests, and 1 until it is destroyed */
+    int is_logged;     /* A request has failed, and the log says why */
+} uct_efa_verbs_peer_t;
+
+
+/* A place in the send queue */
+typedef struct uct_efa_verbs_request {
+    struct ibv_send_wr wr; /* Links the free ones, and those of a batch */
+    struct ibv_sge sge[2];
+    uct_efa_verbs_peer_t *peer; /* NULL if free */
+    void *context;
+    uint8_t *buffer; /* Registered; holds one packet */
+    int is_rdma;
+} uct_efa_verbs_request_t;
+
+
+/* A place in the receive queue */
+typedef struct uct_efa_verbs_recv {
+    struct ibv_recv_wr wr;
+    struct ibv_sge sge;
+} uct_efa_verbs_recv_t;
+
+
+/* The registered memory of a link, and the descriptors that point into it */
+typedef struct uct_efa_verbs_buffers {
+    uct_efa_verbs_request_t *requests;
+    uct_efa_verbs_recv_t *recvs;
+    unsigned request_count;
+    unsigned recv_count;
+    void *memory;
+    size_t size;
+    struct ibv_mr *mr;
+} uct_efa_verbs_buffers_t;
+
+
+typedef struct uct_efa_verbs {
+    uct_efa_link_t super;
+    uct_efa_verbs_domain_t *domain;
+    struct ibv_cq *cq;
+    struct ibv_qp *qp; /* NULL once the link has failed */
+
+    struct ibv_send_wr *free_requests;
+    unsigned free_count;
+    unsigned max_inline;
+    uint32_t lkey; /* Of the buffers */
+
+    struct ibv_recv_wr *used_recvs; /* Completed, and not posted again yet */
+    unsigned used_count;
+    unsigned repost_batch;
+    unsigned recv_prefix;
+
+    int is_failure_told;
+    uint32_t qkey;
+    struct ibv_comp_channel *channel; /* NULL without notifications */
+    uct_efa_verbs_buffers_t buffers;
+    uct_efa_verbs_port_t port;
+    char name[UCT_EFA_DEVICE_NAME_MAX];
+    uct_efa_link_event_t events[UCT_EFA_VERBS_POLL_MAX];
+    struct ibv_wc wcs[UCT_EFA_VERBS_POLL_MAX];
+} uct_efa_verbs_t;
+
+
+/* What an error completion means */
+typedef struct uct_efa_verbs_error {
+    uct_efa_link_result_t result;
+    int is_local;     /* Our QP may not have survived it */
+    int is_fatal;     /* It has not */
+    const char *text; /* The cause and the remedy, for the log */
+} uct_efa_verbs_error_t;
+
+
+/* All that differs between SRD and UD */
+struct uct_efa_verbs_kind {
+    const uct_efa_driver_t *driver;
+    int needs_efa;
+    int uses_path_mtu;
+    unsigned link_flags;
+    unsigned recv_prefix; /* Bytes that the device puts before a packet */
+    unsigned recv_depth;  /* Where memory and the device allow */
+
+    /* Returns an errno */
+    int (*query_caps)(struct ibv_context *context,
+                      const struct ibv_device_attr *device,
+                      uct_efa_verbs_caps_t *caps);
+
+    /* Updates attr->cap. Returns NULL with errno set. */
+    struct ibv_qp *(*create_qp)(const uct_efa_verbs_domain_t *domain,
+                                struct ibv_qp_init_attr_ex *attr);
+
+    uct_efa_verbs_error_t (*explain)(const struct ibv_wc *wc);
+};
+
+
+/* efa_verbs.c */
+
+ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
+                                const uct_efa_link_config_t *config,
+                                uct_efa_link_t **link_p);
+
+
+/**
+ * Stop using the device, and have the next polls report that and end every
+ * request. Logs the reason, unless the loss of the device explains it.
+ */
+void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
+        UCS_F_PRINTF(2, 3);
+
+
+/* efa_verbs_peer.c */
+
+int uct_efa_verbs_is_reachable(uct_efa_link_t *link,
+                               const uct_efa_link_dev_addr_t *addr,
+                               const char **reason_p);
+
+
+ucs_status_t
+uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
+                          void *owner, uct_efa_link_peer_t **peer_p);
+
+
+void uct_efa_verbs_peer_destroy(uct_efa_link_t *link,
+                                uct_efa_link_peer_t *peer);
+
+
+void uct_efa_verbs_peer_free(uct_efa_verbs_t *verbs,
+                             uct_efa_verbs_peer_t *peer);
+
+
+void uct_efa_verbs_peer_name(const uct_efa_link_peer_t *peer, char *name,
+                             size_t max);
+
+
+/* efa_verbs_buffers.c */
+
+/** Makes fewer than usual if locked memory is short. Logs its error. */
+ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs);
+
+
+void uct_efa_verbs_buffers_cleanup(uct_efa_verbs_t *verbs);
+
+
+/* efa_verbs_tx.c */
+
+unsigned uct_efa_verbs_send(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                            const uct_efa_link_pkt_t *pkts, unsigned count);
+
+
+int uct_efa_verbs_rdma(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                       const uct_efa_link_rdma_t *rdma);
+
+
+unsigned
+uct_efa_verbs_send_failed(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                          const uct_efa_link_pkt_t *pkts, unsigned count);
+
+
+/* efa_verbs_poll.c */
+
+/** Post every receive that is not posted. Returns an errno. */
+int uct_efa_verbs_repost(uct_efa_verbs_t *verbs);
+
+
+unsigned
+uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
+
+
+unsigned uct_efa_verbs_poll_failed(uct_efa_link_t *link,
+                                   const uct_efa_link_event_t **events_p);
+
+
+void uct_efa_verbs_arm(uct_efa_link_t *link);
+
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_verbs_is_lost(const uct_efa_verbs_domain_t *domain)
+{
+    return __atomic_load_n(&domain->is_lost, __ATOMIC_RELAXED);
+}
+
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_verbs_peer_put(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
+{
+    if (ucs_unlikely(--peer->refcount == 0)) {
+        uct_efa_verbs_peer_free(verbs, peer);
+    }
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,332 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs.h"
+
+#include <ucs/algorithm/crc.h>
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/string.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <glob.h>
+
+/* EFA's PCI device ids, apart from the last digit */
+#define UCT_EFA_VERBS_PCI_FAMILY 0xefa0
+
+#define UCT_EFA_VERBS_WARNED_MAX 256
+
+
+/* A name that is too long is replaced by its start and its checksum */
+static void uct_efa_verbs_domain_name(struct ibv_device *device,
+                                      uct_efa_domain_desc_t *desc)
+{
+    const char *name = ibv_get_device_name(device);
+
+    if (strlen(name) < sizeof(desc->name)) {
+        ucs_strncpy_zero(desc->name, name, sizeof(desc->name));
+    } else {
+        ucs_snprintf_zero(desc->name, sizeof(desc->name), "%.2s~%08x", name,
+                          ucs_crc32(0, name, strlen(name)));
+    }
+}
+
+static long uct_efa_verbs_read_id(const char *directory, const char *file)
+{
+    long id;
+
+    return (ucs_read_file_number(&id, 1, "%s/%s", directory, file) == UCS_OK) ?
+                   id :
+                   0;
+}
+
+/* Without opening it, which may be just what fails */
+static int uct_efa_verbs_is_efa(const struct ibv_device *device)
+{
+    return uct_efa_verbs_read_id(device->ibdev_path, "device/vendor") ==
+           UCT_EFA_VERBS_VENDOR_AMAZON;
+}
+
+/* Verbs lists no EFA device, so one on the bus is out of its reach */
+static ucs_status_t uct_efa_verbs_check_bus(void)
+{
+    const char *root    = secure_getenv("SYSFS_PATH"); /* As libibverbs does */
+    ucs_status_t status = UCS_OK;
+    char pattern[PATH_MAX];
+    const char *path;
+    glob_t found;
+    size_t i;
+
+    ucs_snprintf_zero(pattern, sizeof(pattern), "%s/bus/pci/devices/*",
+                      (root != NULL) ? root : "/sys");
+    if (glob(pattern, 0, NULL, &found) != 0) {
+        return UCS_OK;
+    }
+
+    for (i = 0; (i < found.gl_pathc) && (status == UCS_OK); ++i) {
+        path = found.gl_pathv[i];
+        if ((uct_efa_verbs_read_id(path, "vendor") ==
+             UCT_EFA_VERBS_VENDOR_AMAZON) &&
+            ((uct_efa_verbs_read_id(path, "device") & ~0xfL) ==
+             UCT_EFA_VERBS_PCI_FAMILY)) {
+            ucs_error("efa: PCI device %s is an EFA, but rdma-core does not "
+                      "list it; load the efa and ib_uverbs kernel modules, "
+                      "install rdma-core's efa provider and give a container "
+                      "/dev/infiniband, or set UCX_EFA_LINKS=udp",
+                      ucs_basename(path));
+            status = UCS_ERR_IO_ERROR;
+        }
+    }
+
+    globfree(&found);
+    return status;
+}
+
+static void uct_efa_verbs_explain_open(const struct ibv_device *device,
+                                       int error, char *text, size_t max)
+{
+    if ((error == EACCES) || (error == EPERM) || (error == ENOENT)) {
+        ucs_snprintf_zero(text, max,
+                          "cannot open it: %s; give this user, or container, "
+                          "access to /dev/infiniband/%s",
+                          strerror(error), device->dev_name);
+    } else {
+        ucs_snprintf_zero(text, max, "cannot open it: %s; %s", strerror(error),
+                          ((error == ENOMEM) || (error == EMFILE)) ?
+                                  "run fewer processes on it, and check "
+                                  "'ulimit -n'" :
+                                  "see 'dmesg' for the driver's report");
+    }
+}
+
+/* Returns NULL if some port works */
+static const char *uct_efa_verbs_check_ports(const uct_efa_verbs_kind_t *kind,
+                                             struct ibv_context *context)
+{
+    const char *problem = "it does not answer queries; see 'dmesg' for the "
+                          "driver's report";
+    struct ibv_device_attr attr;
+    uct_efa_verbs_caps_t caps;
+    uct_efa_verbs_port_t port;
+    unsigned number;
+
+    if ((ibv_query_device(context, &attr) != 0) ||
+        (kind->query_caps(context, &attr, &caps) != 0)) {
+        return problem;
+    }
+
+    for (number = 1; (number <= attr.phys_port_cnt) && (problem != NULL);
+         ++number) {
+        problem = uct_efa_verbs_port_query(context, &attr, number,
+                                           UCT_EFA_IP_AUTO, kind->uses_path_mtu,
+                                           &port);
+    }
+
+    return problem;
+}
+
+/* Leaves @a text empty if the device is usable */
+static void uct_efa_verbs_probe(const uct_efa_verbs_kind_t *kind,
+                                struct ibv_device *device, char *text,
+                                size_t max)
+{
+    struct ibv_context *context = ibv_open_device(device);
+    const char *problem;
+
+    if (context == NULL) {
+        uct_efa_verbs_explain_open(device, errno, text, max);
+        return;
+    }
+
+    problem = uct_efa_verbs_check_ports(kind, context);
+    ucs_strncpy_zero(text, (problem != NULL) ? problem : "", max);
+    ibv_close_device(context);
+}
+
+/* UCX asks for the domains several times over */
+static int uct_efa_verbs_is_first_warning(const char *name)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint32_t warned[UCT_EFA_VERBS_WARNED_MAX];
+    static unsigned count;
+    uint32_t id = ucs_crc32(0, name, strlen(name));
+    unsigned i  = 0;
+    int is_first;
+
+    pthread_mutex_lock(&lock);
+    while ((i < count) && (warned[i] != id)) {
+        ++i;
+    }
+
+    is_first = (i == count);
+    if (is_first && (count < UCT_EFA_VERBS_WARNED_MAX)) {
+        warned[count++] = id;
+    }
+
+    pthread_mutex_unlock(&lock);
+    return is_first;
+}
+
+static ucs_status_t
+uct_efa_verbs_report(struct ibv_device **devices, int count,
+                     char (*problems)[UCT_EFA_VERBS_TEXT_MAX], int has_usable)
+{
+    const char *name;
+    int i;
+
+    for (i = 0; i < count; ++i) {
+        name = ibv_get_device_name(devices[i]);
+        if (problems[i][0] == '\0') {
+            continue;
+        }
+
+        if (!has_usable) {
+            ucs_error("efa %s: the device is unusable: %s. UCX_EFA_LINKS=udp "
+                      "does without it",
+                      name, problems[i]);
+            return UCS_ERR_IO_ERROR;
+        }
+
+        if (uct_efa_verbs_is_first_warning(name)) {
+            ucs_warn("efa %s: skipping the device: %s", name, problems[i]);
+        }
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
+                                         uct_efa_domain_desc_t **domains_p,
+                                         unsigned *count_p)
+{
+    int i, count = 0;
+    /* This fails on a host whose kernel has no RDMA, leaving the count at 0 */
+    struct ibv_device **devices = ibv_get_device_list(&count);
+    char(*problems)[UCT_EFA_VERBS_TEXT_MAX];
+    uct_efa_domain_desc_t *domains;
+    unsigned usable = 0;
+    ucs_status_t status;
+
+    domains  = ucs_calloc(count + 1, sizeof(*domains), "efa_domains");
+    problems = ucs_calloc(count + 1, sizeof(*problems), "efa_problems");
+    if ((domains == NULL) || (problems == NULL)) {
+        ucs_error("efa: out of memory for the list of domains");
+        status = UCS_ERR_NO_MEMORY;
+        goto out;
+    }
+
+    for (i = 0; i < count; ++i) {
+        if (!kind->needs_efa || uct_efa_verbs_is_efa(devices[i])) {
+            uct_efa_verbs_probe(kind, devices[i], problems[i],
+                                sizeof(*problems));
+            if (problems[i][0] == '\0') {
+                uct_efa_verbs_domain_name(devices[i], &domains[usable++]);
+            }
+        }
+    }
+
+    status = uct_efa_verbs_report(devices, count, problems, usable > 0);
+    if ((status == UCS_OK) && (usable == 0) && kind->needs_efa) {
+        status = uct_efa_verbs_check_bus();
+    }
+
+    if (status == UCS_OK) {
+        *domains_p = domains;
+        *count_p   = usable;
+        domains    = NULL;
+    }
+
+out:
+    ucs_free(problems);
+    ucs_free(domains);
+    if (devices != NULL) {
+        ibv_free_device_list(devices);
+    }
+
+    return status;
+}
+
+static struct ibv_device *
+uct_efa_verbs_find_device(struct ibv_device **devices, const char *name)
+{
+    uct_efa_domain_desc_t desc;
+
+    for (; (devices != NULL) && (*devices != NULL); ++devices) {
+        uct_efa_verbs_domain_name(*devices, &desc);
+        if (strcmp(desc.name, name) == 0) {
+            return *devices;
+        }
+    }
+
+    return NULL;
+}
+
+ucs_status_t
+uct_efa_verbs_open_device(const char *name, struct ibv_context **context_p)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    struct ibv_device *device   = uct_efa_verbs_find_device(devices, name);
+    ucs_status_t status         = UCS_OK;
+    char text[UCT_EFA_VERBS_TEXT_MAX];
+
+    if (device == NULL) {
+        ucs_error("efa: there is no RDMA device '%s'; see what 'ibv_devinfo' "
+                  "lists",
+                  name);
+        status = UCS_ERR_NO_DEVICE;
+    } else if ((*context_p = ibv_open_device(device)) == NULL) {
+        uct_efa_verbs_explain_open(device, errno, text, sizeof(text));
+        ucs_error("efa %s: %s", ibv_get_device_name(device), text);
+        status = UCS_ERR_IO_ERROR;
+    }
+
+    if (devices != NULL) {
+        ibv_free_device_list(devices);
+    }
+
+    return status;
+}
+
+void uct_efa_verbs_port_name(const uct_efa_verbs_domain_t *domain,
+                             unsigned number, char *name)
+{
+    ucs_snprintf_zero(name, UCT_EFA_DEVICE_NAME_MAX, "%.27s:%u", domain->name,
+                      number);
+}
+
+ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
+                                         uct_efa_device_desc_t **devices_p,
+                                         unsigned *count_p)
+{
+    uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
+    uct_efa_device_desc_t *devices;
+    uct_efa_verbs_port_t port;
+    unsigned number, count = 0;
+    const char *problem;
+
+    devices = ucs_calloc(domain->attr.phys_port_cnt + 1, sizeof(*devices),
+                         "efa_devices");
+    if (devices == NULL) {
+        ucs_error("efa %s: out of memory for the list of ports", domain->name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    for (number = 1; number <= domain->attr.phys_port_cnt; ++number) {
+        problem = uct_efa_verbs_port_query(domain->context, &domain->attr,
+                                           number, domain->ip_version,
+                                           domain->kind->uses_path_mtu, &port);
+        if (problem != NULL) {
+            ucs_diag("efa %s:%u: skipping it: %s", domain->name, number,
+                     problem);
+        } else {
+            uct_efa_verbs_port_name(domain, number, devices[count++].name);
+        }
+    }
+
+    *devices_p = devices;
+    *count_p   = count;
+    return UCS_OK;
+}

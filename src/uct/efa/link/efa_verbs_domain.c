@@ -1,0 +1,190 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs.h"
+
+#include <ucs/async/async_fwd.h>
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+
+ucs_status_t uct_efa_verbs_refused(const uct_efa_verbs_domain_t *domain,
+                                   const char *objects, int limit, int error,
+                                   const char *remedy)
+{
+    if ((error == ENOMEM) || (error == ENOSPC)) {
+        ucs_error("efa %s: out of %s: the device has %d, for all processes on "
+                  "this host; %s",
+                  domain->name, objects, limit, remedy);
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    ucs_error("efa %s: the device cannot create %s: %s; see 'dmesg' for the "
+              "driver's report",
+              domain->name, objects, strerror(error));
+    return UCS_ERR_IO_ERROR;
+}
+
+/* Returns why the device can no longer be used, or NULL */
+static const char *uct_efa_verbs_read_event(uct_efa_verbs_domain_t *domain)
+{
+    struct ibv_async_event event;
+
+    if (ibv_get_async_event(domain->context, &event) != 0) {
+        return (errno == EIO) ? "it was removed" : NULL;
+    }
+
+    ibv_ack_async_event(&event);
+    if ((event.event_type == IBV_EVENT_DEVICE_FATAL) ||
+        (event.event_type == IBV_EVENT_CQ_ERR)) {
+        return ibv_event_type_str(event.event_type);
+    }
+
+    /* An error of a QP also shows in its completions */
+    ucs_diag("efa %s: %s", domain->name, ibv_event_type_str(event.event_type));
+    return NULL;
+}
+
+/* In the async thread, so that a poll need only look at a flag */
+static void
+uct_efa_verbs_on_event(int fd, ucs_event_set_types_t events, void *arg)
+{
+    uct_efa_verbs_domain_t *domain = arg;
+    const char *cause              = uct_efa_verbs_read_event(domain);
+
+    if (cause == NULL) {
+        return;
+    }
+
+    ucs_error("efa %s: the device was lost (%s); see 'dmesg' for the driver's "
+              "report, and restart the job once the device is back",
+              domain->name, cause);
+    __atomic_store_n(&domain->is_lost, 1, __ATOMIC_RELAXED);
+    eventfd_write(domain->lost_fd, 1);
+    /* The fd may stay readable for ever. This comes last, since closing the
+     * domain does not wait for a handler that has been removed. */
+    ucs_async_remove_handler(fd, 0);
+}
+
+static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
+{
+    int fd = domain->context->async_fd;
+    ucs_status_t status;
+
+    domain->lost_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (domain->lost_fd < 0) {
+        ucs_error("efa %s: eventfd() failed: %m; check 'ulimit -n'",
+                  domain->name);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    status = ucs_sys_fcntl_modfl(fd, O_NONBLOCK, 0);
+    if (status == UCS_OK) {
+        status = ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD, fd,
+                                             UCS_EVENT_SET_EVREAD,
+                                             uct_efa_verbs_on_event, domain,
+                                             NULL);
+    }
+
+    if (status != UCS_OK) {
+        close(domain->lost_fd);
+    }
+
+    return status;
+}
+
+static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
+{
+    ucs_status_t status;
+    int error;
+
+    error = ibv_query_device(domain->context, &domain->attr);
+    if (error == 0) {
+        error = domain->kind->query_caps(domain->context, &domain->attr,
+                                         &domain->caps);
+    }
+
+    if (error != 0) {
+        ucs_error("efa %s: cannot query the device: %s; choose a memory domain "
+                  "that 'ucx_info -d' lists",
+                  domain->name, strerror(error));
+        return UCS_ERR_IO_ERROR;
+    }
+
+    domain->pd = ibv_alloc_pd(domain->context);
+    if (domain->pd == NULL) {
+        return uct_efa_verbs_refused(domain, "protection domains (PDs)",
+                                     domain->attr.max_pd, errno,
+                                     "each UCX context takes one, so run fewer "
+                                     "processes on it");
+    }
+
+    status = uct_efa_verbs_watch(domain);
+    if (status != UCS_OK) {
+        ibv_dealloc_pd(domain->pd);
+        return status;
+    }
+
+    uct_efa_verbs_ahs_init(domain);
+    uct_efa_verbs_mem_init(domain);
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
+                                       const char *name,
+                                       const uct_efa_domain_config_t *config,
+                                       uct_efa_domain_t **domain_p)
+{
+    uct_efa_verbs_domain_t *domain;
+    ucs_status_t status;
+
+    domain = ucs_calloc(1, sizeof(*domain), "efa_domain");
+    if (domain == NULL) {
+        ucs_error("efa: out of memory for domain %s", name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_efa_verbs_open_device(name, &domain->context);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
+
+    domain->super.driver = kind->driver;
+    domain->kind         = kind;
+    domain->name         = ibv_get_device_name(domain->context->device);
+    domain->ip_version   = config->ip_version;
+    status               = uct_efa_verbs_domain_init(domain);
+    if (status != UCS_OK) {
+        goto err_close;
+    }
+
+    *domain_p = &domain->super;
+    return UCS_OK;
+
+err_close:
+    ibv_close_device(domain->context);
+err_free:
+    ucs_free(domain);
+    return status;
+}
+
+void uct_efa_verbs_domain_close(uct_efa_domain_t *super)
+{
+    uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
+
+    ucs_async_remove_handler(domain->context->async_fd, 1);
+    uct_efa_verbs_mem_cleanup(domain);
+    uct_efa_verbs_ahs_cleanup(domain);
+    close(domain->lost_fd);
+    ibv_dealloc_pd(domain->pd);
+    ibv_close_device(domain->context);
+    ucs_free(domain);
+}

@@ -1,0 +1,265 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs_domain.h"
+
+#include <efa_config.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/string.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+/* Seconds. The second is UCX's own estimate for verbs. */
+#define UCT_EFA_VERBS_CACHED_COST   180e-9
+#define UCT_EFA_VERBS_UNCACHED_COST 16e-6
+
+/* All processes share the device's registrations, so a cache keeps few idle */
+#define UCT_EFA_VERBS_CACHE_SHARE 64
+
+/* A higher limit on locked memory is believed without a trial */
+#define UCT_EFA_VERBS_TRIAL_MAX (16 * UCS_MBYTE)
+
+/* Set in a handle that is an ibv_mr, and not an entry of the cache */
+#define UCT_EFA_VERBS_UNCACHED UCS_BIT(0)
+
+
+/* Every right that the device has: one registration serves many users, and the
+ * layers above enforce each user's own */
+static unsigned uct_efa_verbs_access(const uct_efa_verbs_domain_t *domain)
+{
+    unsigned rdma = domain->caps.rdma;
+
+    return IBV_ACCESS_LOCAL_WRITE |
+           ((rdma & UCT_EFA_LINK_FLAG_RDMA_READ) ? IBV_ACCESS_REMOTE_READ : 0) |
+           ((rdma & UCT_EFA_LINK_FLAG_RDMA_WRITE) ? IBV_ACCESS_REMOTE_WRITE :
+                                                    0);
+}
+
+static void *uct_efa_verbs_cache_reg(void *arg, void *address, size_t length)
+{
+    uct_efa_verbs_domain_t *domain = arg;
+
+    return ibv_reg_mr(domain->pd, address, length,
+                      uct_efa_verbs_access(domain));
+}
+
+static void uct_efa_verbs_unpin(void *registration)
+{
+    struct ibv_mr *mr = registration;
+    int error         = ibv_dereg_mr(mr);
+
+    if (error != 0) {
+        ucs_warn("efa %s: cannot deregister %zu bytes: %s; they stay locked "
+                 "until the process ends",
+                 ibv_get_device_name(mr->context->device), mr->length,
+                 strerror(error));
+    }
+}
+
+/* Before Linux 5.13 a fork could leave the device with the child's copy of a
+ * page. Returns whether registered pages are hidden from children instead. */
+static int uct_efa_verbs_prepare_fork(const uct_efa_verbs_domain_t *domain)
+{
+#if HAVE_DECL_IBV_IS_FORK_INITIALIZED
+    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED) {
+        return 0;
+    }
+#endif
+
+    if (ibv_fork_init() != 0) {
+        ucs_diag("efa %s: fork() is unsafe, as another library has registered "
+                 "memory already; set RDMAV_FORK_SAFE=1",
+                 domain->name);
+    }
+
+    return 1;
+}
+
+/* A privileged process is exempt, and only a trial shows whether its privilege
+ * counts outside its container */
+static size_t uct_efa_verbs_lock_limit(uct_efa_verbs_domain_t *domain)
+{
+    struct ibv_mr *mr = NULL;
+    struct rlimit limit;
+    void *memory;
+    size_t size;
+
+    if ((getrlimit(RLIMIT_MEMLOCK, &limit) != 0) ||
+        (limit.rlim_cur == RLIM_INFINITY)) {
+        return SIZE_MAX;
+    }
+
+    if (limit.rlim_cur > UCT_EFA_VERBS_TRIAL_MAX) {
+        return limit.rlim_cur;
+    }
+
+    size   = limit.rlim_cur + ucs_get_page_size();
+    memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory != MAP_FAILED) {
+        mr = ibv_reg_mr(domain->pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
+        if (mr != NULL) {
+            uct_efa_verbs_unpin(mr);
+        }
+
+        munmap(memory, size);
+    }
+
+    return (mr != NULL) ? SIZE_MAX : limit.rlim_cur;
+}
+
+void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
+{
+    uct_efa_rcache_params_t params = {.name  = domain->name,
+                                      .reg   = uct_efa_verbs_cache_reg,
+                                      .dereg = uct_efa_verbs_unpin,
+                                      .arg   = domain};
+
+    params.purge_on_fork = uct_efa_verbs_prepare_fork(domain);
+    domain->lock_limit   = uct_efa_verbs_lock_limit(domain);
+    params.max_entries = (domain->attr.max_mr / UCT_EFA_VERBS_CACHE_SHARE) + 1;
+    params.max_bytes   = domain->lock_limit / 2;
+    domain->rcache     = uct_efa_rcache_create(&params);
+    if (domain->rcache != NULL) {
+        domain->super.reg_cost = UCT_EFA_VERBS_CACHED_COST;
+    } else {
+        ucs_diag("efa %s: registrations are not cached, as UCX cannot see "
+                 "memory being unmapped; check UCX_MEM_EVENTS",
+                 domain->name);
+        domain->super.reg_cost = UCT_EFA_VERBS_UNCACHED_COST;
+    }
+}
+
+void uct_efa_verbs_mem_cleanup(uct_efa_verbs_domain_t *domain)
+{
+    if (domain->rcache != NULL) {
+        uct_efa_rcache_destroy(domain->rcache);
+    }
+}
+
+struct ibv_mr *uct_efa_verbs_mem_pin(uct_efa_verbs_domain_t *domain,
+                                     void *address, size_t length,
+                                     unsigned access)
+{
+    struct ibv_mr *mr = ibv_reg_mr(domain->pd, address, length, access);
+
+    if ((mr == NULL) && (errno == ENOMEM) && (domain->rcache != NULL)) {
+        uct_efa_rcache_purge(domain->rcache);
+        mr = ibv_reg_mr(domain->pd, address, length, access);
+    }
+
+    return mr;
+}
+
+ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
+                                       ucs_log_level_t level, const char *what,
+                                       size_t length, int error)
+{
+    int is_short = (error == ENOMEM) || (error == EPERM);
+    char remedy[UCT_EFA_VERBS_TEXT_MAX];
+
+    if (is_short && (domain->lock_limit != SIZE_MAX)) {
+        ucs_snprintf_zero(remedy, sizeof(remedy),
+                          "the process may lock %zu KiB in all, so raise "
+                          "'ulimit -l', best to unlimited",
+                          (size_t)(domain->lock_limit / UCS_KBYTE));
+    } else if (is_short) {
+        ucs_snprintf_zero(remedy, sizeof(remedy),
+                          "memory is short or not mapped, or the device's %d "
+                          "registrations (MRs) are in use, so register less",
+                          domain->attr.max_mr);
+    } else {
+        ucs_strncpy_zero(remedy,
+                         (error == EFAULT) ?
+                                 "check that all of it is mapped host memory" :
+                         (error == EINVAL) ?
+                                 "register less at once, or for huge pages set "
+                                 "RDMAV_HUGEPAGES_SAFE=1" :
+                                 "see 'dmesg' for the driver's report",
+                         sizeof(remedy));
+    }
+
+    ucs_log(level, "efa %s: cannot register %zu bytes of %s: %s; %s",
+            domain->name, length, what, strerror(error), remedy);
+    return is_short ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
+}
+
+/* Read-only memory stays out of the cache: it may be made writable unseen */
+static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
+                                                 void *address, size_t length)
+{
+    unsigned access   = uct_efa_verbs_access(domain);
+    struct ibv_mr *mr = uct_efa_verbs_mem_pin(domain, address, length, access);
+
+    if ((mr == NULL) && (errno == EFAULT)) {
+        mr = uct_efa_verbs_mem_pin(domain, address, length,
+                                   access & IBV_ACCESS_REMOTE_READ);
+    }
+
+    return mr;
+}
+
+ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
+                                   size_t length, ucs_log_level_t error_level,
+                                   uct_efa_mr_t *mr)
+{
+    uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
+    void *handle                   = NULL;
+    const struct ibv_mr *keys;
+    void *registration;
+
+    if (length == 0) {
+        *mr = (uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY, UCT_EFA_LINK_NO_KEY};
+        return UCS_OK;
+    }
+
+    if (length > ucs_min(domain->attr.max_mr_size,
+                         (UINTPTR_MAX / 2) - ((uintptr_t)address / 2))) {
+        return uct_efa_verbs_mem_refused(domain, error_level, "memory", length,
+                                         EINVAL);
+    }
+
+    if (domain->rcache != NULL) {
+        handle = uct_efa_rcache_get(domain->rcache, address, length,
+                                    &registration);
+    }
+
+    if (handle == NULL) {
+        registration = uct_efa_verbs_reg_uncached(domain, address, length);
+        if (registration == NULL) {
+            return uct_efa_verbs_mem_refused(domain, error_level, "memory",
+                                             length, errno);
+        }
+
+        handle = UCS_PTR_BYTE_OFFSET(registration, UCT_EFA_VERBS_UNCACHED);
+    }
+
+    keys = registration;
+    *mr  = (uct_efa_mr_t){handle, keys->lkey,
+                         (domain->caps.rdma != 0) ? keys->rkey :
+                                                     UCT_EFA_LINK_NO_KEY};
+    return UCS_OK;
+}
+
+void uct_efa_verbs_mem_dereg(uct_efa_domain_t *super, const uct_efa_mr_t *mr,
+                             void (*revoked)(void *arg), void *arg)
+{
+    uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
+
+    if ((uintptr_t)mr->handle & UCT_EFA_VERBS_UNCACHED) {
+        uct_efa_verbs_unpin((char *)mr->handle - UCT_EFA_VERBS_UNCACHED);
+    } else if (mr->handle != NULL) {
+        uct_efa_rcache_put(domain->rcache, mr->handle, revoked, arg);
+        return;
+    }
+
+    if (revoked != NULL) {
+        revoked(arg);
+    }
+}

@@ -1,0 +1,129 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/string.h>
+
+#include <arpa/inet.h>
+
+/* The first generation's RDMA does not work with that of later ones */
+#define UCT_EFA_VERBS_FIRST_PART 0xefa0
+
+#define UCT_EFA_VERBS_QPN_BITS     24
+#define UCT_EFA_VERBS_EFA_QPN_BITS 16
+
+
+int uct_efa_verbs_is_reachable(uct_efa_link_t *link,
+                               const uct_efa_link_dev_addr_t *addr,
+                               const char **reason_p)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+
+    *reason_p = uct_efa_verbs_port_check_reach(&verbs->port,
+                                               (const void *)addr);
+    return *reason_p == NULL;
+}
+
+static int uct_efa_verbs_is_valid(const uct_efa_verbs_t *verbs,
+                                  const uct_efa_verbs_dev_addr_t *dev,
+                                  const uct_efa_verbs_port_addr_t *port)
+{
+    unsigned qpn_bits = (dev->net == UCT_EFA_VERBS_NET_EFA) ?
+                                UCT_EFA_VERBS_EFA_QPN_BITS :
+                                UCT_EFA_VERBS_QPN_BITS;
+
+    return (uct_efa_verbs_port_check_reach(&verbs->port, dev) == NULL) &&
+           (port->qpn < UCS_BIT(qpn_bits)) && (port->qkey <= INT32_MAX);
+}
+
+static unsigned uct_efa_verbs_shared_rdma(const uct_efa_verbs_dev_addr_t *ours,
+                                          const uct_efa_verbs_dev_addr_t *other)
+{
+    return ((ours->part_id == UCT_EFA_VERBS_FIRST_PART) ==
+            (other->part_id == UCT_EFA_VERBS_FIRST_PART)) ?
+                   (ours->rdma & other->rdma) :
+                   0;
+}
+
+static void uct_efa_verbs_peer_log(const uct_efa_verbs_t *verbs,
+                                   const uct_efa_verbs_peer_t *peer,
+                                   uint32_t part_id)
+{
+    unsigned missing = verbs->port.addr.rdma & ~peer->super.flags;
+    char name[UCT_EFA_LINK_NAME_MAX];
+
+    if ((missing != 0) && ucs_log_is_enabled(UCS_LOG_LEVEL_DIAG)) {
+        uct_efa_verbs_peer_name(&peer->super, name, sizeof(name));
+        ucs_diag(
+                "efa %s: peer %s gets software %s, as its device (0x%x) or its "
+                "rdma-core has no such RDMA that works with ours (0x%x)",
+                verbs->name, name,
+                (peer->super.flags == 0) ? "put and get" : "put", part_id,
+                verbs->port.addr.part_id);
+    }
+}
+
+ucs_status_t
+uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
+                          void *owner, uct_efa_link_peer_t **peer_p)
+{
+    const uct_efa_verbs_dev_addr_t *dev   = (const void *)&addr->dev;
+    const uct_efa_verbs_port_addr_t *port = (const void *)&addr->port;
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    uct_efa_verbs_peer_t *peer;
+    ucs_status_t status;
+
+    if (!uct_efa_verbs_is_valid(verbs, dev, port)) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    peer = ucs_malloc(sizeof(*peer), "efa_verbs_peer");
+    if (peer == NULL) {
+        ucs_error("efa %s: out of memory for a new peer", verbs->name);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *peer = (uct_efa_verbs_peer_t){
+            .super    = {owner, ucs_min(dev->mtu, link->attr.mtu),
+                         uct_efa_verbs_shared_rdma(&verbs->port.addr, dev)},
+            .qpn      = port->qpn,
+            .qkey     = port->qkey,
+            .refcount = 1};
+    status = uct_efa_verbs_ah_get(verbs->domain, &verbs->port, dev, &peer->ah);
+    if (status != UCS_OK) {
+        ucs_free(peer);
+        return status;
+    }
+
+    uct_efa_verbs_peer_log(verbs, peer, dev->part_id);
+    *peer_p = &peer->super;
+    return UCS_OK;
+}
+
+void uct_efa_verbs_peer_free(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
+{
+    uct_efa_verbs_ah_put(verbs->domain, peer->ah);
+    ucs_free(peer);
+}
+
+void uct_efa_verbs_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
+{
+    uct_efa_verbs_peer_put(ucs_derived_of(link, uct_efa_verbs_t),
+                           ucs_derived_of(peer, uct_efa_verbs_peer_t));
+}
+
+void uct_efa_verbs_peer_name(const uct_efa_link_peer_t *link_peer, char *name,
+                             size_t max)
+{
+    const uct_efa_verbs_peer_t *peer = (const uct_efa_verbs_peer_t *)link_peer;
+    char gid[INET6_ADDRSTRLEN];
+
+    ucs_snprintf_zero(name, max, "%s QP %u",
+                      inet_ntop(AF_INET6, peer->ah->key.gid, gid, sizeof(gid)),
+                      peer->qpn);
+}

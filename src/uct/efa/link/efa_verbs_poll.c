@@ -1,0 +1,245 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_verbs.h"
+
+#include <ucs/debug/log.h>
+
+#include <string.h>
+
+
+int uct_efa_verbs_repost(uct_efa_verbs_t *verbs)
+{
+    struct ibv_recv_wr *first = verbs->used_recvs;
+    struct ibv_recv_wr *bad;
+
+    verbs->used_recvs = NULL;
+    verbs->used_count = 0;
+    return ibv_post_recv(verbs->qp, first, &bad);
+}
+
+/* These two return where the next event goes */
+static UCS_F_ALWAYS_INLINE uct_efa_link_event_t *
+uct_efa_verbs_finish(uct_efa_verbs_t *verbs, uct_efa_verbs_request_t *request,
+                     uct_efa_link_result_t result, uct_efa_link_event_t *event)
+{
+    uct_efa_verbs_peer_t *peer = request->peer;
+
+    event->ptr           = request->context;
+    event->type          = UCT_EFA_LINK_EVENT_DONE;
+    event->result        = result;
+    request->peer        = NULL;
+    request->wr.next     = verbs->free_requests;
+    verbs->free_requests = &request->wr;
+    ++verbs->free_count;
+    uct_efa_verbs_peer_put(verbs, peer);
+    return event + (event->ptr != NULL);
+}
+
+static UCS_F_ALWAYS_INLINE uct_efa_link_event_t *
+uct_efa_verbs_receive(uct_efa_verbs_t *verbs, uint64_t wr_id, uint32_t length,
+                      uct_efa_link_event_t *event)
+{
+    uct_efa_verbs_recv_t *recv = (void *)(wr_id - UCT_EFA_VERBS_WR_RECV);
+
+    recv->wr.next     = verbs->used_recvs;
+    verbs->used_recvs = &recv->wr;
+    ++verbs->used_count;
+    if (ucs_unlikely(length <= verbs->recv_prefix)) {
+        ++verbs->super.stats.drop_short;
+        return event;
+    }
+
+    event->ptr    = (void *)(recv->sge.addr + verbs->recv_prefix);
+    event->length = length - verbs->recv_prefix;
+    event->type   = UCT_EFA_LINK_EVENT_RECV;
+    return event + 1;
+}
+
+static int uct_efa_verbs_is_ready(const uct_efa_verbs_t *verbs)
+{
+    struct ibv_qp_init_attr init_attr;
+    struct ibv_qp_attr attr;
+
+    return (ibv_query_qp(verbs->qp, &attr, IBV_QP_STATE, &init_attr) == 0) &&
+           (attr.qp_state == IBV_QPS_RTS);
+}
+
+/* The layers above say what the other results mean to the user */
+static void uct_efa_verbs_log_error(const uct_efa_verbs_t *verbs,
+                                    uct_efa_verbs_peer_t *peer,
+                                    const struct ibv_wc *wc,
+                                    const uct_efa_verbs_error_t *error)
+{
+    ucs_log_level_t level = UCS_LOG_LEVEL_DEBUG;
+    char name[UCT_EFA_LINK_NAME_MAX];
+
+    if ((error->result == UCT_EFA_LINK_FAILED) && !peer->is_logged) {
+        peer->is_logged = 1;
+        level           = UCS_LOG_LEVEL_ERROR;
+    } else if ((error->result == UCT_EFA_LINK_UNSUPPORTED) ||
+               (error->result == UCT_EFA_LINK_NOT_KNOWN)) {
+        level = UCS_LOG_LEVEL_DIAG;
+    }
+
+    if (ucs_log_is_enabled(level)) {
+        uct_efa_verbs_peer_name(&peer->super, name, sizeof(name));
+        ucs_log(level, "efa %s: a request to peer %s ended with code %u: %s",
+                verbs->name, name, wc->vendor_err, error->text);
+    }
+}
+
+static UCS_F_NOINLINE uct_efa_link_event_t *
+uct_efa_verbs_on_error(uct_efa_verbs_t *verbs, const struct ibv_wc *wc,
+                       uct_efa_link_event_t *event)
+{
+    uct_efa_verbs_error_t error      = verbs->domain->kind->explain(wc);
+    uct_efa_verbs_request_t *request = (void *)wc->wr_id;
+
+    if ((verbs->qp != NULL) &&
+        (error.is_fatal ||
+         (error.is_local && !uct_efa_verbs_is_ready(verbs)))) {
+        uct_efa_verbs_fail(verbs, "its QP failed with code %u: %s",
+                           wc->vendor_err, error.text);
+    }
+
+    if (verbs->qp == NULL) {
+        /* The request ends with all the others, once the failure is known */
+        return event;
+    }
+
+    if (wc->wr_id & UCT_EFA_VERBS_WR_RECV) {
+        ucs_debug("efa %s: a receive ended with code %u", verbs->name,
+                  wc->vendor_err);
+        return uct_efa_verbs_receive(verbs, wc->wr_id, 0, event);
+    }
+
+    /* A send has nothing to fall back on */
+    if (!request->is_rdma && ((error.result == UCT_EFA_LINK_NOT_KNOWN) ||
+                              (error.result == UCT_EFA_LINK_UNSUPPORTED) ||
+                              (error.result == UCT_EFA_LINK_REMOTE_FAULT))) {
+        error.result = UCT_EFA_LINK_FAILED;
+    }
+
+    ++verbs->super.stats.tx_errors;
+    uct_efa_verbs_log_error(verbs, request->peer, wc, &error);
+    return uct_efa_verbs_finish(verbs, request, error.result, event);
+}
+
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_verbs_translate(uct_efa_verbs_t *verbs, int count)
+{
+    uct_efa_link_event_t *event = verbs->events;
+    const struct ibv_wc *wc;
+
+    for (wc = verbs->wcs; wc < (verbs->wcs + count); ++wc) {
+        if (ucs_unlikely(wc->status != IBV_WC_SUCCESS)) {
+            event = uct_efa_verbs_on_error(verbs, wc, event);
+        } else if (wc->wr_id & UCT_EFA_VERBS_WR_RECV) {
+            event = uct_efa_verbs_receive(verbs, wc->wr_id, wc->byte_len,
+                                          event);
+        } else {
+            event = uct_efa_verbs_finish(verbs, (void *)wc->wr_id,
+                                         UCT_EFA_LINK_OK, event);
+        }
+    }
+
+    return event - verbs->events;
+}
+
+/* Returns the number of completions, or a negative one on failure */
+static UCS_F_ALWAYS_INLINE int uct_efa_verbs_read_cq(uct_efa_verbs_t *verbs)
+{
+    /* The last poll's packets were the caller's until now */
+    if (ucs_unlikely(verbs->used_count >= verbs->repost_batch) &&
+        (uct_efa_verbs_repost(verbs) != 0)) {
+        return -1;
+    }
+
+    return ibv_poll_cq(verbs->cq, UCT_EFA_VERBS_POLL_MAX, verbs->wcs);
+}
+
+/* Apart, so that an idle poll saves no registers for it */
+static UCS_F_NOINLINE unsigned
+uct_efa_verbs_poll_busy(uct_efa_verbs_t *verbs, int count,
+                        const uct_efa_link_event_t **events_p)
+{
+    unsigned event_count;
+
+    *events_p = verbs->events;
+    while ((count >= 0) && !uct_efa_verbs_is_lost(verbs->domain)) {
+        event_count = uct_efa_verbs_translate(verbs, count);
+        if (ucs_likely(event_count > 0) || (count == 0)) {
+            return event_count;
+        }
+
+        /* None was of interest, but 0 would say that nothing is left */
+        count = (verbs->qp != NULL) ? uct_efa_verbs_read_cq(verbs) : -1;
+    }
+
+    uct_efa_verbs_fail(verbs, "its queues no longer work");
+    return uct_efa_verbs_poll_failed(&verbs->super, events_p);
+}
+
+unsigned
+uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    int count              = uct_efa_verbs_read_cq(verbs);
+
+    if ((count | uct_efa_verbs_is_lost(verbs->domain)) == 0) {
+        return 0;
+    }
+
+    return uct_efa_verbs_poll_busy(verbs, count, events_p);
+}
+
+unsigned uct_efa_verbs_poll_failed(uct_efa_link_t *link,
+                                   const uct_efa_link_event_t **events_p)
+{
+    uct_efa_verbs_t *verbs           = ucs_derived_of(link, uct_efa_verbs_t);
+    uct_efa_verbs_request_t *request = verbs->buffers.requests;
+    uct_efa_link_event_t *event      = verbs->events;
+
+    if (!verbs->is_failure_told) {
+        verbs->is_failure_told = 1;
+        *(event++) = (uct_efa_link_event_t){.type = UCT_EFA_LINK_EVENT_FATAL};
+    }
+
+    for (; (verbs->free_count < verbs->buffers.request_count) &&
+           (event < (verbs->events + UCT_EFA_VERBS_POLL_MAX));
+         ++request) {
+        if (request->peer != NULL) {
+            ++link->stats.tx_errors;
+            event = uct_efa_verbs_finish(verbs, request, UCT_EFA_LINK_FAILED,
+                                         event);
+        }
+    }
+
+    *events_p = verbs->events;
+    return event - verbs->events;
+}
+
+void uct_efa_verbs_arm(uct_efa_link_t *link)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    struct ibv_cq *cq;
+    void *context;
+    int error;
+
+    if ((verbs->channel == NULL) || (verbs->qp == NULL)) {
+        return;
+    }
+
+    while (ibv_get_cq_event(verbs->channel, &cq, &context) == 0) {
+        ibv_ack_cq_events(cq, 1);
+    }
+
+    error = ibv_req_notify_cq(verbs->cq, 0);
+    if (error != 0) {
+        uct_efa_verbs_fail(verbs, "its CQ cannot be armed: %s",
+                           strerror(error));
+    }
+}
