@@ -221,11 +221,21 @@ uct_efa_compat_is_connected(uct_ep_h ep,
 }
 #endif
 
+#if UCT_EFA_UCX_SINCE(21)
+static ucs_status_t
+uct_efa_compat_invalidate(uct_ep_h ep, const uct_ep_invalidate_params_t *params)
+#else
+static ucs_status_t uct_efa_compat_invalidate(uct_ep_h ep, unsigned flags)
+#endif
+{
+    return uct_efa_ep_invalidate(ep);
+}
+
 uct_iface_internal_ops_t uct_efa_iface_internal_ops = {
         .iface_estimate_perf = uct_efa_iface_estimate_perf,
         .iface_vfs_refresh   = (void *)ucs_empty_function,
         .ep_query            = UCT_EFA_UNSUPPORTED,
-        .ep_invalidate       = UCT_EFA_UNSUPPORTED,
+        .ep_invalidate       = uct_efa_compat_invalidate,
 #if UCT_EFA_UCX_SINCE(14)
         .ep_connect_to_ep_v2 = UCT_EFA_UNSUPPORTED,
 #endif

@@ -158,6 +158,18 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     return status;
 }
 
+ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep)
+{
+    uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+
+    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_chan_invalidate(ep->chan);
+    uct_efa_progress_push(iface);
+    UCS_ASYNC_UNBLOCK(iface->async);
+    return UCS_OK;
+}
+
 void uct_efa_ep_failed(void *owner, ucs_status_t status)
 {
     uct_efa_ep_t *ep       = owner;

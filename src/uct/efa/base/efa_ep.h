@@ -40,6 +40,9 @@ ucs_status_t
 uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp);
 
 
+ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep);
+
+
 /** Tell the user. Ends the process if data was lost and nobody takes the error. */
 void uct_efa_ep_failed(void *owner, ucs_status_t status);
 

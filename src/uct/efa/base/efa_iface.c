@@ -294,6 +294,25 @@ static void uct_efa_iface_init_fields(uct_efa_iface_t *iface,
     ucs_strncpy_zero(iface->name, name, sizeof(iface->name));
 }
 
+/* Alignment binds only data that is lent to the user, which none is. A request
+ * that no transport could meet is still refused, as the others refuse it. */
+static ucs_status_t
+uct_efa_iface_check_alignment(const uct_iface_params_t *params)
+{
+    size_t align, offset;
+    ucs_status_t status;
+
+    status = uct_iface_param_am_alignment(params, UCT_EFA_AM_MAX, 0, 0, &align,
+                                          &offset);
+    if ((status == UCS_OK) && !ucs_is_pow2(align)) {
+        ucs_error("efa: invalid am_alignment %zu; allowed are powers of 2",
+                  align);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    return status;
+}
+
 static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                            const uct_iface_params_t *params,
                            const uct_iface_config_t *tl_config)
@@ -309,6 +328,11 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
     }
 
     status = uct_efa_iface_config_check(config);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_efa_iface_check_alignment(params);
     if (status != UCS_OK) {
         return status;
     }

@@ -52,6 +52,9 @@ static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
                 {UCS_ERR_NO_MEMORY,
                  "was dropped: memory ran out during a cancel",
                  "give the process more memory"},
+        [UCT_EFA_CAUSE_INVALIDATED]   = {UCS_ERR_CANCELED,
+                                         "was dropped by uct_ep_invalidate()",
+                                         "create a new endpoint to go on"},
         [UCT_EFA_CAUSE_LOCAL_FAULT]   = {UCS_ERR_INVALID_ADDR,
                                          "was not served: the device refused a "
                                            "local buffer",

@@ -189,6 +189,11 @@ ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp)
     return UCS_INPROGRESS;
 }
 
+void uct_efa_chan_invalidate(uct_efa_chan_t *chan)
+{
+    uct_efa_abort_chan(chan, UCT_EFA_CAUSE_INVALIDATED);
+}
+
 ucs_status_t uct_efa_chan_fence(uct_efa_chan_t *chan)
 {
     /* Nothing can follow on a channel that has failed */

@@ -156,6 +156,10 @@ ucs_status_t uct_efa_chan_flush(uct_efa_chan_t *chan, void *comp);
 ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp);
 
 
+/** Fail the channel as if by an error. The flow and its other channels go on. */
+void uct_efa_chan_invalidate(uct_efa_chan_t *chan);
+
+
 /** Start no later operation until a flush would complete. */
 ucs_status_t uct_efa_chan_fence(uct_efa_chan_t *chan);
 

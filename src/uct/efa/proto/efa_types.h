@@ -42,6 +42,7 @@ typedef enum {
     UCT_EFA_CAUSE_RESET,
     UCT_EFA_CAUSE_LINK,
     UCT_EFA_CAUSE_NO_MEMORY,
+    UCT_EFA_CAUSE_INVALIDATED,
     UCT_EFA_CAUSE_LOCAL_FAULT,
     UCT_EFA_CAUSE_REMOTE_FAULT,
     UCT_EFA_CAUSE_BAD_KEY,
@@ -203,39 +204,39 @@ enum {
     UCT_EFA_FLOW_HELLO = UCS_BIT(5),
     /* We know the peer's epoch */
     UCT_EFA_FLOW_RX_OPEN = UCS_BIT(6),
-    /* The peer may still resend packets that would start a new flow */
-    UCT_EFA_FLOW_RX_HELLO = UCS_BIT(7),
     /* The last thing known of the peer is a failure; that its port was closed */
-    UCT_EFA_FLOW_FAILED  = UCS_BIT(8),
-    UCT_EFA_FLOW_GONE    = UCS_BIT(9),
-    UCT_EFA_FLOW_CLOSING = UCS_BIT(10),
-    UCT_EFA_FLOW_CLOSED  = UCS_BIT(11),
+    UCT_EFA_FLOW_FAILED  = UCS_BIT(7),
+    UCT_EFA_FLOW_GONE    = UCS_BIT(8),
+    UCT_EFA_FLOW_CLOSING = UCS_BIT(9),
+    UCT_EFA_FLOW_CLOSED  = UCS_BIT(10),
 
     /* To be sent */
-    UCT_EFA_FLOW_SEND_ACK     = UCS_BIT(12),
-    UCT_EFA_FLOW_SEND_PING    = UCS_BIT(13),
-    UCT_EFA_FLOW_SEND_PROBE   = UCS_BIT(14), /* One resend, window or not */
-    UCT_EFA_FLOW_SEND_RECLAIM = UCS_BIT(15),
-    UCT_EFA_FLOW_SEND_CREDIT  = UCS_BIT(16),
-    UCT_EFA_FLOW_SEND_CLOSE   = UCS_BIT(17),
+    UCT_EFA_FLOW_SEND_ACK     = UCS_BIT(11),
+    UCT_EFA_FLOW_SEND_PING    = UCS_BIT(12),
+    UCT_EFA_FLOW_SEND_PROBE   = UCS_BIT(13), /* One resend, window or not */
+    UCT_EFA_FLOW_SEND_RECLAIM = UCS_BIT(14),
+    UCT_EFA_FLOW_SEND_CREDIT  = UCS_BIT(15),
+    UCT_EFA_FLOW_SEND_CLOSE   = UCS_BIT(16),
 
     /* What is owed to the peer: an acknowledgement at 'ack_at'; word of a
      * duplicate; an acknowledgement as the gap closes; one at 'ack_req_psn' */
-    UCT_EFA_FLOW_ACK_DELAYED = UCS_BIT(18),
-    UCT_EFA_FLOW_ACK_DUP     = UCS_BIT(19),
-    UCT_EFA_FLOW_ACK_GAP     = UCS_BIT(20),
-    UCT_EFA_FLOW_ACK_GAP_REQ = UCS_BIT(21),
+    UCT_EFA_FLOW_ACK_DELAYED = UCS_BIT(17),
+    UCT_EFA_FLOW_ACK_DUP     = UCS_BIT(18),
+    UCT_EFA_FLOW_ACK_GAP     = UCS_BIT(19),
+    UCT_EFA_FLOW_ACK_GAP_REQ = UCS_BIT(20),
 
     /* Retired operations may not be in order at the peer until 'confirm_psn' */
-    UCT_EFA_FLOW_UNCONFIRMED = UCS_BIT(22),
+    UCT_EFA_FLOW_UNCONFIRMED = UCS_BIT(21),
     /* A message or put has left since we last asked for an acknowledgement */
-    UCT_EFA_FLOW_UNSOLICITED = UCS_BIT(23),
+    UCT_EFA_FLOW_UNSOLICITED = UCS_BIT(22),
     /* A packet was taken for lost since the peer last saw a duplicate */
-    UCT_EFA_FLOW_LOSS       = UCS_BIT(24),
-    UCT_EFA_FLOW_BACKOFF    = UCS_BIT(25), /* Silent until 'resume_at' */
-    UCT_EFA_FLOW_STALLED    = UCS_BIT(26), /* A message found no credit */
-    UCT_EFA_FLOW_WAITERS    = UCS_BIT(27), /* A channel is waiting */
-    UCT_EFA_FLOW_FULL_BURST = UCS_BIT(28)
+    UCT_EFA_FLOW_LOSS       = UCS_BIT(23),
+    UCT_EFA_FLOW_BACKOFF    = UCS_BIT(24), /* Silent until 'resume_at' */
+    UCT_EFA_FLOW_STALLED    = UCS_BIT(25), /* A message found no credit */
+    UCT_EFA_FLOW_WAITERS    = UCS_BIT(26), /* A channel is waiting */
+    UCT_EFA_FLOW_FULL_BURST = UCS_BIT(27),
+    /* What is unconfirmed includes messages of a channel that is gone */
+    UCT_EFA_FLOW_INHERITED = UCS_BIT(28)
 };
 
 
