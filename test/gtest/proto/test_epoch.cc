@@ -65,6 +65,30 @@ TEST_P(proto_epoch, starts_anew_after_a_timeout)
     expect_to_work(b, a);
 }
 
+TEST_P(proto_epoch, remembers_a_peer_that_was_idle_through_the_outage)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    ba.post({AM_SHORT, 8});
+    site.settle();
+    time_out();
+    for (channel &chan : site.channels) {
+        if ((&chan.from == &a) && (chan.handle != nullptr)) {
+            chan.destroy();
+        }
+    }
+
+    /* Flows expire as the core is polled, which a stray packet brings about */
+    site.run_for(200 * SEC);
+    a.device.receive({0});
+    site.run_for(WHILE);
+
+    ba.post({AM_SHORT, 8});
+    site.run_for(WHILE);
+    EXPECT_EQ(2u, ba.received);
+}
+
 TEST_P(proto_epoch, drops_an_old_hello_that_comes_late)
 {
     time_out();

@@ -114,10 +114,10 @@ TEST_P(proto_format, fragment)
     operation *op = ab.post({AM_SHORT, 1460});
 
     expect_sent(a,
-                "0a00" + next_of_a() + "b4050000 00000000" + data(op, 0, 1448));
+                "0a00" + next_of_a() + "b4050000 00000000" + data(op, 0, 730));
     expect_sent(a,
-                "0a00 0101" + flow_b + "ea030000 e9030000 b4050000 a8050000" +
-                        data(op, 1448, 12),
+                "0a00 0101" + flow_b + "ea030000 e9030000 b4050000 da020000" +
+                        data(op, 730, 730),
                 1);
 }
 

@@ -4,9 +4,11 @@
  * See file LICENSE for terms.
  */
 
-/* A path that stops taking packets which the core has already cut */
+/* The sizes of packets, and a path that stops taking those already cut */
 
 #include "proto_test.h"
+
+#include <set>
 
 using namespace sim;
 
@@ -47,6 +49,23 @@ protected:
 
 } // namespace
 
+
+/* Packets of one size are what a link can send as one */
+TEST_P(proto_mtu, cuts_a_message_into_equal_fragments)
+{
+    std::set<size_t> sizes;
+
+    ab.post({AM_BCOPY, 30001});
+    site.run_for(WHILE);
+    for (const transfer &each : sent) {
+        if ((each.bytes[0] & UCT_EFA_HDR_TYPE_MASK) == UCT_EFA_PKT_AM_FRAG) {
+            sizes.insert(each.bytes.size());
+        }
+    }
+
+    EXPECT_EQ(4u, sent_by(a, UCT_EFA_PKT_AM_FRAG).size());
+    EXPECT_EQ(1u, sizes.size());
+}
 
 TEST_P(proto_mtu, follows_the_link)
 {

@@ -141,4 +141,17 @@ TEST_P(proto_reliable, never_repeats_rdma_whose_fate_is_unknown)
     EXPECT_TRUE(sent_by(a, UCT_EFA_PKT_PUT).empty());
 }
 
+TEST_P(proto_reliable, still_flushes_a_destroyed_channel_after_a_cancel)
+{
+    channel &other = *site.connect(a, b);
+    unsigned count;
+
+    establish();
+    other.post({AM_SHORT, 8});
+    site.settle();
+    other.destroy();
+    ab.post({CANCEL});
+    EXPECT_EQ(UCS_INPROGRESS, uct_efa_proto_flush(a.proto, nullptr, &count));
+}
+
 SIM_TEST_SUITE(proto_reliable, model::SRD);

@@ -113,7 +113,8 @@ void uct_efa_abort_ops(uct_efa_chan_t *chan, ucs_status_t status)
     }
 
     if (ucs_queue_is_empty(&tx->ops) &&
-        (was_confirmed || ucs_list_is_only(&flow->chans, &chan->list))) {
+        (was_confirmed || (ucs_list_is_only(&flow->chans, &chan->list) &&
+                           !(flow->flags & UCT_EFA_FLOW_INHERITED)))) {
         uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);
     } else if (flow->flags & UCT_EFA_FLOW_UNSOLICITED) {
         /* A flush may have had its turn already, or have gone just now */
@@ -150,14 +151,6 @@ static int uct_efa_abort_has_data(const uct_efa_op_t *op)
     return !uct_efa_op_is_barrier(op) && (op->type != UCT_EFA_OP_CHECK);
 }
 
-/* Whether messages were retired that the peer has not confirmed. They could
- * have been any channel's. */
-static int uct_efa_abort_is_in_doubt(const uct_efa_flow_t *flow)
-{
-    return ucs_test_all_flags(flow->flags,
-                              UCT_EFA_FLOW_UNCONFIRMED | UCT_EFA_FLOW_BUSY);
-}
-
 void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
 {
     char name[UCT_EFA_LINK_NAME_MAX];
@@ -179,7 +172,7 @@ void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
 
 void uct_efa_abort_flow(uct_efa_flow_t *flow, uct_efa_cause_t cause)
 {
-    int is_in_doubt = uct_efa_abort_is_in_doubt(flow);
+    int is_in_doubt = uct_efa_flow_is_in_doubt(flow);
     uct_efa_chan_t *chan;
     uct_efa_op_t *op;
 

@@ -81,7 +81,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
     }
 
     if (uct_efa_psn_diff(tx->confirm_psn, ack) <= 0) {
-        flow->flags &= ~UCT_EFA_FLOW_UNCONFIRMED;
+        flow->flags &= ~(UCT_EFA_FLOW_UNCONFIRMED | UCT_EFA_FLOW_INHERITED);
     }
 
     if (ack == tx->next_psn) {

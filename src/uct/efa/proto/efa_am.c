@@ -103,9 +103,12 @@ static int uct_efa_am_receive_frag(uct_efa_flow_t *flow, uint8_t id,
     uct_efa_buf_t *buf            = flow->rx.message;
     uint16_t cost                 = uct_efa_am_cost(frag->total);
 
-    if ((buf != NULL) ? ((frag->offset != buf->offset) ||
-                         (frag->total != buf->length)) :
-                        (frag->offset != 0)) {
+    /* A fragment may overlap the one before it, but leaves no gap */
+    length -= sizeof(*frag);
+    if ((buf != NULL) ?
+                ((frag->total != buf->length) || (frag->offset > buf->offset) ||
+                 ((frag->offset + length) <= buf->offset)) :
+                (frag->offset != 0)) {
         UCT_EFA_COUNT(flow->proto, drop_malformed);
         return 0;
     }
@@ -122,8 +125,8 @@ static int uct_efa_am_receive_frag(uct_efa_flow_t *flow, uint8_t id,
         flow->rx.message = buf;
     }
 
-    memcpy(buf->data + buf->offset, frag + 1, length - sizeof(*frag));
-    buf->offset += length - sizeof(*frag);
+    memcpy(buf->data + frag->offset, frag + 1, length);
+    buf->offset = frag->offset + length;
     if (buf->offset == buf->length) {
         flow->rx.message = NULL;
         flow->rx.credit_spent += cost;

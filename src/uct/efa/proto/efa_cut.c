@@ -35,9 +35,29 @@ static size_t uct_efa_cut_extent(const uct_efa_op_t *op)
     return end - op->offset;
 }
 
+/* A link sends packets of one size as one, also across messages. So a message
+ * in one buffer is cut evenly, and its last fragment repeats a few bytes if it
+ * would be short. */
+static size_t uct_efa_cut_fragment(uct_efa_op_t *op, size_t extent, size_t room)
+{
+    size_t length;
+
+    if ((op->iov_count > 1) || (op->length <= room)) {
+        return ucs_min(extent, room);
+    }
+
+    length = ucs_div_round_up(op->length, ucs_div_round_up(op->length, room));
+    if ((extent < length) && ((op->length - length) > op->head_length)) {
+        op->offset = op->length - length;
+        return length;
+    }
+
+    return ucs_min(extent, length);
+}
+
 /* The type and the payload length of the operation's next packet */
 static UCS_F_ALWAYS_INLINE uct_efa_pkt_type_t
-uct_efa_cut_measure(const uct_efa_op_t *op, size_t *length_p)
+uct_efa_cut_measure(uct_efa_op_t *op, size_t *length_p)
 {
     size_t room = uct_efa_flow_room(op->flow);
     size_t extent;
@@ -51,7 +71,8 @@ uct_efa_cut_measure(const uct_efa_op_t *op, size_t *length_p)
             return UCT_EFA_PKT_AM;
         }
 
-        *length_p = ucs_min(extent, room - sizeof(uct_efa_am_frag_t));
+        *length_p = uct_efa_cut_fragment(op, extent,
+                                         room - sizeof(uct_efa_am_frag_t));
         return UCT_EFA_PKT_AM_FRAG;
     case UCT_EFA_OP_AM_PACK:
         *length_p = op->length;

@@ -22,7 +22,7 @@
      UCT_EFA_FLOW_SEND_RECLAIM | UCT_EFA_FLOW_SEND_CREDIT | \
      UCT_EFA_FLOW_SEND_CLOSE | UCT_EFA_FLOW_UNCONFIRMED | \
      UCT_EFA_FLOW_UNSOLICITED | UCT_EFA_FLOW_LOSS | UCT_EFA_FLOW_BACKOFF | \
-     UCT_EFA_FLOW_STALLED | UCT_EFA_FLOW_FULL_BURST)
+     UCT_EFA_FLOW_STALLED | UCT_EFA_FLOW_INHERITED | UCT_EFA_FLOW_FULL_BURST)
 
 
 uint64_t uct_efa_random(uct_efa_proto_t *proto)
@@ -355,11 +355,11 @@ static int uct_efa_flow_is_dead(const uct_efa_flow_t *flow)
         return 1;
     }
 
-    /* A peer that merely fell silent may be resending its first packets still,
-     * for as long as its own timeout lets it */
+    /* A peer that merely fell silent may come back at any time, and go on from
+     * where it was */
     return (flow->flags & UCT_EFA_FLOW_FAILED) &&
            ((flow->flags & UCT_EFA_FLOW_GONE) ||
-            !(flow->flags & UCT_EFA_FLOW_RX_HELLO));
+            !(flow->flags & UCT_EFA_FLOW_RX_OPEN));
 }
 
 static int uct_efa_flow_is_used(uct_efa_flow_t *flow)

@@ -122,6 +122,15 @@ static UCS_F_ALWAYS_INLINE int uct_efa_flow_is_unanswered(uct_efa_flow_t *flow)
 }
 
 
+/** Whether messages, of any channel, were retired but are not confirmed. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_flow_is_in_doubt(const uct_efa_flow_t *flow)
+{
+    return ucs_test_all_flags(flow->flags,
+                              UCT_EFA_FLOW_UNCONFIRMED | UCT_EFA_FLOW_BUSY);
+}
+
+
 /** Whether anything waits to be sent, or to be sent again. */
 static UCS_F_ALWAYS_INLINE int uct_efa_flow_has_backlog(uct_efa_flow_t *flow)
 {

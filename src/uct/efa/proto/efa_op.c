@@ -83,6 +83,10 @@ void uct_efa_chan_put(uct_efa_chan_t *chan)
         return;
     }
 
+    if (uct_efa_flow_is_in_doubt(chan->flow)) {
+        chan->flow->flags |= UCT_EFA_FLOW_INHERITED;
+    }
+
     ucs_list_del(&chan->list);
     ucs_free(chan);
 }

@@ -22,9 +22,8 @@ void uct_efa_rx_reset(uct_efa_flow_t *flow)
     uct_efa_buf_clear(&flow->rx.message);
     uct_efa_buf_clear(&flow->rx.parts);
     uct_efa_credit_reset(flow);
-    flow->flags &= ~(UCT_EFA_RX_GAP_FLAGS | UCT_EFA_FLOW_RX_HELLO |
-                     UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DELAYED |
-                     UCT_EFA_FLOW_ACK_DUP);
+    flow->flags &= ~(UCT_EFA_RX_GAP_FLAGS | UCT_EFA_FLOW_SEND_ACK |
+                     UCT_EFA_FLOW_ACK_DELAYED | UCT_EFA_FLOW_ACK_DUP);
 }
 
 /* In the hope that data will carry the acknowledgement first */
@@ -211,8 +210,6 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
         uct_efa_credit_count_sender(flow);
     }
 
-    flow->flags = (flow->flags & ~UCT_EFA_FLOW_RX_HELLO) |
-                  ((view->hello != NULL) ? UCT_EFA_FLOW_RX_HELLO : 0);
     if (ucs_likely((ahead == 0) && (flow->rx.reorder == NULL))) {
         uct_efa_rx_in_order(flow, view);
         return;

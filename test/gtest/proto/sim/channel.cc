@@ -275,9 +275,7 @@ bool channel::is_required(const operation &op) const
         return true;
     }
 
-    if (has_failed || from.has_abandoned_work() || !to.device.is_up() ||
-        (from.site.may_time_out(from, to) &&
-         (to.device.forgotten.count(from.device.port) > 0))) {
+    if (has_failed || from.has_abandoned_work() || !to.device.is_up()) {
         return false;
     }
 

@@ -98,13 +98,7 @@ bool cluster::may_time_out(const host &one, const host &other) const
 {
     auto [low, high] = std::minmax(one.device.port, other.device.port);
 
-    uint64_t until = m_doubt_until[low][high];
-
-    /* A host forgets a peer a minute after giving up on it. If that peer was
-     * idle meanwhile, it finds out only by a timeout of its own. */
-    return (std::min(home.now(), one.asleep_since) < until) ||
-           ((until != 0) &&
-            (other.device.forgotten.count(one.device.port) > 0));
+    return std::min(home.now(), one.asleep_since) < m_doubt_until[low][high];
 }
 
 void cluster::run_for(uint64_t duration)

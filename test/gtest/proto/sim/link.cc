@@ -107,7 +107,6 @@ void link::destroy_peer(const uct_efa_link_peer_t *which)
 
     m_inbox.erase(std::remove_if(m_inbox.begin(), m_inbox.end(), names_it),
                   m_inbox.end());
-    forgotten.insert(static_cast<const peer *>(which)->port);
     m_peers.remove_if([which](const peer &known) { return &known == which; });
 }
 

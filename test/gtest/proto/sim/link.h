@@ -11,7 +11,6 @@
 
 #include <deque>
 #include <list>
-#include <set>
 
 namespace sim {
 
@@ -60,7 +59,6 @@ public:
     }
 
     const unsigned port;
-    std::set<unsigned> forgotten; /* Ports whose peers the core has let go */
     std::function<void()> on_event;
 
 private:
