@@ -103,6 +103,9 @@ typedef struct uct_efa_link_peer {
     void *owner;   /* Names the peer in events; NULL asks for none */
     uint16_t mtu;  /* Largest packet that both ends take */
     uint8_t flags; /* The UCT_EFA_LINK_FLAG_RDMA_* that work with this peer */
+    /* Set by the owner while it has no endpoint here. A link that runs out of
+     * something may then take it away from this peer until the next request. */
+    uint8_t is_spare;
 } uct_efa_link_peer_t;
 
 

@@ -160,7 +160,8 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     }
 
     peer->super = (uct_efa_link_peer_t){owner,
-                                        ucs_min(dev->mtu, link->attr.mtu), 0};
+                                        ucs_min(dev->mtu, link->attr.mtu), 0,
+                                        0};
     peer->token = port->token;
     peer->slot  = -1;
     peer->heat  = 0;

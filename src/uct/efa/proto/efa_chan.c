@@ -33,6 +33,7 @@ ucs_status_t uct_efa_chan_create(uct_efa_proto_t *proto, uint64_t peer_id,
     chan->refs  = 1;
     ucs_queue_head_init(&chan->flushes);
     ucs_list_add_tail(&chan->flow->chans, &chan->list);
+    uct_efa_flow_trim(chan->flow);
     *chan_p = chan;
     return UCS_OK;
 }
