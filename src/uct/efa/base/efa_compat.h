@@ -27,6 +27,17 @@ BEGIN_C_DECLS
 #endif
 
 
+/* UCP 1.13 fails every later operation on a failed endpoint with a timeout, and
+ * its own transports report no other status for a peer that is gone. */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_efa_compat_status(ucs_status_t status)
+{
+    return (!UCT_EFA_UCX_SINCE(14) && (status == UCS_ERR_CONNECTION_RESET)) ?
+                   UCS_ERR_ENDPOINT_TIMEOUT :
+                   status;
+}
+
+
 /* The tables whose slots and signatures change */
 extern uct_md_ops_t uct_efa_md_ops;
 extern uct_iface_internal_ops_t uct_efa_iface_internal_ops;

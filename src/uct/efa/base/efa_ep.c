@@ -117,7 +117,7 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     } else if (uct_efa_ep_must_queue(ep)) {
         status = UCS_ERR_NO_RESOURCE;
     } else {
-        status = uct_efa_chan_flush(ep->chan, comp);
+        status = uct_efa_compat_status(uct_efa_chan_flush(ep->chan, comp));
     }
 
     uct_efa_progress_push(iface);
@@ -152,7 +152,7 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     }
 
     UCS_ASYNC_BLOCK(iface->async);
-    status = uct_efa_chan_check(ep->chan, comp);
+    status = uct_efa_compat_status(uct_efa_chan_check(ep->chan, comp));
     uct_efa_progress_push(iface);
     UCS_ASYNC_UNBLOCK(iface->async);
     return status;
@@ -181,7 +181,8 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
     uct_efa_chan_failure(ep->chan, &failure);
     uct_efa_pending_abandon(ep);
     is_handled = (uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
-                                          status) == UCS_OK);
+                                          uct_efa_compat_status(status)) ==
+                  UCS_OK);
 
     /* For a program that handles errors, peers come and go all the time */
     ucs_log((is_handled && failure.is_peer_down) ?

@@ -26,7 +26,7 @@ uct_efa_progress_message(void *arg, uint8_t id, void *data, size_t length)
 
 static void uct_efa_progress_complete(void *comp, ucs_status_t status)
 {
-    uct_invoke_completion(comp, status);
+    uct_invoke_completion(comp, uct_efa_compat_status(status));
 }
 
 const uct_efa_proto_ops_t uct_efa_progress_ops = {

@@ -106,14 +106,14 @@ uct_efa_send_end(const uct_efa_send_t *send, ucs_status_t status)
     }
 
     UCS_ASYNC_UNBLOCK(iface->async);
-    return status;
+    return uct_efa_compat_status(status);
 }
 
 static UCS_F_ALWAYS_INLINE ssize_t uct_efa_send_end_bcopy(
         const uct_efa_send_t *send, ucs_status_t status, size_t length)
 {
-    return (uct_efa_send_end(send, status) == UCS_OK) ? (ssize_t)length :
-                                                        status;
+    status = uct_efa_send_end(send, status);
+    return (status == UCS_OK) ? (ssize_t)length : status;
 }
 
 static UCS_F_ALWAYS_INLINE uct_efa_iov_t uct_efa_send_iov(uct_ep_h tl_ep,
