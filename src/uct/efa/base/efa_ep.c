@@ -12,10 +12,10 @@
 
 
 static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
-                                       const uct_efa_device_addr_t *dev_addr,
                                        const uct_efa_iface_addr_t *iface_addr)
 {
-    ucs_status_t status = UCS_ERR_INVALID_ADDR;
+    const uct_efa_device_addr_t *dev_addr = &iface_addr->device;
+    ucs_status_t status                   = UCS_ERR_INVALID_ADDR;
     uct_efa_link_addr_t addr;
 
     if (iface_addr->major != UCT_EFA_VERSION_MAJOR) {
@@ -47,14 +47,12 @@ static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
 static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
 {
     uct_efa_iface_t *iface = ucs_derived_of(params->iface, uct_efa_iface_t);
-    const void *dev_addr = UCT_EP_PARAM_VALUE(params, dev_addr, DEV_ADDR, NULL);
     const void *iface_addr = UCT_EP_PARAM_VALUE(params, iface_addr, IFACE_ADDR,
                                                 NULL);
     ucs_status_t status;
 
-    if ((dev_addr == NULL) || (iface_addr == NULL)) {
-        ucs_error("efa %s: an endpoint needs the peer's device address and "
-                  "interface address",
+    if (iface_addr == NULL) {
+        ucs_error("efa %s: an endpoint needs the peer's interface address",
                   iface->name);
         return UCS_ERR_INVALID_PARAM;
     }
@@ -66,7 +64,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     ucs_arbiter_group_init(&self->pending);
 
     UCS_ASYNC_BLOCK(iface->async);
-    status = uct_efa_ep_connect(self, iface, dev_addr, iface_addr);
+    status = uct_efa_ep_connect(self, iface, iface_addr);
     if (status == UCS_OK) {
         ucs_list_add_tail(&iface->eps, &self->list);
     }

@@ -134,9 +134,12 @@ uct_efa_iface_get_address(uct_iface_h tl_iface, uct_iface_addr_t *addr)
 {
     uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
 
-    *(uct_efa_iface_addr_t *)addr =
-            (uct_efa_iface_addr_t){UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR,
-                                   iface->id, iface->link->attr.addr.port};
+    *(uct_efa_iface_addr_t *)addr = (uct_efa_iface_addr_t){
+            UCT_EFA_VERSION_MAJOR,
+            UCT_EFA_VERSION_MINOR,
+            iface->id,
+            iface->link->attr.addr.port,
+            {iface->driver_id, iface->link->attr.addr.dev}};
     return UCS_OK;
 }
 

@@ -29,10 +29,14 @@ typedef struct uct_efa_iface_addr {
     uint8_t minor;
     uint64_t id;
     uct_efa_link_port_addr_t link;
+
+    /* Again, for endpoints. In a client-server connection UCP does not send the
+     * device address, and gives us the connection manager's in its place. */
+    uct_efa_device_addr_t device;
 } UCS_S_PACKED uct_efa_iface_addr_t;
 
 UCT_EFA_CHECK_SIZE(uct_efa_device_addr_t, 29);
-UCT_EFA_CHECK_SIZE(uct_efa_iface_addr_t, 22);
+UCT_EFA_CHECK_SIZE(uct_efa_iface_addr_t, 51);
 
 
 typedef struct uct_efa_ep uct_efa_ep_t;
