@@ -1,0 +1,323 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#include <uct/efa/efa_def.h>
+
+extern "C" {
+#include <uct/efa/base/efa_iface.h>
+#include <uct/efa/link/efa_udp.h>
+}
+
+#include <base/fixture.h>
+#include <base/process.h>
+
+#include <unistd.h>
+
+namespace surface {
+
+class link_udp : public quiet_test {
+protected:
+    static const uct_efa_udp_t &udp_of(const node &self)
+    {
+        return *(const uct_efa_udp_t *)self.link();
+    }
+
+    static uct_efa_sockaddr_t bound_address(const node &self)
+    {
+        uct_efa_sockaddr_t addr = {};
+        socklen_t size          = sizeof(addr);
+
+        REQUIRE(getsockname(udp_of(self).fd, &addr.any, &size) == 0);
+        return addr;
+    }
+
+    static unsigned port_of(const node &self)
+    {
+        return ntohs(bound_address(self).v4.sin_port);
+    }
+
+    /* From a socket that the node does not know */
+    static void send_datagram(const node &to, const std::string &bytes)
+    {
+        uct_efa_sockaddr_t addr = bound_address(to);
+        int fd                  = socket(addr.any.sa_family, SOCK_DGRAM, 0);
+        ssize_t sent = sendto(fd, bytes.data(), bytes.size(), 0, &addr.any,
+                              uct_efa_sockaddr_size(&addr));
+
+        close(fd);
+        REQUIRE(sent == (ssize_t)bytes.size());
+    }
+
+    static std::string token_of(const node &self)
+    {
+        return {(const char *)&udp_of(self).token, sizeof(uct_efa_udp_token_t)};
+    }
+
+    static std::string
+    packet(const node &to, uint8_t type_flags, const std::string &body)
+    {
+        uct_efa_hdr_t header = {type_flags, AM_ID, 0, 0x7fffffff, 0, 0};
+
+        return token_of(to) + std::string((char *)&header, sizeof(header)) +
+               body;
+    }
+
+    static void transfer(node &a, endpoint &ep, node &b)
+    {
+        region &source = a.map(4 * MB).fill(1);
+        region &copy   = a.map(4 * MB);
+        region &target = b.map(4 * MB);
+
+        exercise(a, ep, b);
+        REQUIRE_OK(ep.post(PUT_ZCOPY, source.span(), target.spot()).wait());
+        REQUIRE_OK(ep.post(GET_ZCOPY, copy.span(), target.spot()).wait());
+        EXPECT_TRUE(target.has(1) && copy.has(1));
+    }
+
+    static bool has_ipv6()
+    {
+        return contains(read_file("/proc/net/if_inet6"), {" lo\n"});
+    }
+
+    /* Each datagram must be counted, and none harm the transfer around it */
+    static void
+    expect_dropped(uint64_t uct_efa_stats_t::*counter,
+                   const std::function<std::string(node &, size_t)> &junk)
+    {
+        const size_t count = 300;
+        node a, b;
+        endpoint ep(a, b.addr);
+
+        for (size_t i = 0; i < count; ++i) {
+            ep.send(i, 20 * KB);
+            send_datagram(b, junk(b, i));
+            REQUIRE(progress_until([&] { return b.stats().*counter > i; }));
+        }
+
+        take_messages(b, count, 20 * KB);
+        EXPECT_EQ(count, b.stats().*counter);
+        exercise(a, ep, b);
+        EXPECT_TRUE(a.failed.empty());
+    }
+
+private:
+    setting m_link{"UCX_EFA_LINKS", "udp"};
+};
+
+
+TEST_F(link_udp, ipv4)
+{
+    setting version("UCX_EFA_IP_VERSION", "4");
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    EXPECT_EQ(htonl(INADDR_LOOPBACK), bound_address(a).v4.sin_addr.s_addr);
+    transfer(a, ep, b);
+}
+
+TEST_F(link_udp, ipv6)
+{
+    if (!has_ipv6()) {
+        GTEST_SKIP() << "the loopback device has no IPv6 address";
+    }
+
+    node old;
+    setting version("UCX_EFA_IP_VERSION", "6");
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    EXPECT_EQ(AF_INET6, bound_address(a).any.sa_family);
+    transfer(a, ep, b);
+    EXPECT_FALSE(uct_iface_is_reachable(a.iface,
+                                        (uct_device_addr_t *)old.addr.device,
+                                        (uct_iface_addr_t *)old.addr.iface));
+
+    /* A closed port is reported at once on this version too */
+    address gone = node().addr;
+    endpoint late(a, gone);
+    EXPECT_NE(UCS_OK, late.check().wait());
+    take_failure(a, late);
+}
+
+TEST_F(link_udp, drops_short_datagrams)
+{
+    expect_dropped(&uct_efa_stats_t::drop_short, [](node &to, size_t i) {
+        return packet(to, UCT_EFA_PKT_AM, "").substr(0, i % 24);
+    });
+}
+
+TEST_F(link_udp, drops_foreign_datagrams)
+{
+    expect_dropped(&uct_efa_stats_t::drop_foreign, [](node &to, size_t i) {
+        std::string bytes = packet(to, UCT_EFA_PKT_AM, message(i, i * 200));
+
+        bytes[i % 8] ^= 1;
+        return bytes;
+    });
+}
+
+TEST_F(link_udp, drops_malformed_datagrams)
+{
+    expect_dropped(&uct_efa_stats_t::drop_malformed, [](node &to, size_t i) {
+        const std::string kinds[] = {
+                packet(to, UCT_EFA_HDR_TYPE_MASK, "of no known type"),
+                packet(to, UCT_EFA_PKT_GET, "too short"),
+                packet(to, UCT_EFA_PKT_AM_PACK, std::string(64, '\xff')),
+                packet(to, UCT_EFA_PKT_PUT, std::string(64, '\xff')),
+                packet(to, UCT_EFA_PKT_AM, message(i, 60 * KB))};
+
+        return kinds[i % 5];
+    });
+}
+
+TEST_F(link_udp, drops_datagrams_of_an_unknown_flow)
+{
+    expect_dropped(&uct_efa_stats_t::drop_stale, [](node &to, size_t i) {
+        return packet(to, UCT_EFA_PKT_AM, message(i, 100));
+    });
+}
+
+TEST_F(link_udp, names_another_version_once)
+{
+    expect_dropped(&uct_efa_stats_t::drop_version, [](node &to, size_t) {
+        return packet(to, UCT_EFA_PKT_AM | UCT_EFA_HDR_HELLO,
+                      "\x09\x03" + std::string(200, '\0'));
+    });
+    EXPECT_EQ(1u, logs::take({"version 9.3", "this is version"}));
+}
+
+TEST_F(link_udp, junk_costs_no_memory_no_answer_and_no_wakeup)
+{
+    const size_t count = 20000;
+    node target;
+
+    REQUIRE_OK(uct_iface_event_arm(target.iface, UCT_EVENT_RECV));
+    std::string junk = message(0, 64);
+    size_t before    = heap_bytes();
+    for (size_t i = 1; i <= count; ++i) {
+        send_datagram(target, junk);
+        if ((i % 100) == 0) {
+            REQUIRE(sleep_until(
+                    [&] { return target.stats().drop_foreign == i; }));
+        }
+    }
+
+    EXPECT_LT(heap_bytes(), before + (16 * KB));
+    EXPECT_EQ(0u, target.stats().tx_packets);
+}
+
+/* The kernel reports one peer's closed port on the next send to any peer */
+TEST_F(link_udp, dead_peers_cost_the_others_no_packet)
+{
+    node a, b;
+    std::vector<address> dead(50);
+    endpoint ep(a, b.addr);
+
+    for (address &each : dead) {
+        each = node().addr;
+    }
+
+    exercise(a, ep, b);
+    for (size_t i = 0; i < dead.size(); ++i) {
+        endpoint doomed(a, dead[i]);
+        freeze no_resend(a);
+
+        doomed.send(0, 8);
+        ep.send(0, 100);
+        take_messages(b, 1, 100);
+        no_resend.end();
+        take_failure(a, doomed);
+    }
+
+    EXPECT_TRUE(a.failed.empty());
+    EXPECT_EQ(dead.size(), a.stats().peer_failures);
+}
+
+TEST_F(link_udp, a_busy_peers_death_is_seen_through_its_own_socket)
+{
+    remote_node peer;
+    node a;
+    endpoint ep(a, peer.addr);
+    size_t before = open_descriptors();
+
+    for (size_t i = 0; i < 300; ++i) {
+        REQUIRE_OK(ep.check().wait());
+    }
+
+    EXPECT_EQ(before + 1, open_descriptors());
+    peer.kill();
+    EXPECT_NE(UCS_OK, ep.check().wait());
+    take_failure(a, ep);
+    ep.destroy();
+    EXPECT_EQ(before, open_descriptors());
+}
+
+TEST_F(link_udp, sends_many_packets_in_a_call)
+{
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    transfer(a, ep, b);
+    EXPECT_LT(a.stats().tx_batches * 2, a.stats().tx_packets);
+    EXPECT_EQ(0u, a.stats().tx_errors);
+}
+
+TEST_F(link_udp, falls_back_when_segmentation_is_refused)
+{
+    const int on = 1;
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    if (!udp_of(a).has_gso) {
+        GTEST_SKIP() << "the kernel has no UDP_SEGMENT";
+    }
+
+    /* The kernel does not segment for a socket that sends no checksums */
+    REQUIRE(setsockopt(udp_of(a).fd, SOL_SOCKET, SO_NO_CHECK, &on,
+                       sizeof(on)) == 0);
+    transfer(a, ep, b);
+    EXPECT_FALSE(udp_of(a).has_gso);
+    EXPECT_EQ(0u, a.stats().tx_errors);
+    EXPECT_EQ(0u, a.stats().mtu_reductions);
+}
+
+TEST_F(link_udp, keeps_within_the_smallest_socket_buffer)
+{
+    setting small("UCX_EFA_SOCKET_BUFFER", "32k");
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    transfer(a, ep, b);
+    EXPECT_LT(a.stats().tx_resends * 4, a.stats().tx_packets);
+    EXPECT_LT(b.stats().tx_resends * 4, b.stats().tx_packets);
+}
+
+TEST_F(link_udp, stays_within_its_port_range)
+{
+    unsigned first    = free_ports(2);
+    std::string range = std::to_string(first) + "-" + std::to_string(first + 1);
+    setting ports("UCX_EFA_PORT_RANGE", range);
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    EXPECT_EQ(first, std::min(port_of(a), port_of(b)));
+    EXPECT_EQ(first + 1, std::max(port_of(a), port_of(b)));
+    EXPECT_FALSE(node::can_open());
+    EXPECT_EQ(1u, logs::take({range.c_str(), "UCX_EFA_PORT_RANGE"}));
+
+    /* A socket for a busy peer would send from a port outside the range */
+    size_t before = open_descriptors();
+    for (size_t i = 0; i < 300; ++i) {
+        REQUIRE_OK(ep.check().wait());
+    }
+
+    EXPECT_EQ(before, open_descriptors());
+    ep.destroy();
+    a.close();
+    EXPECT_TRUE(node::can_open());
+}
+
+} // namespace surface
