@@ -6,6 +6,8 @@
 
 #include "fixture.h"
 
+#include <optional>
+
 namespace surface {
 
 class base_pending : public pair_test {
@@ -44,8 +46,13 @@ protected:
     /* Returns how many messages it took to use up the endpoint's resources */
     size_t block()
     {
-        b.is_asleep = true;
+        m_stopped.emplace(b);
         return ep.saturate(LENGTH);
+    }
+
+    void unblock()
+    {
+        m_stopped.reset();
     }
 
     static void purge(endpoint &on)
@@ -60,6 +67,7 @@ protected:
 
     void TearDown() override
     {
+        unblock();
         if (HasFailure()) {
             purge(ep);
         }
@@ -69,6 +77,7 @@ protected:
 
 private:
     std::deque<request> m_requests;
+    std::optional<freeze> m_stopped;
 };
 
 
@@ -129,7 +138,7 @@ TEST_F(base_pending, requests_run_in_order_before_new_work)
     EXPECT_EQ(UCS_ERR_NO_RESOURCE, uct_ep_flush(ep.ep, 0, nullptr));
     EXPECT_NE(UCS_OK, uct_iface_flush(a.iface, 0, nullptr));
 
-    b.is_asleep = false;
+    unblock();
     ep.send(count++, LENGTH);
     take_messages(b, count, LENGTH);
 }
@@ -147,7 +156,7 @@ TEST_F(base_pending, a_request_may_take_many_turns)
     });
     queue_message(last);
 
-    b.is_asleep = false;
+    unblock();
     take_messages(b, last + 1, LENGTH);
 }
 
@@ -168,7 +177,7 @@ TEST_F(base_pending, a_request_may_flush)
         return UCS_OK;
     });
 
-    b.is_asleep = false;
+    unblock();
     EXPECT_EQ(UCS_OK, flushed.wait());
     take_messages(b, count, LENGTH);
 }
@@ -198,7 +207,7 @@ TEST_F(base_pending, endpoints_take_fair_turns)
         }
     }
 
-    b.is_asleep = false;
+    unblock();
     REQUIRE(b.wait_for_messages(total));
     EXPECT_GT(slowest, each / 2);
 }
@@ -211,7 +220,7 @@ TEST_F(base_pending, a_blocked_peer_holds_up_no_other)
 
     queue_message(count++);
     exercise(a, other, c);
-    b.is_asleep = false;
+    unblock();
     take_messages(b, count, LENGTH);
 }
 
@@ -236,7 +245,7 @@ TEST_F(base_pending, purge_returns_one_endpoints_requests_unrun)
         EXPECT_EQ(1u, each->purges);
     }
 
-    b.is_asleep = false;
+    unblock();
     take_messages(b, count, LENGTH);
     EXPECT_EQ(0u, kept.purges);
     exercise(a, other, b);
@@ -278,21 +287,20 @@ TEST_F(base_pending, a_sleeping_sender_wakes_when_it_can_go_on)
         return status;
     });
 
-    in_threads(2, [&](unsigned index) {
-        if (index == 0) {
-            while (!is_sent) {
-                if (uct_worker_progress(a.worker) == 0) {
-                    a.sleep_once();
-                }
-            }
-        } else {
-            nap(0.02);
-            REQUIRE(sleep_until([&] {
-                uct_worker_progress(b.worker);
-                return b.inbox.size() > count;
-            }));
+    /* The sender gets a progress call only when its descriptor asks for one */
+    a.is_asleep = true;
+    for (double end = now() + PATIENCE; !is_sent && (now() < end);) {
+        if (uct_iface_event_arm(a.iface, UCT_EVENT_SEND_COMP) == UCS_OK) {
+            unblock();
+            ASSERT_TRUE(progress_until(
+                    [&] { return is_readable(a.event_fd(), 0); }));
         }
-    });
+
+        uct_worker_progress(a.worker);
+    }
+
+    ASSERT_TRUE(is_sent);
+    a.is_asleep = false;
     take_messages(b, count + 1, LENGTH);
 }
 

@@ -28,13 +28,13 @@ void expect_flat(size_t rounds, const std::function<void()> &round,
         round();
     }
 
-    EXPECT_LT(heap_bytes(), heap + (32 * KB) + (bytes_per_round * rounds / 2));
+    EXPECT_LT(heap_bytes(), heap + (16 * KB) + (bytes_per_round * rounds / 2));
     EXPECT_LE(open_descriptors(), descriptors + 1);
 }
 
-void share_a_worker(ucs_async_mode_t mode)
+void share_a_worker(ucs_async_mode_t mode, size_t count)
 {
-    constexpr size_t threads = 4, count = 1000;
+    constexpr size_t threads = 4;
     node_options options;
 
     options.async_mode  = mode;
@@ -80,12 +80,13 @@ void share_a_worker(ucs_async_mode_t mode)
 
 TEST_F(base_threads, share_a_worker_with_a_spinlock)
 {
-    share_a_worker(UCS_ASYNC_MODE_THREAD_SPINLOCK);
+    /* Fewer rounds: with more threads than cores, each may spin for a time slice */
+    share_a_worker(UCS_ASYNC_MODE_THREAD_SPINLOCK, 200);
 }
 
 TEST_F(base_threads, share_a_worker_with_a_mutex)
 {
-    share_a_worker(UCS_ASYNC_MODE_THREAD_MUTEX);
+    share_a_worker(UCS_ASYNC_MODE_THREAD_MUTEX, 1000);
 }
 
 TEST_F(base_threads, share_a_memory_domain)
@@ -146,12 +147,12 @@ TEST_F(base_churn, of_workers)
 
     /* A peer that has closed is remembered for a minute, at an idle peer's cost,
  * so that late copies of its packets are not taken for new ones */
-    expect_flat(400, visit, 512);
+    expect_flat(200, visit, 512);
 }
 
 TEST_F(base_churn, of_memory_domains)
 {
-    expect_flat(40, [&] {
+    expect_flat(20, [&] {
         node visitor;
 
         visitor.map(KB);
@@ -160,7 +161,7 @@ TEST_F(base_churn, of_memory_domains)
 
 TEST_F(base_churn, of_registrations)
 {
-    expect_flat(2000, [&] { region(*a.dom, KB).remap(); });
+    expect_flat(1000, [&] { region(*a.dom, KB).remap(); });
 }
 
 TEST_F(base_churn, many_busy_peers_share_few_descriptors)

@@ -176,14 +176,30 @@ TEST_F(base_async_mode, mutex)
     take_messages(b, 1, 8);
 }
 
+/* The handler runs on the thread that opened the node. It must not interrupt
+ * the allocator or the emulator there, so the peer has a thread of its own. */
 TEST_F(base_async_mode, signal)
 {
     node b(with_mode(UCS_ASYNC_MODE_SIGNAL));
-    node a(with_mode(UCS_ASYNC_MODE_SIGNAL));
-    endpoint ep(a, b.addr);
 
-    exercise(a, ep, b);
-    serve_while_asleep(a, ep, b);
+    in_threads(1, [&](unsigned) {
+        node a;
+        endpoint ep(a, b.addr);
+
+        serve_while_asleep(a, ep, b);
+        ep.send(0, KB);
+        REQUIRE_OK(ep.flush().wait());
+    });
+    take_messages(b, 1, KB);
+
+    node c;
+    region &source = b.map(MB).fill(1);
+    region &target = c.map(MB);
+    endpoint out(b, c.addr);
+
+    c.is_asleep = true;
+    EXPECT_EQ(UCS_OK, out.post(PUT_ZCOPY, source.span(), target.spot()).wait());
+    EXPECT_TRUE(target.has(1));
 }
 
 TEST_F(base_async_mode, poll)
