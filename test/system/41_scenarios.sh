@@ -1,0 +1,185 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# What networks do to a running job over UDP: narrow paths, outages, and hosts
+# with many devices.
+
+# shellcheck source=test/system/runners.sh
+. "$(dirname "$0")/runners.sh"
+
+# Usage: bytes_sent a|b DEVICE
+bytes_sent() {
+    on "$1" cat "/sys/class/net/$2/statistics/tx_bytes"
+}
+
+black_hole() {
+    hosts_create --gso-max-segs 1
+    loss_set 100 'meta l4proto udp meta length > 1500'
+    mpi_check --max-size 1M
+    expect_recovered
+    expect mtu_reductions "$(counter mtu_reductions)" -gt 0
+}
+
+# The kernel refuses what is too large, as after a router's ICMP message.
+narrow_route() {
+    hosts_create --gso-max-segs 1
+    on a ip route add "$ADDR_B" dev eth0 mtu lock 1400
+    mpi_check --max-size 1M
+    expect mtu_reductions "$(counter mtu_reductions)" -gt 0
+}
+
+drop_all() {
+    loss_set 100
+    sleep 2
+    loss_dropped >"$CASE_DIR/dropped"
+    loss_set 0
+}
+
+link_down() {
+    on a ip link set eth0 down
+    sleep 2
+    on a ip link set eth0 up
+}
+
+# Usage: outage BYTES COMMAND. Runs COMMAND once host a has sent that much.
+outage() {
+    local helper
+
+    hosts_create
+    mpi_build_check
+    {
+        until (($(bytes_sent a eth0) >= $1)); do sleep 0.02; done
+        "$2"
+    } &
+    helper=$!
+    mpi_check --max-size 2M
+    wait "$helper"
+    expect tx_resends "$(counter tx_resends)" -gt 0
+    expect peer_failures "$(counter peer_failures)" -eq 0
+    if [ "$2" = drop_all ]; then
+        expect "the number of packets dropped" "$(cat dropped)" -gt 0
+    else
+        expect tx_errors "$(counter tx_errors)" -gt 0
+    fi
+}
+
+outage_at_first_contact() {
+    local helper
+
+    hosts_create
+    mpi_build_check
+    loss_set 100
+    {
+        until (($(loss_dropped) > 0)); do sleep 0.05; done
+        drop_all
+    } &
+    helper=$!
+    mpi_check --max-size 64K
+    wait "$helper"
+    expect "the number of packets dropped" "$(cat dropped)" -gt 0
+    expect tx_resends "$(counter tx_resends)" -gt 0
+}
+
+# Usage: add_devices COUNT. Adds eth1 and on, each in a subnet of its own.
+add_devices() {
+    local i
+
+    for ((i = 1; i <= $1; i++)); do
+        echo "link add eth$i mtu 9000 type veth peer name eth$i mtu 9000 netns $HOST_B"
+    done | on a ip -batch -
+    for ((i = 1; i <= $1; i++)); do
+        echo "address add 198.18.$i.1/24 dev eth$i"$'\n'"link set eth$i up"
+    done | tee commands | on a ip -batch -
+    sed 's|\.1/24|.2/24|' commands | on b ip -batch -
+}
+
+two_devices() {
+    local device
+
+    hosts_create
+    add_devices 31
+    DEVICE_A=eth3,eth7 DEVICE_B=eth3,eth7 CARRIER=link=udp
+    perftest_run tag_bw 8388608 10
+    for device in eth3 eth7; do
+        expect "the bytes on $device" "$(counter tx_bytes "device=$device")" \
+            -ge $((8388608 * 10 / 4))
+    done
+}
+
+# Not by ucx_perftest, which in UCX 1.13 takes addresses of 2 KiB at most.
+many_devices() {
+    hosts_create
+    add_devices 31
+    on a ip link set eth5 down
+    DEVICE_A='' DEVICE_B='' CARRIER=link=udp
+    mpi_check --max-size 1M
+    expect "the interfaces on the dead device" \
+        "$(counter_lines device=eth5 | wc -l)" -eq 0
+}
+
+# Each host's address is outside the other's subnet.
+routed_subnets() {
+    hosts_create
+    on b ip address flush dev eth0
+    ADDR_B=198.19.0.2
+    on b ip address add "$ADDR_B/24" dev eth0
+    on a ip route add 198.19.0.0/24 via "$ADDR_B" dev eth0 onlink
+    on b ip route add default via "$ADDR_A" dev eth0 onlink
+    DEVICE_A='' DEVICE_B=''
+    perftest_run tag_bw 1048576 20
+}
+
+# The senders share 1 Gbit/s with a short queue, and have the socket buffer that
+# many hosts allow at most.
+bottleneck() {
+    local senders=() port
+
+    hosts_create
+    on a tc qdisc add dev eth0 root tbf rate 1gbit burst 32k limit 256k
+    for ((port = 0; port < 4; port++)); do
+        (
+            PERFTEST_PORT=$((14000 + port))
+            CASE_DIR=$CASE_DIR/$port
+            mkdir -p "$CASE_DIR/stats"
+            UCX_EFA_STATS=$CASE_DIR/stats/%h.%p UCX_EFA_SOCKET_BUFFER=208k \
+                perftest_run tag_bw 4194304 8 -E sleep
+            expect "the resends in 100 packets" \
+                $((100 * $(counter tx_resends) / $(counter tx_packets))) -le 25
+        ) &
+        senders+=($!)
+    done
+    for port in "${senders[@]}"; do
+        wait "$port"
+    done
+    expect "the times that the bottleneck was reached" \
+        "$(on a tc -s -j qdisc show dev eth0 | jq '.[0].overlimits')" -gt 0
+}
+
+guessed_settings() {
+    local run=(env UCX_TLS=efa UCX_EFA_TIMEOUT=5s "$EFA_RUN")
+
+    hosts_create
+    capture on a "${run[@]}" ucx_perftest -l -t tag_lat -n 10
+    expect "the status" "$STATUS" -eq 0
+    expect_no_output 'UCX +(WARN|ERROR)'
+
+    capture on a env UCX_EFA_TIMOUT=5s "${run[@]}" ucx_perftest -l -t tag_lat -n 10
+    expect_output 'WARN.*UCX_EFA_TIMOUT'
+
+    capture on a env UCX_NET_DEVICES=eth9 "${run[@]}" ucx_perftest -l -t tag_lat -n 10
+    expect "the status" "$STATUS" -ne 0
+    expect_output "eth9.*'eth0'\(efa\)"
+}
+
+run_case "an MTU black hole" black_hole
+run_case "a route with a smaller MTU" narrow_route
+run_case "an outage of 2 s at first contact" outage_at_first_contact
+run_case "an outage of 2 s in mid-transfer" outage 8000000 drop_all
+run_case "the link down for 2 s" outage 8000000 link_down
+run_case "a large transfer uses both of two named devices" two_devices
+run_case "32 devices, one of them down" many_devices
+run_case "hosts in different subnets" routed_subnets
+run_case "four senders share a bottleneck" bottleneck
+run_case "a misspelt setting, and an unknown device" guessed_settings
