@@ -280,6 +280,7 @@ TEST_F(base_am, a_lone_message_leaves_at_once)
         uint64_t before = a.stats().tx_packets;
         ep.send(0, 8);
         EXPECT_GT(a.stats().tx_packets, before);
+        no_help.end();
         take_messages(b, 1, 8);
     }
 }

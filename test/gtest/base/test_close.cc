@@ -94,12 +94,16 @@ protected:
     size_t messages  = 0;
     size_t put_bytes = 0;
     size_t adds      = 0;
+    bool is_counted  = true; /* Whether operations get completions */
 
 private:
     bool start(endpoint &on, op kind, local_span local, remote_spot remote)
     {
-        completion &done = a.new_completion();
+        if (!is_counted) {
+            return on.try_post(kind, local, remote) != UCS_ERR_NO_RESOURCE;
+        }
 
+        completion &done = a.new_completion();
         if (done.posted(on.try_post(kind, local, remote, &done)).status ==
             UCS_ERR_NO_RESOURCE) {
             return false;
@@ -225,6 +229,8 @@ TEST_F(base_close, the_interface_delivers_before_it_goes)
 
 TEST_F(base_close, the_interface_takes_its_endpoints_with_it)
 {
+    /* UCT promises no completion from an interface that is closed */
+    is_counted = false;
     load(ep);
     a.close();
     take_buffers_back();

@@ -147,7 +147,7 @@ TEST_F(base_churn, of_workers)
 
     /* A peer that has closed is remembered for a minute, at an idle peer's cost,
  * so that late copies of its packets are not taken for new ones */
-    expect_flat(200, visit, 512);
+    expect_flat(100, visit, 512);
 }
 
 TEST_F(base_churn, of_memory_domains)

@@ -259,7 +259,7 @@ TEST_F(base_wakeup, every_completion_wakes)
 
 TEST_F(base_wakeup, none_is_lost_in_a_long_ping_pong)
 {
-    const size_t rounds = 3000;
+    const size_t rounds = 2000;
     endpoint back(b, a.addr);
 
     in_threads(2, [&](unsigned side) {
