@@ -126,9 +126,14 @@ uct_efa_rcache_entry_t *uct_efa_rcache_get(uct_efa_rcache_t *cache,
                                            void *address, size_t length,
                                            void **registration_p)
 {
-    uct_efa_rcache_entry_t *entry = uct_efa_rcache_lookup(cache, address,
-                                                          length, 1);
+    uct_efa_rcache_entry_t *entry;
 
+    /* UCS asserts that a range does not wrap */
+    if (((uintptr_t)address | length) >= UCT_EFA_RCACHE_ADDRESS_END) {
+        return NULL;
+    }
+
+    entry = uct_efa_rcache_lookup(cache, address, length, 1);
     if (entry != NULL) {
         *registration_p = entry->registration;
     }

@@ -58,22 +58,15 @@ static void uct_efa_verbs_close(uct_efa_link_t *link)
     ucs_free(verbs);
 }
 
-#define UCT_EFA_VERBS_OPS(_send, _poll) \
-    { \
-        .close        = uct_efa_verbs_close, \
-        .is_reachable = uct_efa_verbs_is_reachable, \
-        .peer_create  = uct_efa_verbs_peer_create, \
-        .peer_destroy = uct_efa_verbs_peer_destroy, \
-        .peer_name = uct_efa_verbs_peer_name, .send = (_send), \
-        .rdma = uct_efa_verbs_rdma, .poll = (_poll), .arm = uct_efa_verbs_arm \
-    }
-
-static const uct_efa_link_ops_t uct_efa_verbs_ops =
-        UCT_EFA_VERBS_OPS(uct_efa_verbs_send, uct_efa_verbs_poll);
-
-/* A table of its own spares a working link the checks */
-static const uct_efa_link_ops_t uct_efa_verbs_failed_ops =
-        UCT_EFA_VERBS_OPS(uct_efa_verbs_send_failed, uct_efa_verbs_poll_failed);
+static const uct_efa_link_ops_t uct_efa_verbs_ops = {
+        .close        = uct_efa_verbs_close,
+        .is_reachable = uct_efa_verbs_is_reachable,
+        .peer_create  = uct_efa_verbs_peer_create,
+        .peer_destroy = uct_efa_verbs_peer_destroy,
+        .peer_name    = uct_efa_verbs_peer_name,
+        .send         = uct_efa_verbs_send,
+        .poll         = uct_efa_verbs_poll,
+        .arm          = uct_efa_verbs_arm};
 
 void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
 {
@@ -96,8 +89,9 @@ void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
 
     /* Only this makes sure that the device touches no more buffers */
     ibv_destroy_qp(verbs->qp);
-    verbs->qp        = NULL;
-    verbs->super.ops = &uct_efa_verbs_failed_ops;
+    verbs->qp       = NULL;
+    verbs->ops.send = uct_efa_verbs_send_refused;
+    verbs->ops.poll = uct_efa_verbs_poll_refused;
     if (epoll_fd >= 0) {
         epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->channel->fd, NULL);
         epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->domain->lost_fd, NULL);
@@ -282,6 +276,7 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
                             "RoCE's UDP port 4791";
     memcpy(&attr->addr.dev, &verbs->port.addr, sizeof(verbs->port.addr));
     memcpy(&attr->addr.port, &port, sizeof(port));
+    verbs->ops.rdma = (domain->caps.rdma != 0) ? uct_efa_verbs_rdma : NULL;
 }
 
 ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
@@ -296,10 +291,12 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
         return UCS_ERR_NO_MEMORY;
     }
 
-    verbs->super.ops           = &uct_efa_verbs_ops;
+    verbs->ops                 = uct_efa_verbs_ops;
+    verbs->super.ops           = &verbs->ops;
     verbs->super.attr.event_fd = -1;
     verbs->domain              = ucs_derived_of(domain, uct_efa_verbs_domain_t);
     verbs->recv_prefix         = verbs->domain->kind->recv_prefix;
+    ucs_list_head_init(&verbs->holders);
     ucs_strncpy_zero(verbs->name, dev_name, sizeof(verbs->name));
 
     if (((status = uct_efa_verbs_find_port(verbs)) != UCS_OK) ||

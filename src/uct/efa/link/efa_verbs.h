@@ -11,6 +11,8 @@
 
 #include "efa_verbs_domain.h"
 
+#include <ucs/datastruct/list.h>
+
 BEGIN_C_DECLS
 
 /* Completions read by one poll */
@@ -33,7 +35,9 @@ UCT_EFA_CHECK_SIZE(uct_efa_verbs_port_addr_t, sizeof(uct_efa_link_port_addr_t));
 /* It outlives peer_destroy, and so keeps its AH, while it has requests */
 typedef struct uct_efa_verbs_peer {
     uct_efa_link_peer_t super;
+    struct ibv_ah *handle; /* NULL while it goes without an AH */
     uct_efa_verbs_ah_t *ah;
+    ucs_list_link_t list; /* Of those that have a handle */
     uint32_t qpn;
     uint32_t qkey;
     unsigned refcount; /* Its requests, and 1 until it is destroyed */
@@ -48,7 +52,8 @@ typedef struct uct_efa_verbs_request {
     uct_efa_verbs_peer_t *peer; /* NULL if free */
     void *context;
     uint8_t *buffer; /* Registered; holds one packet */
-    int is_rdma;
+    uint8_t is_rdma;
+    uint8_t is_refused; /* It never reached the device, and is to fail */
 } uct_efa_verbs_request_t;
 
 
@@ -73,6 +78,9 @@ typedef struct uct_efa_verbs_buffers {
 
 typedef struct uct_efa_verbs {
     uct_efa_link_t super;
+    /* Send and poll are replaced after a failure, to spare the usual case all
+     * checks for one */
+    uct_efa_link_ops_t ops;
     uct_efa_verbs_domain_t *domain;
     struct ibv_cq *cq;
     struct ibv_qp *qp; /* NULL once the link has failed */
@@ -88,6 +96,7 @@ typedef struct uct_efa_verbs {
     unsigned recv_prefix;
 
     int is_failure_told;
+    ucs_list_link_t holders; /* Peers that hold an AH */
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
     uct_efa_verbs_buffers_t buffers;
@@ -156,6 +165,14 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
                           void *owner, uct_efa_link_peer_t **peer_p);
 
 
+/**
+ * Get the peer an AH, from spare peers if need be. Logs its error, except for
+ * UCS_ERR_NO_RESOURCE, which means that one will be free soon.
+ */
+ucs_status_t
+uct_efa_verbs_peer_connect(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer);
+
+
 void uct_efa_verbs_peer_destroy(uct_efa_link_t *link,
                                 uct_efa_link_peer_t *peer);
 
@@ -188,8 +205,8 @@ int uct_efa_verbs_rdma(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
 
 
 unsigned
-uct_efa_verbs_send_failed(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
-                          const uct_efa_link_pkt_t *pkts, unsigned count);
+uct_efa_verbs_send_refused(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                           const uct_efa_link_pkt_t *pkts, unsigned count);
 
 
 /* efa_verbs_poll.c */
@@ -202,18 +219,11 @@ unsigned
 uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
 
 
-unsigned uct_efa_verbs_poll_failed(uct_efa_link_t *link,
-                                   const uct_efa_link_event_t **events_p);
+unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
+                                    const uct_efa_link_event_t **events_p);
 
 
 void uct_efa_verbs_arm(uct_efa_link_t *link);
-
-
-static UCS_F_ALWAYS_INLINE int
-uct_efa_verbs_is_lost(const uct_efa_verbs_domain_t *domain)
-{
-    return __atomic_load_n(&domain->is_lost, __ATOMIC_RELAXED);
-}
 
 
 static UCS_F_ALWAYS_INLINE void

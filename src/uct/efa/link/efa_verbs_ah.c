@@ -34,97 +34,50 @@ void uct_efa_verbs_ahs_cleanup(uct_efa_verbs_domain_t *domain)
     pthread_mutex_destroy(&domain->ah_lock);
 }
 
-/* A peer that cannot be answered keeps asking, so repeats are not logged */
-static ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
-                                             const uint8_t *gid, int error)
+static uct_efa_verbs_ah_t *
+uct_efa_verbs_ah_add(uct_efa_verbs_domain_t *domain,
+                     const uct_efa_verbs_ah_t *wanted)
 {
-    int is_limit = (error == ENOMEM) || (error == ENOSPC);
-    char name[INET6_ADDRSTRLEN];
-
-    if (error == domain->ah_errno) {
-        ucs_debug("efa %s: still no address handle", domain->name);
-    } else if (is_limit) {
-        uct_efa_verbs_refused(domain, "address handles (AHs)",
-                              domain->attr.max_ah, error,
-                              "each process takes one for each remote device "
-                              "in use, so close idle endpoints or name fewer "
-                              "devices in UCX_NET_DEVICES");
-    } else {
-        ucs_error("efa %s: cannot create an address handle for %s: %s; check "
-                  "that the peer's device is on this network",
-                  domain->name, inet_ntop(AF_INET6, gid, name, sizeof(name)),
-                  strerror(error));
-    }
-
-    domain->ah_errno = error;
-    return is_limit ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_UNREACHABLE;
-}
-
-static ucs_status_t uct_efa_verbs_ah_create(uct_efa_verbs_domain_t *domain,
-                                            const uct_efa_verbs_ah_key_t *key,
-                                            int is_global,
-                                            uct_efa_verbs_ah_t **ah_p)
-{
-    uct_efa_verbs_ah_t *ah  = ucs_malloc(sizeof(*ah), "efa_ah");
-    struct ibv_ah_attr attr = {.grh       = {.sgid_index = key->gid_index,
-                                             .hop_limit  = UCT_EFA_VERBS_HOP_LIMIT},
-                               .dlid      = key->lid,
-                               .is_global = is_global,
-                               .port_num  = key->port};
-    ucs_status_t status;
+    uct_efa_verbs_ah_t *ah = ucs_malloc(sizeof(*ah), "efa_ah");
     int ret;
 
     if (ah == NULL) {
-        goto err_no_memory;
+        return NULL;
     }
 
-    memcpy(&attr.grh.dgid, key->gid, sizeof(key->gid));
-    *ah = (uct_efa_verbs_ah_t){*key, 1, ibv_create_ah(domain->pd, &attr)};
-    if (ah->ah == NULL) {
-        status = uct_efa_verbs_ah_refused(domain, key->gid, errno);
-        goto err_free;
-    }
-
+    *ah = *wanted;
     kh_put(uct_efa_verbs_ah, &domain->ahs, ah, &ret);
-    if (ret != UCS_KH_PUT_FAILED) {
-        domain->ah_errno = 0;
-        *ah_p            = ah;
-        return UCS_OK;
+    if (ret == UCS_KH_PUT_FAILED) {
+        ucs_free(ah);
+        return NULL;
     }
 
-    ibv_destroy_ah(ah->ah);
-err_no_memory:
-    ucs_error("efa %s: out of memory for an address handle", domain->name);
-    status = UCS_ERR_NO_MEMORY;
-err_free:
-    ucs_free(ah);
-    return status;
+    return ah;
 }
 
-ucs_status_t uct_efa_verbs_ah_get(uct_efa_verbs_domain_t *domain,
-                                  const uct_efa_verbs_port_t *port,
-                                  const uct_efa_verbs_dev_addr_t *addr,
-                                  uct_efa_verbs_ah_t **ah_p)
+uct_efa_verbs_ah_t *uct_efa_verbs_ah_get(uct_efa_verbs_domain_t *domain,
+                                         const uct_efa_verbs_port_t *port,
+                                         const uct_efa_verbs_dev_addr_t *addr)
 {
     int has_lid               = (addr->net == UCT_EFA_VERBS_NET_INFINIBAND);
     uct_efa_verbs_ah_t wanted = {.key = {.lid       = has_lid ? addr->lid : 0,
                                          .port      = port->number,
-                                         .gid_index = port->gid_index}};
-    ucs_status_t status       = UCS_OK;
+                                         .gid_index = port->gid_index,
+                                         .is_global = !has_lid}};
+    uct_efa_verbs_ah_t *ah;
     khiter_t iter;
 
     memcpy(wanted.key.gid, addr->gid, sizeof(addr->gid));
     pthread_mutex_lock(&domain->ah_lock);
     iter = kh_get(uct_efa_verbs_ah, &domain->ahs, &wanted);
-    if (iter == kh_end(&domain->ahs)) {
-        status = uct_efa_verbs_ah_create(domain, &wanted.key, !has_lid, ah_p);
-    } else {
-        *ah_p = kh_key(&domain->ahs, iter);
-        ++(*ah_p)->refcount;
+    ah   = (iter != kh_end(&domain->ahs)) ? kh_key(&domain->ahs, iter) :
+                                            uct_efa_verbs_ah_add(domain, &wanted);
+    if (ah != NULL) {
+        ++ah->refcount;
     }
 
     pthread_mutex_unlock(&domain->ah_lock);
-    return status;
+    return ah;
 }
 
 void uct_efa_verbs_ah_put(uct_efa_verbs_domain_t *domain,
@@ -134,9 +87,82 @@ void uct_efa_verbs_ah_put(uct_efa_verbs_domain_t *domain,
     if (--ah->refcount == 0) {
         kh_del(uct_efa_verbs_ah, &domain->ahs,
                kh_get(uct_efa_verbs_ah, &domain->ahs, ah));
-        ibv_destroy_ah(ah->ah);
         ucs_free(ah);
     }
 
     pthread_mutex_unlock(&domain->ah_lock);
+}
+
+/* Returns an errno */
+static int
+uct_efa_verbs_ah_create(uct_efa_verbs_domain_t *domain, uct_efa_verbs_ah_t *ah)
+{
+    struct ibv_ah_attr attr = {.dlid      = ah->key.lid,
+                               .is_global = ah->key.is_global,
+                               .port_num  = ah->key.port};
+
+    attr.grh.sgid_index = ah->key.gid_index;
+    attr.grh.hop_limit  = UCT_EFA_VERBS_HOP_LIMIT;
+    memcpy(&attr.grh.dgid, ah->key.gid, sizeof(ah->key.gid));
+
+    /* Some providers do not set it */
+    errno      = 0;
+    ah->handle = ibv_create_ah(domain->pd, &attr);
+    if (ah->handle == NULL) {
+        return (errno != 0) ? errno : EINVAL;
+    }
+
+    __atomic_store_n(&domain->ah_errno, 0, __ATOMIC_RELAXED);
+    return 0;
+}
+
+int uct_efa_verbs_ah_hold(uct_efa_verbs_domain_t *domain,
+                          uct_efa_verbs_ah_t *ah, struct ibv_ah **handle_p)
+{
+    int error;
+
+    pthread_mutex_lock(&domain->ah_lock);
+    error = (ah->holders == 0) ? uct_efa_verbs_ah_create(domain, ah) : 0;
+    ah->holders += (error == 0);
+    *handle_p = ah->handle;
+    pthread_mutex_unlock(&domain->ah_lock);
+    return error;
+}
+
+void uct_efa_verbs_ah_release(uct_efa_verbs_domain_t *domain,
+                              uct_efa_verbs_ah_t *ah)
+{
+    pthread_mutex_lock(&domain->ah_lock);
+    if (--ah->holders == 0) {
+        ibv_destroy_ah(ah->handle);
+    }
+
+    pthread_mutex_unlock(&domain->ah_lock);
+}
+
+/* A peer that cannot be answered keeps asking, so repeats are not logged */
+ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
+                                      const uct_efa_verbs_ah_t *ah, int error)
+{
+    char name[INET6_ADDRSTRLEN];
+
+    inet_ntop(AF_INET6, ah->key.gid, name, sizeof(name));
+    if ((__atomic_exchange_n(&domain->ah_errno, error, __ATOMIC_RELAXED) ==
+         error) ||
+        uct_efa_verbs_is_lost(domain)) {
+        ucs_debug("efa %s: no address handle for %s", domain->name, name);
+    } else if (uct_efa_verbs_is_limit(error)) {
+        uct_efa_verbs_refused(domain, "address handles (AHs)",
+                              domain->attr.max_ah, error,
+                              "each process takes one for each remote device "
+                              "in use, so close idle endpoints or name fewer "
+                              "devices in UCX_NET_DEVICES");
+    } else {
+        ucs_error("efa %s: cannot create an address handle for %s: %s; check "
+                  "that the peer's device is on this network",
+                  domain->name, name, strerror(error));
+    }
+
+    return uct_efa_verbs_is_limit(error) ? UCS_ERR_EXCEEDS_LIMIT :
+                                           UCS_ERR_UNREACHABLE;
 }

@@ -20,7 +20,7 @@ ucs_status_t uct_efa_verbs_refused(const uct_efa_verbs_domain_t *domain,
                                    const char *objects, int limit, int error,
                                    const char *remedy)
 {
-    if ((error == ENOMEM) || (error == ENOSPC)) {
+    if (uct_efa_verbs_is_limit(error)) {
         ucs_error("efa %s: out of %s: the device has %d, for all processes on "
                   "this host; %s",
                   domain->name, objects, limit, remedy);

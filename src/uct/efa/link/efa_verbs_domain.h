@@ -15,6 +15,7 @@
 
 #include <ucs/datastruct/khash.h>
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
 
@@ -73,14 +74,17 @@ typedef struct uct_efa_verbs_ah_key {
     uint16_t lid;
     uint8_t port; /* Ours */
     uint8_t gid_index;
+    uint8_t is_global;
+    uint8_t reserved;
 } uct_efa_verbs_ah_key_t;
 
 
-/* Shared by all the domain's peers on one remote device */
+/* A remote device, shared by all the domain's peers on it */
 typedef struct uct_efa_verbs_ah {
     uct_efa_verbs_ah_key_t key;
     unsigned refcount;
-    struct ibv_ah *ah;
+    unsigned holders;
+    struct ibv_ah *handle; /* Exists while it has holders */
 } uct_efa_verbs_ah_t;
 
 
@@ -163,10 +167,24 @@ ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
 void uct_efa_verbs_domain_close(uct_efa_domain_t *domain);
 
 
+/** Whether an errno says that the device has no more of something. */
+static inline int uct_efa_verbs_is_limit(int error)
+{
+    return (error == ENOMEM) || (error == ENOSPC);
+}
+
+
 /** Log that the device refused to create one of @a objects, such as "QPs". */
 ucs_status_t uct_efa_verbs_refused(const uct_efa_verbs_domain_t *domain,
                                    const char *objects, int limit, int error,
                                    const char *remedy);
+
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_verbs_is_lost(const uct_efa_verbs_domain_t *domain)
+{
+    return __atomic_load_n(&domain->is_lost, __ATOMIC_RELAXED);
+}
 
 
 /* efa_verbs_ah.c */
@@ -177,15 +195,28 @@ void uct_efa_verbs_ahs_init(uct_efa_verbs_domain_t *domain);
 void uct_efa_verbs_ahs_cleanup(uct_efa_verbs_domain_t *domain);
 
 
-/** Logs its error, unless the last attempt ended in the same. */
-ucs_status_t uct_efa_verbs_ah_get(uct_efa_verbs_domain_t *domain,
-                                  const uct_efa_verbs_port_t *port,
-                                  const uct_efa_verbs_dev_addr_t *addr,
-                                  uct_efa_verbs_ah_t **ah_p);
+/** @return NULL if memory is short. */
+uct_efa_verbs_ah_t *uct_efa_verbs_ah_get(uct_efa_verbs_domain_t *domain,
+                                         const uct_efa_verbs_port_t *port,
+                                         const uct_efa_verbs_dev_addr_t *addr);
 
 
 void uct_efa_verbs_ah_put(uct_efa_verbs_domain_t *domain,
                           uct_efa_verbs_ah_t *ah);
+
+
+/** Make sure of the device's handle, until a release. Returns an errno. */
+int uct_efa_verbs_ah_hold(uct_efa_verbs_domain_t *domain,
+                          uct_efa_verbs_ah_t *ah, struct ibv_ah **handle_p);
+
+
+void uct_efa_verbs_ah_release(uct_efa_verbs_domain_t *domain,
+                              uct_efa_verbs_ah_t *ah);
+
+
+/** Log a failure to hold, unless the last attempt ended in the same. */
+ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
+                                      const uct_efa_verbs_ah_t *ah, int error);
 
 
 /* efa_verbs_mem.c */

@@ -171,7 +171,7 @@ ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
                           (size_t)(domain->lock_limit / UCS_KBYTE));
     } else if (is_short) {
         ucs_snprintf_zero(remedy, sizeof(remedy),
-                          "memory is short or not mapped, or the device's %d "
+                          "memory is short, or the device's %d "
                           "registrations (MRs) are in use, so register less",
                           domain->attr.max_mr);
     } else {
@@ -190,6 +190,13 @@ ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
     return is_short ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
 }
 
+static int uct_efa_verbs_is_mapped(void *address, size_t length)
+{
+    size_t offset = (uintptr_t)address % ucs_get_page_size();
+
+    return msync((char *)address - offset, length + offset, MS_ASYNC) == 0;
+}
+
 /* Read-only memory stays out of the cache: it may be made writable unseen */
 static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
                                                  void *address, size_t length)
@@ -200,6 +207,9 @@ static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
     if ((mr == NULL) && (errno == EFAULT)) {
         mr = uct_efa_verbs_mem_pin(domain, address, length,
                                    access & IBV_ACCESS_REMOTE_READ);
+    } else if ((mr == NULL) && (errno == ENOMEM)) {
+        /* With fork protection, a hole looks like a lack of memory */
+        errno = uct_efa_verbs_is_mapped(address, length) ? ENOMEM : EFAULT;
     }
 
     return mr;
@@ -217,12 +227,6 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
     if (length == 0) {
         *mr = (uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY, UCT_EFA_LINK_NO_KEY};
         return UCS_OK;
-    }
-
-    if (length > ucs_min(domain->attr.max_mr_size,
-                         (UINTPTR_MAX / 2) - ((uintptr_t)address / 2))) {
-        return uct_efa_verbs_mem_refused(domain, error_level, "memory", length,
-                                         EINVAL);
     }
 
     if (domain->rcache != NULL) {

@@ -68,6 +68,59 @@ static void uct_efa_verbs_peer_log(const uct_efa_verbs_t *verbs,
     }
 }
 
+static void uct_efa_verbs_peer_disconnect(uct_efa_verbs_t *verbs,
+                                          uct_efa_verbs_peer_t *peer)
+{
+    if (peer->handle != NULL) {
+        peer->handle = NULL;
+        ucs_list_del(&peer->list);
+        uct_efa_verbs_ah_release(verbs->domain, peer->ah);
+    }
+}
+
+/* Only when AHs run out: without ours, the peer's RDMA to us falls back to
+ * sends, and our answer to those gets it an AH again. Returns whether more will
+ * be free once their requests have completed. */
+static int uct_efa_verbs_disconnect_spare(uct_efa_verbs_t *verbs)
+{
+    uct_efa_verbs_peer_t *peer, *next;
+    int has_more = 0;
+
+    ucs_list_for_each_safe(peer, next, &verbs->holders, list) {
+        if (peer->super.is_spare && (peer->refcount == 1)) {
+            uct_efa_verbs_peer_disconnect(verbs, peer);
+        } else {
+            has_more |= peer->super.is_spare;
+        }
+    }
+
+    return has_more;
+}
+
+ucs_status_t
+uct_efa_verbs_peer_connect(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
+{
+    struct ibv_ah *handle;
+    int error = uct_efa_verbs_ah_hold(verbs->domain, peer->ah, &handle);
+    int can_wait;
+
+    if (uct_efa_verbs_is_limit(error)) {
+        can_wait = uct_efa_verbs_disconnect_spare(verbs);
+        error    = uct_efa_verbs_ah_hold(verbs->domain, peer->ah, &handle);
+        if (uct_efa_verbs_is_limit(error) && can_wait) {
+            return UCS_ERR_NO_RESOURCE;
+        }
+    }
+
+    if (error != 0) {
+        return uct_efa_verbs_ah_refused(verbs->domain, peer->ah, error);
+    }
+
+    peer->handle = handle;
+    ucs_list_add_tail(&verbs->holders, &peer->list);
+    return UCS_OK;
+}
+
 ucs_status_t
 uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
                           void *owner, uct_efa_link_peer_t **peer_p)
@@ -82,21 +135,26 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
         return UCS_ERR_INVALID_ADDR;
     }
 
-    peer = ucs_malloc(sizeof(*peer), "efa_verbs_peer");
-    if (peer == NULL) {
+    peer = ucs_calloc(1, sizeof(*peer), "efa_verbs_peer");
+    if (peer != NULL) {
+        peer->ah = uct_efa_verbs_ah_get(verbs->domain, &verbs->port, dev);
+    }
+
+    if ((peer == NULL) || (peer->ah == NULL)) {
         ucs_error("efa %s: out of memory for a new peer", verbs->name);
+        ucs_free(peer);
         return UCS_ERR_NO_MEMORY;
     }
 
-    *peer = (uct_efa_verbs_peer_t){
-            .super    = {owner, ucs_min(dev->mtu, link->attr.mtu),
-                         uct_efa_verbs_shared_rdma(&verbs->port.addr, dev)},
-            .qpn      = port->qpn,
-            .qkey     = port->qkey,
-            .refcount = 1};
-    status = uct_efa_verbs_ah_get(verbs->domain, &verbs->port, dev, &peer->ah);
-    if (status != UCS_OK) {
-        ucs_free(peer);
+    peer->super.owner = owner;
+    peer->super.mtu   = ucs_min(dev->mtu, link->attr.mtu);
+    peer->super.flags = uct_efa_verbs_shared_rdma(&verbs->port.addr, dev);
+    peer->qpn         = port->qpn;
+    peer->qkey        = port->qkey;
+    peer->refcount    = 1;
+    status            = uct_efa_verbs_peer_connect(verbs, peer);
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) {
+        uct_efa_verbs_peer_free(verbs, peer);
         return status;
     }
 
@@ -107,12 +165,15 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
 
 void uct_efa_verbs_peer_free(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
 {
+    uct_efa_verbs_peer_disconnect(verbs, peer);
     uct_efa_verbs_ah_put(verbs->domain, peer->ah);
     ucs_free(peer);
 }
 
 void uct_efa_verbs_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
 {
+    /* Any reference that is left is a request's, which needs the AH */
+    peer->is_spare = 0;
     uct_efa_verbs_peer_put(ucs_derived_of(link, uct_efa_verbs_t),
                            ucs_derived_of(peer, uct_efa_verbs_peer_t));
 }

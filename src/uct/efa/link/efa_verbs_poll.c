@@ -180,7 +180,7 @@ uct_efa_verbs_poll_busy(uct_efa_verbs_t *verbs, int count,
     }
 
     uct_efa_verbs_fail(verbs, "its queues no longer work");
-    return uct_efa_verbs_poll_failed(&verbs->super, events_p);
+    return uct_efa_verbs_poll_refused(&verbs->super, events_p);
 }
 
 unsigned
@@ -196,30 +196,46 @@ uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     return uct_efa_verbs_poll_busy(verbs, count, events_p);
 }
 
-unsigned uct_efa_verbs_poll_failed(uct_efa_link_t *link,
-                                   const uct_efa_link_event_t **events_p)
+/* On a link that has failed, every request counts as refused */
+static unsigned uct_efa_verbs_end_refused(uct_efa_verbs_t *verbs)
 {
-    uct_efa_verbs_t *verbs           = ucs_derived_of(link, uct_efa_verbs_t);
     uct_efa_verbs_request_t *request = verbs->buffers.requests;
+    uct_efa_verbs_request_t *end     = request + verbs->buffers.request_count;
     uct_efa_link_event_t *event      = verbs->events;
+    int has_failed                   = (verbs->qp == NULL);
 
-    if (!verbs->is_failure_told) {
+    if (has_failed && !verbs->is_failure_told) {
         verbs->is_failure_told = 1;
         *(event++) = (uct_efa_link_event_t){.type = UCT_EFA_LINK_EVENT_FATAL};
     }
 
-    for (; (verbs->free_count < verbs->buffers.request_count) &&
-           (event < (verbs->events + UCT_EFA_VERBS_POLL_MAX));
+    for (;
+         (request < end) && (event < (verbs->events + UCT_EFA_VERBS_POLL_MAX));
          ++request) {
-        if (request->peer != NULL) {
-            ++link->stats.tx_errors;
+        if ((request->peer != NULL) && (has_failed || request->is_refused)) {
+            ++verbs->super.stats.tx_errors;
+            request->is_refused = 0;
             event = uct_efa_verbs_finish(verbs, request, UCT_EFA_LINK_FAILED,
                                          event);
         }
     }
 
-    *events_p = verbs->events;
     return event - verbs->events;
+}
+
+unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
+                                    const uct_efa_link_event_t **events_p)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    unsigned count         = uct_efa_verbs_end_refused(verbs);
+
+    *events_p = verbs->events;
+    if ((count > 0) || (verbs->qp == NULL)) {
+        return count;
+    }
+
+    verbs->ops.poll = uct_efa_verbs_poll;
+    return link->ops->poll(link, events_p);
 }
 
 void uct_efa_verbs_arm(uct_efa_link_t *link)

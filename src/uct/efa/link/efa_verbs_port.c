@@ -5,6 +5,8 @@
 
 #include "efa_verbs_domain.h"
 
+#include <ucs/arch/bitops.h>
+
 #include <netinet/in.h>
 #include <string.h>
 

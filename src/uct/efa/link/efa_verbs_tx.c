@@ -89,6 +89,7 @@ unsigned uct_efa_verbs_send(uct_efa_link_t *link,
     const uct_efa_link_pkt_t *end;
     uct_efa_verbs_request_t *request;
     struct ibv_send_wr *bad;
+    ucs_status_t status;
     int error;
 
     count = ucs_min(count, room);
@@ -96,11 +97,21 @@ unsigned uct_efa_verbs_send(uct_efa_link_t *link,
         return 0;
     }
 
+    if (ucs_unlikely(peer->handle == NULL)) {
+        status = uct_efa_verbs_peer_connect(verbs, peer);
+        if (status != UCS_OK) {
+            return (status == UCS_ERR_NO_RESOURCE) ?
+                           0 :
+                           uct_efa_verbs_send_refused(link, link_peer, pkts,
+                                                      count);
+        }
+    }
+
     uct_efa_verbs_charge(verbs, peer, count);
     end = pkts + count;
     do {
         request = uct_efa_verbs_take(verbs, peer, pkts->context, 0);
-        request->wr.wr.ud.ah          = peer->ah->ah;
+        request->wr.wr.ud.ah          = peer->handle;
         request->wr.wr.ud.remote_qpn  = peer->qpn;
         request->wr.wr.ud.remote_qkey = peer->qkey;
         uct_efa_verbs_fill(verbs, request, pkts);
@@ -115,17 +126,25 @@ unsigned uct_efa_verbs_send(uct_efa_link_t *link,
     return count;
 }
 
+static void
+uct_efa_verbs_refuse(uct_efa_verbs_t *verbs, uct_efa_verbs_request_t *request)
+{
+    request->is_refused = 1;
+    verbs->ops.poll     = uct_efa_verbs_poll_refused;
+}
+
 unsigned
-uct_efa_verbs_send_failed(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
-                          const uct_efa_link_pkt_t *pkts, unsigned count)
+uct_efa_verbs_send_refused(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
+                           const uct_efa_link_pkt_t *pkts, unsigned count)
 {
     uct_efa_verbs_t *verbs     = ucs_derived_of(link, uct_efa_verbs_t);
     uct_efa_verbs_peer_t *peer = (uct_efa_verbs_peer_t *)link_peer;
     unsigned i;
 
     for (i = 0; (i < count) && (verbs->free_count > 0); ++i) {
-        uct_efa_verbs_take(verbs, peer, pkts[i].context, 0);
         uct_efa_verbs_charge(verbs, peer, 1);
+        uct_efa_verbs_refuse(verbs, uct_efa_verbs_take(verbs, peer,
+                                                       pkts[i].context, 0));
     }
 
     return i;
@@ -149,7 +168,7 @@ static int uct_efa_verbs_post_rdma(uct_efa_verbs_t *verbs,
     }
 
     ibv_wr_set_sge(qp, rdma->lkey, (uintptr_t)rdma->buffer, rdma->length);
-    ibv_wr_set_ud_addr(qp, peer->ah->ah, peer->qpn, peer->qkey);
+    ibv_wr_set_ud_addr(qp, peer->handle, peer->qpn, peer->qkey);
     return ibv_wr_complete(qp);
 }
 
@@ -158,21 +177,30 @@ int uct_efa_verbs_rdma(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
 {
     uct_efa_verbs_t *verbs     = ucs_derived_of(link, uct_efa_verbs_t);
     uct_efa_verbs_peer_t *peer = (uct_efa_verbs_peer_t *)link_peer;
+    ucs_status_t status = (verbs->qp != NULL) ? UCS_OK : UCS_ERR_IO_ERROR;
     uct_efa_verbs_request_t *request;
     int error;
 
-    if (uct_efa_verbs_room(verbs, peer) == 0) {
+    if ((status == UCS_OK) && (peer->handle == NULL)) {
+        status = uct_efa_verbs_peer_connect(verbs, peer);
+    }
+
+    if ((status == UCS_ERR_NO_RESOURCE) ||
+        (uct_efa_verbs_room(verbs, peer) == 0)) {
         return 0;
     }
 
     uct_efa_verbs_charge(verbs, peer, 1);
     request = uct_efa_verbs_take(verbs, peer, rdma->context, 1);
-    if (verbs->qp != NULL) {
-        error = uct_efa_verbs_post_rdma(verbs, request, rdma);
-        if (error != 0) {
-            uct_efa_verbs_fail(verbs, "an RDMA request was refused: %s",
-                               strerror(error));
-        }
+    if (status != UCS_OK) {
+        uct_efa_verbs_refuse(verbs, request);
+        return 1;
+    }
+
+    error = uct_efa_verbs_post_rdma(verbs, request, rdma);
+    if (error != 0) {
+        uct_efa_verbs_fail(verbs, "an RDMA request was refused: %s",
+                           strerror(error));
     }
 
     return 1;
