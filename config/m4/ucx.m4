@@ -20,7 +20,7 @@ AC_ARG_WITH([ucx-src],
 EFA_FIND_UCX
 EFA_FIND_UCX_SRC
 
-UCX_LIBS="-luct -lucs"
+UCX_LIBS="-luct -lucs -lucm"
 AS_IF([test "x$ucx_prefix" != x/usr],
       [UCX_LIBS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir $UCX_LIBS"])
 AC_SUBST([UCX_LIBS])

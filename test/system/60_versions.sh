@@ -136,6 +136,17 @@ lossy_mpi_job() {
     mpi_check_lossy 10 --max-size 8M
 }
 
+# UCP 1.22 does not tell the transport that nobody handles an error.
+firewalled_mpi_job() {
+    hosts_create
+    loss_set 100
+    mpi_build_check
+    UCX_EFA_TIMEOUT=2s mpi_capture mpirun "$PROGRAM" --max-size 1K
+    expect "the job's status" "$STATUS" -ne 0
+    expect_output 'never answered'
+    expect_output 'ending the process'
+}
+
 run_case "loads in a program without libucp" loads_without_libucp
 run_case "a build with other assertions stays out" \
     other_configuration ENABLE_ASSERT assertions
@@ -154,6 +165,7 @@ run_case "1.22: loads without libucp" with_new_ucx loads_without_libucp
 run_case "1.22: ucx_perftest" with_new_ucx perftests
 run_case "1.22: Open MPI 5" with_new_ucx mpi_job
 run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
+run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
 run_case "1.22: launcher after mpirun" with_new_ucx launcher_after_mpirun
 run_case "1.22: launcher before oshrun" with_new_ucx launcher_before_oshrun

@@ -13,6 +13,9 @@
 #include <ucs/datastruct/mpool.h>
 #include <ucs/sys/compiler.h>
 #include <ucs/sys/math.h>
+#if __has_include(<ucs/sys/ptr_arith.h>)
+#include <ucs/sys/ptr_arith.h>
+#endif
 #include <ucs/type/status.h>
 
 #include <stddef.h>

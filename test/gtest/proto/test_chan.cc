@@ -35,6 +35,38 @@ TEST_P(proto_chan, fails_alone_for_a_bad_access)
     EXPECT_GE(b.device.stats.rx_refused, 12u);
 }
 
+TEST_P(proto_chan, is_not_flushed_before_its_failure_is_reported)
+{
+    unsigned count;
+
+    a.sleep(SEC);
+    ab.post({PUT_SHORT, 8, UCT_EFA_ACCESS_BAD_KEY});
+    site.run_for(WHILE);
+    EXPECT_EQ(UCS_INPROGRESS, uct_efa_proto_flush(a.proto, nullptr, &count));
+    site.settle();
+    EXPECT_TRUE(ab.has_failed);
+    EXPECT_EQ(UCS_OK, uct_efa_proto_flush(a.proto, nullptr, &count));
+}
+
+TEST_P(proto_chan, keeps_copied_puts_in_order)
+{
+    std::vector<operation *> puts;
+    auto has_landed = [](operation *put) { return put->may_have_landed(); };
+
+    site.network->faults.delay     = 50;
+    site.network->faults.max_delay = MSEC;
+    for (unsigned step = 0; step < 1000; ++step) {
+        if (step < 50) {
+            puts.push_back(ab.post({PUT_SHORT, 8}));
+        }
+
+        site.run_for(5 * USEC);
+        ASSERT_TRUE(std::is_partitioned(puts.begin(), puts.end(), has_landed));
+    }
+
+    EXPECT_GT(b.device.stats.rx_reordered, 0u);
+}
+
 TEST_P(proto_chan, lets_nothing_pass_a_fence_behind_a_refusal)
 {
     ab.post({PUT_SHORT, 8, UCT_EFA_ACCESS_BAD_KEY});

@@ -32,6 +32,26 @@ TEST_P(proto_close, delivers_what_was_accepted)
     EXPECT_TRUE(put->may_have_landed());
 }
 
+TEST_P(proto_close, is_reported_only_after_the_last_messages)
+{
+    channel &ba = *site.connect(b, a);
+
+    b.sleep(SEC);
+    post_many(ab, {AM_SHORT, 8}, 1000);
+    site.run_for(WHILE);
+    a.close();
+    site.run_for(WHILE);
+    ba.post({AM_SHORT, 8});
+    site.run_for(WHILE);
+
+    /* The owner takes fewer than that in a turn */
+    while (!ba.has_failed && site.home.step(site.home.now() + TIMEOUT)) {
+    }
+
+    EXPECT_EQ(1000u, ab.received);
+    EXPECT_TRUE(ba.has_failed);
+}
+
 TEST_P(proto_close, tells_the_peer_though_the_goodbye_is_lost)
 {
     establish();

@@ -107,6 +107,37 @@ TEST_P(proto_credit, reclaims_a_loan_from_an_idle_peer)
     EXPECT_LT(send_to_sleeper(ab), POOL + (2 * ALLOWANCE));
 }
 
+TEST_P(proto_credit, lends_again_what_a_dead_peer_had)
+{
+    channel &cb = *site.connect(site.add_host(2), b);
+
+    post_many(ab, {AM_BCOPY, 1000}, 3000);
+    site.settle();
+    a.kill();
+    site.connect(b, a)->post({CHECK});
+    site.settle();
+    EXPECT_GT(send_to_sleeper(cb), POOL / 2);
+}
+
+TEST_P(proto_credit, resumes_an_access_that_lacked_only_room)
+{
+    send_to_sleeper(ab);
+    channel &other = *site.connect(a, b);
+
+    site.block(0, 1, WHILE);
+    while (other.post({PUT_ZCOPY, 100, UCT_EFA_ACCESS_OK, false, false}) !=
+           nullptr) {
+    }
+
+    /* All room is back before the owner asks to be told of it */
+    site.run_for(10 * WHILE);
+    ASSERT_FALSE(uct_efa_proto_has_input(a.proto));
+    uct_efa_chan_wait(other.handle);
+    EXPECT_TRUE(uct_efa_proto_has_input(a.proto));
+    uct_efa_chan_destroy(other.handle);
+    other.handle = nullptr;
+}
+
 TEST_P(proto_credit, passes_the_longest_message_without_a_pool)
 {
     host_config config;

@@ -68,6 +68,26 @@ TEST_F(proto_region, needs_every_bit_of_the_key)
     }
 }
 
+TEST_F(proto_region, refuses_what_is_unmapped_and_keeps_the_rest)
+{
+    uct_efa_regions_unmap(regions, 900, 110);
+    uct_efa_regions_unmap(regions, 1090, 100);
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, 1009, 1));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, 1010, 81));
+    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1010, 80));
+
+    /* However many holes there are, none is forgotten */
+    for (uint64_t address = 1020; address < 1060; address += 4) {
+        uct_efa_regions_unmap(regions, address, 1);
+    }
+
+    for (uint64_t address = 1020; address < 1060; address += 4) {
+        EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, address, 1));
+    }
+
+    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1060, 30));
+}
+
 TEST_F(proto_region, needs_the_right)
 {
     EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1000, 8, UCT_EFA_RIGHT_GET));

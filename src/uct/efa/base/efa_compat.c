@@ -58,8 +58,6 @@ int uct_efa_async_try_block(ucs_async_context_t *async)
     return 1;
 }
 
-/* 'cache_mem_types' stays empty on purpose. UCP's cache would keep a key valid
- * after its memory has gone, and software would then write through it. */
 #if UCT_EFA_UCX_SINCE(14)
 static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
@@ -75,6 +73,7 @@ static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 #endif
     attr->flags            = uct_efa_md_flags(md) | UCT_EFA_MD_FLAGS_INVALIDATE;
     attr->reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    attr->cache_mem_types  = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size = sizeof(uct_efa_rkey_t);
     attr->reg_cost         = uct_efa_md_reg_cost(md);

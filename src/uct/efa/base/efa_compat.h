@@ -27,6 +27,14 @@ BEGIN_C_DECLS
 #endif
 
 
+/* Whether UCP keeps registrations, and so their keys, after the user has let go
+ * of the memory. It does so whatever a memory domain asks for. */
+#define UCT_EFA_UCP_CACHES_MEMORY UCT_EFA_UCX_SINCE(14)
+
+/* Whether UCP tells a transport that the program does not handle its error */
+#define UCT_EFA_UCP_REFUSES_ERRORS (!UCT_EFA_UCX_SINCE(22))
+
+
 /* UCP 1.13 fails every later operation on a failed endpoint with a timeout, and
  * its own transports report no other status for a peer that is gone. */
 static UCS_F_ALWAYS_INLINE ucs_status_t

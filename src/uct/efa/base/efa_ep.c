@@ -10,6 +10,8 @@
 
 #include <unistd.h>
 
+#define UCT_EFA_EP_DEVICE_WAIT (200 * UCT_EFA_MSEC)
+
 
 static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
                                        const uct_efa_iface_addr_t *iface_addr)
@@ -73,12 +75,26 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     return status;
 }
 
+/* UCT completes every operation by the time that its endpoint is destroyed, and
+ * a request cannot be taken back from the device. An endpoint that was flushed
+ * or cancelled has none there, and does not wait. */
+static void uct_efa_ep_await_device(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
+{
+    uint64_t end = uct_efa_iface_now(iface) + UCT_EFA_EP_DEVICE_WAIT;
+
+    while (!iface->in_progress && uct_efa_chan_is_on_device(ep->chan) &&
+           (uct_efa_iface_now(iface) < end)) {
+        uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+    }
+}
+
 static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
 {
     uct_efa_iface_t *iface = uct_efa_ep_iface(self);
 
     UCS_ASYNC_BLOCK(iface->async);
     ucs_list_del(&self->list);
+    uct_efa_ep_await_device(self, iface);
     uct_efa_chan_destroy(self->chan);
     if (self->pending_count > 0) {
         ucs_warn("efa %s: an endpoint is destroyed with %u requests pending; "
@@ -168,12 +184,29 @@ ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep)
     return UCS_OK;
 }
 
+/* MPI and OpenSHMEM libraries have no way to go on without a message */
+static int uct_efa_ep_is_in_rank(void)
+{
+    return (getenv("OMPI_COMM_WORLD_RANK") != NULL) ||
+           (getenv("PMIX_RANK") != NULL) || (getenv("PMI_RANK") != NULL);
+}
+
+static int uct_efa_ep_should_exit(const uct_efa_iface_t *iface, int is_handled)
+{
+    if (iface->exit_on_loss != UCS_CONFIG_AUTO) {
+        return iface->exit_on_loss == UCS_CONFIG_ON;
+    }
+
+    return !is_handled ||
+           (!UCT_EFA_UCP_REFUSES_ERRORS && uct_efa_ep_is_in_rank());
+}
+
 void uct_efa_ep_failed(void *owner, ucs_status_t status)
 {
     uct_efa_ep_t *ep       = owner;
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     uct_efa_failure_t failure;
-    int is_handled;
+    int is_handled, should_exit;
 
     /* The handler may destroy the endpoint */
     uct_efa_chan_failure(ep->chan, &failure);
@@ -182,20 +215,22 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
                                           uct_efa_compat_status(status)) ==
                   UCS_OK);
 
+    should_exit = failure.is_data_lost &&
+                  uct_efa_ep_should_exit(iface, is_handled);
+
     /* For a program that handles errors, peers come and go all the time */
-    ucs_log((is_handled && failure.is_peer_down) ?
+    ucs_log((is_handled && failure.is_peer_down && !should_exit) ?
                     iface->super.config.failure_level :
                     UCS_LOG_LEVEL_ERROR,
             "efa %s: %s", iface->name, failure.text);
-    if (is_handled || !failure.is_data_lost) {
+    if (!should_exit) {
         return;
     }
 
     /* Not exit(): the program's own clean-up would wait for the same peer */
-    ucs_error(
-            "efa %s: ending the process, which would otherwise wait for ever: "
-            "data was lost, and the program does not handle endpoint errors",
-            iface->name);
+    ucs_error("efa %s: ending the process, which has lost data and would "
+              "otherwise wait for ever; see UCX_EFA_EXIT_ON_LOSS",
+              iface->name);
     uct_efa_report_write(iface);
     ucs_log_flush();
     fflush(stdout);

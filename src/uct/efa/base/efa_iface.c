@@ -348,6 +348,8 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                     UCS_STATS_ARG(params->mode.device.dev_name));
     uct_efa_iface_init_fields(self, md, params->mode.device.dev_name);
 
+    self->exit_on_loss = config->exit_on_loss;
+
     status = uct_efa_report_init(config->stats, &self->stats_path);
     if (status != UCS_OK) {
         return status;

@@ -50,6 +50,7 @@ struct uct_efa_iface {
     double nsec_per_tick;
     int in_progress; /* It is calling the user back */
     int needs_memh;
+    ucs_on_off_auto_value_t exit_on_loss;
     uct_efa_burst_t burst;
     uct_efa_takeover_t takeover;
     ucs_arbiter_t arbiter;

@@ -6,11 +6,19 @@
 #include "efa_md.h"
 #include "efa_component.h"
 
+#include <ucm/api/ucm.h>
 #include <ucs/sys/string.h>
 
 /* Seconds to enter a region in the table and to take it out again */
 #define UCT_EFA_MD_REGION_COST 200e-9
 
+
+static void
+uct_efa_md_unmapped(ucm_event_type_t type, ucm_event_t *event, void *regions)
+{
+    uct_efa_regions_unmap(regions, (uintptr_t)event->vm_unmapped.address,
+                          event->vm_unmapped.size);
+}
 
 ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
                              const uct_efa_md_config_t *config, uct_md_h *md_p)
@@ -33,6 +41,11 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
         goto err_destroy_regions;
     }
 
+    /* Where there are no such events, UCP cannot cache either */
+    md->is_watching = UCT_EFA_UCP_CACHES_MEMORY &&
+                      (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0,
+                                             uct_efa_md_unmapped,
+                                             md->regions) == UCS_OK);
     pthread_mutex_init(&md->key_lock, NULL);
     md->super.ops       = &uct_efa_md_ops;
     md->super.component = &uct_efa_component;
@@ -49,6 +62,11 @@ err_free:
 void uct_efa_md_close(uct_md_h tl_md)
 {
     uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
+
+    if (md->is_watching) {
+        ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, uct_efa_md_unmapped,
+                                md->regions);
+    }
 
     pthread_mutex_destroy(&md->key_lock);
     md->domain->driver->domain_close(md->domain);

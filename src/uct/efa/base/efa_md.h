@@ -22,6 +22,7 @@ typedef struct uct_efa_md {
     uct_md_t super;
     uct_efa_domain_t *domain;
     uct_efa_regions_t *regions;
+    int is_watching; /* For memory that is unmapped */
     pthread_mutex_t key_lock;
     unsigned key_count;
     uint64_t keys[UCT_EFA_MD_KEYS];

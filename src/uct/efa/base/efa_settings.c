@@ -54,6 +54,14 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    "that is merely busy still answers. At least 10ms; inf waits for ever.",
    ucs_offsetof(uct_efa_iface_config_t, timeout), UCS_CONFIG_TYPE_TIME_UNITS},
 
+  {"EXIT_ON_LOSS", "auto",
+   "Whether to end the process when data that was accepted cannot be delivered.\n"
+   "With auto, that happens if the program does not handle the endpoint's error,\n"
+   "as it would otherwise wait for ever. UCX 1.22 does not say whether it does,\n"
+   "so there it happens in the ranks of MPI and OpenSHMEM jobs.",
+   ucs_offsetof(uct_efa_iface_config_t, exit_on_loss),
+   UCS_CONFIG_TYPE_ON_OFF_AUTO},
+
   {"PORT_RANGE", "0",
    "UDP ports to use, for firewalls. Each worker takes one on each device.\n"
    "0 lets the system choose.",

@@ -22,8 +22,11 @@
 #include <unistd.h>
 
 /* What one core moves through the kernel. It is all that is known of a device
- * without a wire, or one that does not tell its speed, as in virtual machines. */
+ * without a wire, or a NIC that does not tell its speed, as in virtual machines. */
 #define UCT_EFA_NETDEV_MAX_MBITS 56000
+
+/* For a device with neither a speed nor hardware, which must not outrank a NIC */
+#define UCT_EFA_NETDEV_TUNNEL_MBITS 500
 
 /* It has a carrier; IFF_RUNNING follows up to a second later. The kernel's own
  * header for this clashes with the C library's. */
@@ -254,18 +257,24 @@ static int uct_efa_netdev_is_veth(const char *name)
            (strcmp(info.driver, "veth") == 0);
 }
 
-static double uct_efa_netdev_bandwidth(const char *name)
+static double uct_efa_netdev_bandwidth(const uct_efa_netdev_t *dev)
 {
+    char path[PATH_MAX];
     long mbits;
 
-    if ((ucs_read_file_number(&mbits, 1, "/sys/class/net/%s/speed", name) !=
-         UCS_OK) ||
-        (mbits <= 0) || (mbits > UCT_EFA_NETDEV_MAX_MBITS) ||
-        uct_efa_netdev_is_veth(name)) {
+    ucs_snprintf_zero(path, sizeof(path), "/sys/class/net/%s/device",
+                      dev->name);
+    if ((dev->addr.flags & UCT_EFA_NETDEV_LOOPBACK) ||
+        uct_efa_netdev_is_veth(dev->name)) {
         mbits = UCT_EFA_NETDEV_MAX_MBITS;
+    } else if ((ucs_read_file_number(&mbits, 1, "/sys/class/net/%s/speed",
+                                     dev->name) != UCS_OK) ||
+               (mbits <= 0)) {
+        mbits = (access(path, F_OK) == 0) ? UCT_EFA_NETDEV_MAX_MBITS :
+                                            UCT_EFA_NETDEV_TUNNEL_MBITS;
     }
 
-    return (double)mbits * 1e6 / 8;
+    return (double)ucs_min(mbits, UCT_EFA_NETDEV_MAX_MBITS) * 1e6 / 8;
 }
 
 static void
@@ -323,7 +332,7 @@ ucs_status_t uct_efa_netdev_query(const char *name,
     dev->addr.mtu = ucs_min(request.ifr_mtu, UINT16_MAX);
     dev->addr.flags |= uct_efa_netdev_is_routed(dev) ? UCT_EFA_NETDEV_ROUTED :
                                                        0;
-    dev->bandwidth = uct_efa_netdev_bandwidth(name);
+    dev->bandwidth = uct_efa_netdev_bandwidth(dev);
     return UCS_OK;
 }
 
@@ -418,7 +427,8 @@ const char *uct_efa_netdev_check_reach(const uct_efa_netdev_t *dev,
         return "the peer's address is also one of this host's";
     }
 
-    if (uct_efa_netdev_in_subnet(local, remote->ip)) {
+    if (uct_efa_netdev_in_subnet(local, remote->ip) &&
+        uct_efa_netdev_in_subnet(remote, local->ip)) {
         return NULL;
     }
 

@@ -39,7 +39,7 @@ unsigned uct_efa_udp_packet_mtu(const uct_efa_udp_t *udp, unsigned ip_mtu)
     unsigned mtu = (ip_mtu > headers) ? (ip_mtu - headers) : 0;
 
     /* Packets that arrive as one stay aligned */
-    return ucs_min(mtu, UCT_EFA_LINK_MAX_MTU) & ~7u;
+    return ucs_align_down_pow2(ucs_min(mtu, UCT_EFA_LINK_MAX_MTU), 8);
 }
 
 static int uct_efa_udp_set(int fd, int level, int name, int value)

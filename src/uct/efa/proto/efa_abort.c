@@ -133,6 +133,7 @@ static void uct_efa_abort_set_cause(uct_efa_chan_t *chan, uct_efa_cause_t cause)
 
     chan->cause = cause;
     if (!(chan->flags & UCT_EFA_CHAN_ORPHAN)) {
+        ++chan->flow->proto->unreported;
         uct_efa_chan_notify(chan);
     }
 }

@@ -48,8 +48,7 @@ uct_efa_ack_packet(uct_efa_pkt_t *pkt, uct_efa_acked_t *acked)
         acked->is_resent = is_resent;
     }
 
-    acked->bytes += uct_efa_pkt_weight(pkt);
-    uct_efa_pkt_release(pkt);
+    acked->bytes += uct_efa_pkt_is_shelved(pkt) ? 0 : uct_efa_pkt_weight(pkt);
 }
 
 static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
@@ -65,6 +64,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
         }
 
         uct_efa_ack_packet(pkt, acked);
+        uct_efa_pkt_release(pkt);
     }
 
     /* The marks move along, or in time they would seem to lie ahead again */
@@ -87,6 +87,13 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
     if (ack == tx->next_psn) {
         tx->unsolicited = 0;
         flow->flags &= ~UCT_EFA_FLOW_UNSOLICITED;
+    }
+
+    /* The peer had it, and has stopped short of it, so it was refused in its
+     * turn. Sending it again makes up for a NAK that was lost. */
+    if (!ucs_list_is_empty(&tx->packets) && (pkt->psn == ack) &&
+        uct_efa_pkt_is_shelved(pkt)) {
+        uct_efa_pkt_requeue(pkt);
     }
 
     tx->acked_psn     = ack;
@@ -115,8 +122,16 @@ static void uct_efa_ack_selective(uct_efa_flow_t *flow,
             break;
         }
 
-        if (bitmap[bit / 8] & UCS_BIT(bit % 8)) {
-            uct_efa_ack_packet(pkt, acked);
+        if (!(bitmap[bit / 8] & UCS_BIT(bit % 8))) {
+            continue;
+        }
+
+        uct_efa_ack_packet(pkt, acked);
+        if ((pkt->type == UCT_EFA_PKT_PUT) &&
+            (pkt->arg & UCT_EFA_PUT_ORDERED)) {
+            uct_efa_pkt_shelve(pkt);
+        } else {
+            uct_efa_pkt_release(pkt);
         }
     }
 }

@@ -145,6 +145,18 @@ int uct_efa_am_receive(uct_efa_flow_t *flow, uct_efa_pkt_type_t type,
                    uct_efa_am_receive_whole(flow, type, id, body, length);
 }
 
+static void uct_efa_am_report_failures(uct_efa_flow_t *flow)
+{
+    uct_efa_chan_t *chan;
+
+    flow->flags &= ~UCT_EFA_FLOW_LAST_WORDS;
+    ucs_list_for_each(chan, &flow->chans, list) {
+        if (uct_efa_chan_is_unreported(chan)) {
+            uct_efa_chan_notify(chan);
+        }
+    }
+}
+
 void uct_efa_am_deliver_parked(uct_efa_proto_t *proto)
 {
     uct_efa_flow_t *flow;
@@ -170,7 +182,10 @@ void uct_efa_am_deliver_parked(uct_efa_proto_t *proto)
             uct_efa_credit_free(flow, buf->cost);
         }
 
-        --flow->parked;
+        if ((--flow->parked == 0) && (flow->flags & UCT_EFA_FLOW_LAST_WORDS)) {
+            uct_efa_am_report_failures(flow);
+        }
+
         ucs_list_del(&buf->list);
         uct_efa_buf_free(buf);
     }

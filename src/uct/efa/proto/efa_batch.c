@@ -293,7 +293,9 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
         type = UCT_EFA_PKT_NOP;
     }
 
-    hdr = uct_efa_batch_write_hdr(batch, type, pkt->arg, pkt->psn);
+    hdr = uct_efa_batch_write_hdr(batch, type,
+                                  (type == UCT_EFA_PKT_NOP) ? 0 : pkt->arg,
+                                  pkt->psn);
     if (pkt->flags & (UCT_EFA_PKT_ACK_REQ | UCT_EFA_PKT_SENT)) {
         hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
     }

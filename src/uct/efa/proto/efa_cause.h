@@ -15,6 +15,13 @@ BEGIN_C_DECLS
 ucs_status_t uct_efa_cause_status(uct_efa_cause_t cause);
 
 
+/** Whether it is the peer that is lost, and not just one operation. */
+static UCS_F_ALWAYS_INLINE int uct_efa_cause_is_peer(uct_efa_cause_t cause)
+{
+    return cause <= UCT_EFA_CAUSE_LINK;
+}
+
+
 /** @a access comes off the wire, where a newer peer may have more reasons. */
 uct_efa_cause_t uct_efa_cause_of_access(uint8_t access);
 

@@ -33,7 +33,7 @@ ucs_status_t uct_efa_chan_create(uct_efa_proto_t *proto, uint64_t peer_id,
     chan->refs  = 1;
     ucs_queue_head_init(&chan->flushes);
     ucs_list_add_tail(&chan->flow->chans, &chan->list);
-    uct_efa_flow_trim(chan->flow);
+    uct_efa_flow_mark_spare(chan->flow);
     *chan_p = chan;
     return UCS_OK;
 }
@@ -65,6 +65,10 @@ void uct_efa_chan_destroy(uct_efa_chan_t *chan)
 
     if (chan->flags & UCT_EFA_CHAN_EVENT) {
         ucs_list_del(&chan->event);
+    }
+
+    if (uct_efa_chan_is_unreported(chan)) {
+        --flow->proto->unreported;
     }
 
     chan->flags &= ~(UCT_EFA_CHAN_EVENT | UCT_EFA_CHAN_WAITING);
@@ -124,7 +128,9 @@ void uct_efa_chan_wait(uct_efa_chan_t *chan)
         return;
     }
 
-    if (uct_efa_chan_can_post(chan)) {
+    /* Room may have come since the refusal, and a put needs no more than that */
+    if (uct_efa_chan_can_post(chan) || ((chan->flags & UCT_EFA_CHAN_NO_ROOM) &&
+                                        uct_efa_credit_has_room(flow))) {
         uct_efa_chan_notify(chan);
         return;
     }
@@ -153,7 +159,7 @@ ucs_status_t uct_efa_chan_flush(uct_efa_chan_t *chan, void *comp)
         return UCS_OK;
     }
 
-    if ((comp != NULL) && !uct_efa_credit_has_room(chan->flow)) {
+    if ((comp != NULL) && (uct_efa_chan_take_room(chan) != UCS_OK)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -193,6 +199,24 @@ ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp)
 void uct_efa_chan_invalidate(uct_efa_chan_t *chan)
 {
     uct_efa_abort_chan(chan, UCT_EFA_CAUSE_INVALIDATED);
+}
+
+int uct_efa_chan_is_on_device(const uct_efa_chan_t *chan)
+{
+    const uct_efa_op_t *op;
+
+    if ((chan->refs == 1) || (chan->deferred > 0)) {
+        return chan->deferred > 0;
+    }
+
+    ucs_queue_for_each(op, &chan->flow->tx.ops, order) {
+        if ((op->chan == chan) && (op->posted > 0) &&
+            (op->flags & UCT_EFA_OP_ZCOPY)) {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 ucs_status_t uct_efa_chan_fence(uct_efa_chan_t *chan)

@@ -160,6 +160,10 @@ ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp);
 void uct_efa_chan_invalidate(uct_efa_chan_t *chan);
 
 
+/** Whether the device holds requests that use the buffers of its operations. */
+int uct_efa_chan_is_on_device(const uct_efa_chan_t *chan);
+
+
 /** Start no later operation until a flush would complete. */
 ucs_status_t uct_efa_chan_fence(uct_efa_chan_t *chan);
 

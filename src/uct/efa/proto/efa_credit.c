@@ -74,15 +74,26 @@ uint16_t uct_efa_credit_give_back(uct_efa_flow_t *flow)
     return excess;
 }
 
-static void uct_efa_credit_reduce_loan(uct_efa_flow_t *flow, uint16_t units)
+void uct_efa_credit_write_off(uct_efa_flow_t *flow)
 {
     uct_efa_proto_t *proto = flow->proto;
 
-    flow->rx.credit_loan -= units;
-    proto->credit.lent -= units;
-    if ((flow->rx.credit_loan == 0) && (flow->flags & UCT_EFA_FLOW_BORROWER)) {
+    if (flow->flags & UCT_EFA_FLOW_BORROWER) {
+        proto->credit.lent -= flow->rx.credit_loan;
         uct_efa_flow_delist(flow, UCT_EFA_FLOW_BORROWER, &flow->borrower);
         uct_efa_credit_set_borrowers(proto, proto->credit.borrowers - 1);
+    }
+}
+
+static void uct_efa_credit_reduce_loan(uct_efa_flow_t *flow, uint16_t units)
+{
+    flow->rx.credit_loan -= units;
+    if (flow->flags & UCT_EFA_FLOW_BORROWER) {
+        flow->proto->credit.lent -= units;
+    }
+
+    if (flow->rx.credit_loan == 0) {
+        uct_efa_credit_write_off(flow);
     }
 }
 
@@ -94,6 +105,7 @@ static void uct_efa_credit_move_to_tail(uct_efa_flow_t *flow)
         ucs_list_del(&flow->borrower);
     } else {
         flow->flags |= UCT_EFA_FLOW_BORROWER;
+        proto->credit.lent += flow->rx.credit_loan;
         uct_efa_credit_set_borrowers(proto, proto->credit.borrowers + 1);
     }
 
@@ -115,8 +127,7 @@ static void uct_efa_credit_reclaim(uct_efa_proto_t *proto)
 
     if (flow->rx.credit_loan == 0) {
         uct_efa_credit_reduce_loan(flow, 0);
-    } else if (!uct_efa_flow_is_unanswered(flow) &&
-               !(flow->flags & UCT_EFA_FLOW_FAILED)) {
+    } else if (!uct_efa_flow_is_unanswered(flow)) {
         UCT_EFA_COUNT(proto, credit_reclaims);
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_RECLAIM);
     }
@@ -133,7 +144,9 @@ void uct_efa_credit_lend(uct_efa_flow_t *flow)
     wanted  = ucs_max(2 * loan, UCT_EFA_CREDIT_FIRST_LOAN);
     wanted  = ucs_min(wanted, UCT_EFA_CREDIT_MAX_LOAN);
     granted = ucs_min(wanted, proto->credit.fair_loan);
-    granted = ucs_min(granted, loan + proto->credit.pool - proto->credit.lent);
+    granted = ucs_min(granted,
+                      loan + proto->credit.pool -
+                              ucs_min(proto->credit.lent, proto->credit.pool));
     if (granted > loan) {
         proto->credit.lent += granted - loan;
         flow->rx.credit_loan = granted;

@@ -57,6 +57,10 @@ void uct_efa_credit_free(uct_efa_flow_t *flow, uint16_t units);
 int uct_efa_credit_is_overrun(const uct_efa_flow_t *flow);
 
 
+/** Stop counting the loan of a peer that has failed, until it asks for more. */
+void uct_efa_credit_write_off(uct_efa_flow_t *flow);
+
+
 /** Start afresh, and return the loan to the pool. */
 void uct_efa_credit_reset(uct_efa_flow_t *flow);
 
@@ -95,6 +99,18 @@ uct_efa_credit_has_room(const uct_efa_flow_t *flow)
 }
 
 
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_efa_chan_take_room(uct_efa_chan_t *chan)
+{
+    if (ucs_likely(uct_efa_credit_has_room(chan->flow))) {
+        return UCS_OK;
+    }
+
+    chan->flags |= UCT_EFA_CHAN_NO_ROOM;
+    return UCS_ERR_NO_RESOURCE;
+}
+
+
 /** Resume the channels that wait, if there is room. */
 static UCS_F_ALWAYS_INLINE void uct_efa_credit_wake(uct_efa_flow_t *flow)
 {
@@ -105,10 +121,18 @@ static UCS_F_ALWAYS_INLINE void uct_efa_credit_wake(uct_efa_flow_t *flow)
 }
 
 
+static UCS_F_ALWAYS_INLINE int
+uct_efa_chan_is_unreported(const uct_efa_chan_t *chan)
+{
+    return (chan->cause != UCT_EFA_CAUSE_NONE) &&
+           !(chan->flags & (UCT_EFA_CHAN_REPORTED | UCT_EFA_CHAN_ORPHAN));
+}
+
+
 /** Queue the channel for uct_efa_proto_dispatch(). */
 static UCS_F_ALWAYS_INLINE void uct_efa_chan_notify(uct_efa_chan_t *chan)
 {
-    chan->flags &= ~UCT_EFA_CHAN_WAITING;
+    chan->flags &= ~(UCT_EFA_CHAN_WAITING | UCT_EFA_CHAN_NO_ROOM);
     if (!(chan->flags & UCT_EFA_CHAN_EVENT)) {
         chan->flags |= UCT_EFA_CHAN_EVENT;
         ucs_list_add_tail(&chan->flow->proto->events, &chan->event);

@@ -78,8 +78,8 @@ uct_efa_flow_attach(uct_efa_flow_t *flow, const uct_efa_link_addr_t *addr)
 
     status = link->ops->peer_create(link, addr, flow, &flow->peer);
     if (status == UCS_OK) {
-        flow->mtu            = flow->peer->mtu;
-        flow->peer->is_spare = ucs_list_is_empty(&flow->chans);
+        flow->mtu = flow->peer->mtu;
+        uct_efa_flow_mark_spare(flow);
     }
 
     return status;
@@ -226,6 +226,7 @@ void uct_efa_flow_fail(uct_efa_flow_t *flow, uct_efa_cause_t cause)
 
     uct_efa_abort_flow(flow, cause);
     uct_efa_flow_restart(flow);
+    uct_efa_credit_write_off(flow);
     uct_efa_flow_stop_closing(flow);
     uct_efa_flow_expire_later(flow);
     flow->flags |= UCT_EFA_FLOW_FAILED |
@@ -234,12 +235,10 @@ void uct_efa_flow_fail(uct_efa_flow_t *flow, uct_efa_cause_t cause)
 
 void uct_efa_flow_trim(uct_efa_flow_t *flow)
 {
-    int is_spare = ucs_list_is_empty(&flow->chans);
-
-    if (is_spare && (flow->flags & UCT_EFA_FLOW_CLOSED)) {
+    uct_efa_flow_mark_spare(flow);
+    if ((flow->flags & UCT_EFA_FLOW_CLOSED) &&
+        ucs_list_is_empty(&flow->chans)) {
         uct_efa_flow_detach(flow);
-    } else if (flow->peer != NULL) {
-        flow->peer->is_spare = is_spare;
     }
 }
 

@@ -91,6 +91,15 @@ uct_efa_flow_delist(uct_efa_flow_t *flow, uint32_t flag, ucs_list_link_t *link)
 }
 
 
+/** Tell the link whether any channel uses the peer. */
+static UCS_F_ALWAYS_INLINE void uct_efa_flow_mark_spare(uct_efa_flow_t *flow)
+{
+    if (flow->peer != NULL) {
+        flow->peer->is_spare = ucs_list_is_empty(&flow->chans);
+    }
+}
+
+
 /** Have the next transmit look at the flow, with these flags set. */
 static UCS_F_ALWAYS_INLINE void
 uct_efa_flow_schedule(uct_efa_flow_t *flow, uint32_t flags)

@@ -88,6 +88,7 @@ void uct_efa_chan_put(uct_efa_chan_t *chan)
     }
 
     ucs_list_del(&chan->list);
+    uct_efa_flow_mark_spare(chan->flow);
     ucs_free(chan);
 }
 
@@ -147,6 +148,12 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
 
     if (op->type == UCT_EFA_OP_AM) {
         flow->tx.credit_spent += uct_efa_am_cost(op->length);
+    }
+
+    /* UCT promises no order among puts, but programs that write the same few
+     * bytes again and again count on it, as other transports keep it */
+    if (uct_efa_op_is_put(op) && !(op->flags & UCT_EFA_OP_ZCOPY)) {
+        op->arg = UCT_EFA_PUT_ORDERED;
     }
 
     if (chan != NULL) {
@@ -243,8 +250,7 @@ void uct_efa_op_returned(uct_efa_op_t *op)
         uct_efa_op_set_done(flush);
     }
 
-    if ((chan->cause != UCT_EFA_CAUSE_NONE) &&
-        !(chan->flags & UCT_EFA_CHAN_ORPHAN)) {
+    if (uct_efa_chan_is_unreported(chan)) {
         uct_efa_chan_notify(chan);
     }
 }

@@ -141,6 +141,12 @@ void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt)
     uct_efa_flow_schedule(pkt->flow, 0);
 }
 
+void uct_efa_pkt_shelve(uct_efa_pkt_t *pkt)
+{
+    uct_efa_pkt_land(pkt);
+    ucs_list_head_init(&pkt->by_time);
+}
+
 void uct_efa_pkt_release(uct_efa_pkt_t *pkt)
 {
     uct_efa_pkt_land(pkt);

@@ -41,6 +41,16 @@ void uct_efa_pkt_posted(uct_efa_pkt_t *pkt);
 void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt);
 
 
+/** It has arrived, but may yet be refused: keep it, with no plan to resend. */
+void uct_efa_pkt_shelve(uct_efa_pkt_t *pkt);
+
+
+static UCS_F_ALWAYS_INLINE int uct_efa_pkt_is_shelved(uct_efa_pkt_t *pkt)
+{
+    return ucs_list_is_empty(&pkt->by_time);
+}
+
+
 /** The flow is done with it. It is freed once the link is too. */
 void uct_efa_pkt_release(uct_efa_pkt_t *pkt);
 

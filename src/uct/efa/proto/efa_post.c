@@ -40,7 +40,7 @@ uct_efa_post_admit(uct_efa_chan_t *chan, uct_efa_op_type_t type)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    return uct_efa_credit_has_room(flow) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+    return uct_efa_chan_take_room(chan);
 }
 
 ucs_status_t uct_efa_post_begin(uct_efa_chan_t *chan, uct_efa_op_type_t type,

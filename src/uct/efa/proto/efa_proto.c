@@ -175,8 +175,12 @@ int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
     chan->flags &= ~UCT_EFA_CHAN_EVENT;
     if (chan->cause == UCT_EFA_CAUSE_NONE) {
         proto->params.ops->resume(chan->owner);
+    } else if ((chan->flow->parked > 0) && uct_efa_cause_is_peer(chan->cause)) {
+        /* The owner would discard the peer's last messages once it is told */
+        chan->flow->flags |= UCT_EFA_FLOW_LAST_WORDS;
     } else if (chan->deferred == 0) {
         /* Else it is queued again, behind the last of its completions */
+        --proto->unreported;
         chan->flags |= UCT_EFA_CHAN_REPORTED;
         proto->params.ops->fail(chan->owner, uct_efa_cause_status(chan->cause));
     }
@@ -272,6 +276,12 @@ uct_efa_proto_flush(uct_efa_proto_t *proto, void *comp, unsigned *count_p)
 {
     ucs_status_t status;
     uct_efa_op_t *op;
+
+    /* Success must not reach the owner ahead of the news that data was lost */
+    if (proto->unreported > 0) {
+        *count_p = 0;
+        return (comp != NULL) ? UCS_ERR_NO_RESOURCE : UCS_INPROGRESS;
+    }
 
     status = uct_efa_proto_barrier(proto, UCT_EFA_OP_FLUSH, comp, count_p);
     if (status != UCS_OK) {

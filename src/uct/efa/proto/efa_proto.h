@@ -127,8 +127,9 @@ uint64_t uct_efa_proto_deadline(const uct_efa_proto_t *proto);
  * @param comp     If not NULL, is completed once for each flow that is busy.
  * @param count_p  Number of completions to expect. Set on errors too.
  *
- * @return UCS_OK if all is acknowledged and reported; UCS_INPROGRESS; or an
- *         error.
+ * @return UCS_OK if all is acknowledged and reported; UCS_INPROGRESS;
+ *         UCS_ERR_NO_RESOURCE, for a flush with @a comp while a failure is yet
+ *         to be dispatched; or another error.
  */
 ucs_status_t
 uct_efa_proto_flush(uct_efa_proto_t *proto, void *comp, unsigned *count_p);

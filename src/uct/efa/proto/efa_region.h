@@ -37,7 +37,7 @@ void uct_efa_regions_destroy(uct_efa_regions_t *regions);
 
 
 /**
- * Expose a region, which the caller keeps alive until it is removed.
+ * Expose a region.
  *
  * @return UCS_ERR_ALREADY_EXISTS if its key is taken.
  */
@@ -48,6 +48,12 @@ uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region);
 /** Once this returns, no thread reads or writes the region for a peer. */
 void uct_efa_regions_remove(uct_efa_regions_t *regions,
                             const uct_efa_region_t *region);
+
+
+/** Refuse all later access to memory that is about to be unmapped. Allocates
+ * nothing, so that it can be called from inside free(). */
+void uct_efa_regions_unmap(uct_efa_regions_t *regions, uint64_t address,
+                           uint64_t length);
 
 
 /** Keep all regions in place, from a check to the end of the access. */

@@ -50,8 +50,8 @@ static const uct_efa_rma_t *uct_efa_rma_next(const uct_efa_rma_t *rec)
     return UCS_PTR_BYTE_OFFSET(rec + 1, rec->length);
 }
 
-uct_efa_access_t
-uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body, size_t length)
+uct_efa_access_t uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body,
+                                 size_t length, int do_apply)
 {
     const uct_efa_rma_t *first = (const uct_efa_rma_t *)body;
     const uct_efa_rma_t *end   = (const uct_efa_rma_t *)(body + length);
@@ -65,13 +65,13 @@ uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body, size_t length)
         access = uct_efa_rma_check(proto, rec, UCT_EFA_RIGHT_PUT);
     }
 
-    if (ucs_likely(access == UCT_EFA_ACCESS_OK)) {
+    if (ucs_unlikely(access != UCT_EFA_ACCESS_OK)) {
+        UCT_EFA_COUNT(proto, rx_refused);
+    } else if (do_apply) {
         ++proto->write_count;
         for (rec = first; rec != end; rec = uct_efa_rma_next(rec)) {
             memcpy((void *)rec->address, rec + 1, rec->length);
         }
-    } else {
-        UCT_EFA_COUNT(proto, rx_refused);
     }
 
     uct_efa_regions_unlock(proto->params.regions);

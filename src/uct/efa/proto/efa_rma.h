@@ -13,9 +13,9 @@
 
 BEGIN_C_DECLS
 
-/** Apply all the puts in a packet, or none. */
-uct_efa_access_t
-uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body, size_t length);
+/** Check all the puts in a packet; and then, if asked to, apply all or none. */
+uct_efa_access_t uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body,
+                                 size_t length, int do_apply);
 
 
 int uct_efa_rma_get(uct_efa_flow_t *flow, uint32_t psn,

@@ -36,25 +36,31 @@ static UCS_F_ALWAYS_INLINE void uct_efa_rx_ack_later(uct_efa_flow_t *flow)
     }
 }
 
+static UCS_F_ALWAYS_INLINE int uct_efa_rx_put(uct_efa_flow_t *flow,
+                                              uint32_t psn, const uint8_t *body,
+                                              size_t length, int do_apply)
+{
+    uct_efa_access_t access = uct_efa_rma_put(flow, body, length, do_apply);
+
+    if (ucs_unlikely(access != UCT_EFA_ACCESS_OK)) {
+        uct_efa_batch_answer(flow, UCT_EFA_PKT_NAK, access, psn);
+    }
+
+    return access == UCT_EFA_ACCESS_OK;
+}
+
 /* Returns 0 if the packet was dropped or refused, and so has not arrived */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_rx_apply(uct_efa_flow_t *flow, uct_efa_pkt_type_t type, uint8_t arg,
                  uint32_t psn, uint8_t *body, size_t length)
 {
-    uct_efa_access_t access;
-
     switch (type) {
     case UCT_EFA_PKT_AM:
     case UCT_EFA_PKT_AM_PACK:
     case UCT_EFA_PKT_AM_FRAG:
         return uct_efa_am_receive(flow, type, arg, body, length);
     case UCT_EFA_PKT_PUT:
-        access = uct_efa_rma_put(flow, body, length);
-        if (ucs_unlikely(access != UCT_EFA_ACCESS_OK)) {
-            uct_efa_batch_answer(flow, UCT_EFA_PKT_NAK, access, psn);
-        }
-
-        return access == UCT_EFA_ACCESS_OK;
+        return uct_efa_rx_put(flow, psn, body, length, 1);
     case UCT_EFA_PKT_REPLY:
         return uct_efa_rma_reply(flow, arg, body, length);
     case UCT_EFA_PKT_GET:
@@ -85,6 +91,11 @@ static void uct_efa_rx_drain(uct_efa_flow_t *flow)
         if ((buf != NULL) &&
             !uct_efa_rx_apply(flow, buf->type, buf->arg, buf->psn, buf->data,
                               buf->length)) {
+            /* Its region has gone since it arrived, and now so has the put */
+            if (buf->type == UCT_EFA_PKT_PUT) {
+                uct_efa_reorder_remove(flow, rx->next_psn, buf);
+            }
+
             break;
         }
 
@@ -136,12 +147,19 @@ static void uct_efa_rx_early(uct_efa_flow_t *flow, const uct_efa_view_t *view)
 {
     const uct_efa_hdr_t *hdr = view->hdr;
     uct_efa_buf_t *buf       = NULL;
+    int is_ordered_put       = (view->type == UCT_EFA_PKT_PUT) &&
+                         (hdr->arg & UCT_EFA_PUT_ORDERED);
 
     if (!uct_efa_reorder_open(flow)) {
         return;
     }
 
-    if (view->type >= UCT_EFA_PKT_AM) {
+    if (is_ordered_put &&
+        !uct_efa_rx_put(flow, hdr->psn, view->body, view->length, 0)) {
+        return;
+    }
+
+    if (is_ordered_put || (view->type >= UCT_EFA_PKT_AM)) {
         buf = uct_efa_buf_alloc(flow, view->type, hdr->arg, view->length);
         if (buf == NULL) {
             return;

@@ -124,7 +124,7 @@ typedef struct uct_efa_op {
 
 
 enum {
-    UCT_EFA_PKT_IN_FLIGHT = UCS_BIT(0), /* Else in 'unsent', or released */
+    UCT_EFA_PKT_IN_FLIGHT = UCS_BIT(0), /* Else unsent, shelved or released */
     UCT_EFA_PKT_SENT      = UCS_BIT(1),
     UCT_EFA_PKT_RESENT    = UCS_BIT(2),
     UCT_EFA_PKT_NEEDS_ACK = UCS_BIT(3), /* Else the link's word is enough */
@@ -174,8 +174,9 @@ enum {
     UCT_EFA_CHAN_WAITING  = UCS_BIT(1),
     UCT_EFA_CHAN_EVENT    = UCS_BIT(2), /* In the core's 'events' */
     UCT_EFA_CHAN_REPORTED = UCS_BIT(3), /* The owner knows of its failure */
-    UCT_EFA_CHAN_LOST     = UCS_BIT(4), /* It failed with data outstanding */
-    UCT_EFA_CHAN_ORPHAN   = UCS_BIT(5)  /* Destroyed, but it has operations */
+    UCT_EFA_CHAN_NO_ROOM  = UCS_BIT(4), /* Why its last operation was refused */
+    UCT_EFA_CHAN_LOST     = UCS_BIT(5), /* It failed with data outstanding */
+    UCT_EFA_CHAN_ORPHAN   = UCS_BIT(6)  /* Destroyed, but it has operations */
 };
 
 
@@ -236,7 +237,9 @@ enum {
     UCT_EFA_FLOW_WAITERS    = UCS_BIT(26), /* A channel is waiting */
     UCT_EFA_FLOW_FULL_BURST = UCS_BIT(27),
     /* What is unconfirmed includes messages of a channel that is gone */
-    UCT_EFA_FLOW_INHERITED = UCS_BIT(28)
+    UCT_EFA_FLOW_INHERITED = UCS_BIT(28),
+    /* A failure is to be reported once the parked messages are delivered */
+    UCT_EFA_FLOW_LAST_WORDS = UCS_BIT(29)
 };
 
 
@@ -349,7 +352,9 @@ struct uct_efa_proto {
     uint64_t write_count;
     uint64_t retire_count;
     unsigned closing_count;
-    uint32_t epoch; /* The last one given out */
+    unsigned
+            unreported; /* Channels whose owners have yet to hear of a failure */
+    uint32_t epoch;     /* The last one given out */
     uint64_t random;
     struct {
         uint32_t pool; /* Units */

@@ -79,6 +79,12 @@ enum {
 };
 
 
+/* 'arg' of UCT_EFA_PKT_PUT */
+enum {
+    UCT_EFA_PUT_ORDERED = UCS_BIT(0) /* It takes effect in order after all */
+};
+
+
 /* 'arg' of UCT_EFA_PKT_NAK and UCT_EFA_PKT_REPLY */
 typedef enum {
     UCT_EFA_ACCESS_OK,

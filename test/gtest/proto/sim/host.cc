@@ -12,6 +12,12 @@ namespace sim {
 constexpr unsigned MAX_TURNS = 100000;
 
 
+static bool awaits_failure(const channel *chan)
+{
+    return chan->is_usable() && chan->has_cause();
+}
+
+
 /* A flush of the whole interface */
 class host::flush_all : public completion {
 public:
@@ -25,6 +31,12 @@ public:
                 owner.proto, static_cast<completion *>(this), &awaited);
         if (status == UCS_OK) {
             confirm();
+        } else if (status == UCS_ERR_NO_RESOURCE) {
+            if (!uct_efa_proto_has_input(owner.proto) &&
+                std::none_of(owner.outgoing.begin(), owner.outgoing.end(),
+                             awaits_failure)) {
+                owner.home.fail("a flush of " + owner.name() + " was put off");
+            }
         } else if ((status != UCS_INPROGRESS) || (awaited == 0)) {
             owner.home.fail("a flush of " + owner.name() + " was not taken");
         }
