@@ -1,0 +1,219 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# The stock ucx_perftest and the MPI program over SRD and UD, on emulated
+# devices of each generation.
+
+# shellcheck source=test/system/emulated.sh
+. "$(dirname "$0")/emulated.sh"
+
+# Some cases also download and build
+CASE_LIMIT=600
+
+FAULTS=(--faults "reorder=30,rnr=2")
+
+# A test that perftests is not to run
+LEFT_OUT=
+
+# Usage: batch_line TEST SIZE COUNT [OPTION...]
+batch_line() {
+    echo "$1/$2/${7-} -t $1 -s $2 -n $3 -w 2 ${*:4}"
+}
+
+# The tests and sizes of 20_perftest.sh
+perftest_lines() {
+    local test layout
+    local -A large=([short]=8000 [bcopy]=65536 [zcopy]=262144)
+
+    for test in am_lat am_bw put_lat put_bw get; do
+        for layout in short bcopy zcopy; do
+            [[ "$test $layout" != "get short" && $test != "$LEFT_OUT" ]] || continue
+            [[ $test != am_* ]] || large[zcopy]=65536
+            batch_line "$test" 16 20 -x efa -D "$layout" -d "$DEVICE_A"
+            batch_line "$test" "${large[$layout]}" 10 -x efa -D "$layout" \
+                -d "$DEVICE_A"
+            large[zcopy]=262144
+        done
+    done
+    for test in {tag,tag_sync,stream,ucp_am,ucp_put}_{lat,bw} ucp_get; do
+        batch_line "$test" 8 20
+        batch_line "$test" 5000 10
+        batch_line "$test" 1048576 3
+    done
+}
+
+# Bytes that went by sends and by RDMA, as the emulator saw it
+emu_bytes() {
+    echo $(($(emu_counter recv_bytes) + $(emu_counter rdma_read_bytes) +
+        $(emu_counter rdma_write_bytes)))
+}
+
+# One pair of processes runs them all, which saves most of the time.
+perftests() {
+    local server count bytes
+
+    perftest_lines >tests
+    count=$(wc -l <tests)
+    bytes=$(awk '{ sum += $5 * $7 } END { print sum }' tests)
+
+    perftest_command b -b tests -f -v
+    "${COMMAND[@]}" >server.log 2>&1 &
+    server=$!
+    wait_for_listener "$server" "$PERFTEST_PORT" || fail "no server"
+    perftest_command a -b tests -f -v "$ADDR_B"
+    capture "${COMMAND[@]}"
+    expect "the client's status" "$STATUS" -eq 0
+    wait "$server" || fail "the server ended with status $?"
+
+    cat server.log >>output
+    expect_no_output 'UCX +(WARN|ERROR)'
+    expect "the number of results" \
+        "$(grep -cE '^[a-z_]+/[0-9]+/[a-z]*, *[1-9][0-9]*,' output)" -eq "$count"
+    expect_carried $((2 * count)) 1
+    expect "the bytes moved" "$(emu_bytes)" -ge "$bytes"
+}
+
+# Usage: mpi_job SIZE. The transport's byte counters leave RDMA out.
+mpi_job() {
+    local before
+
+    before=$(emu_bytes)
+    mpi_build_check
+    mpi_capture mpirun "$PROGRAM" --max-size "$1"
+    expect "the job's status" "$STATUS" -eq 0
+    expect_output ': passed, remote_bytes=[1-9]'
+    expect_no_output 'UCX +(WARN|ERROR)'
+    expect_carried 4 1
+    expect "the bytes moved" $(($(emu_bytes) - before)) -ge \
+        "$(sed -n 's/.*remote_bytes=//p' output)"
+}
+
+# Usage: expect_native none|read|write. Write comes with read.
+expect_native() {
+    local -A reads=([none]=-eq [read]=-gt [write]=-gt)
+    local -A writes=([none]=-eq [read]=-eq [write]=-gt)
+
+    expect_emu rdma_reads "${reads[$1]}" 0
+    expect_emu rdma_writes "${writes[$1]}" 0
+}
+
+# Usage: traffic PROFILE_A PROFILE_B NATIVE MPI_SIZE [FLAG...]
+traffic() {
+    emulated_hosts "$1" "$2" "${@:5}"
+    # Without that fence, an earlier put may overwrite the last, and it hangs
+    [[ $* != *--faults* || -n $STACK ]] || LEFT_OUT=put_bw
+    perftests
+    # Before the job, in which the ranks of one host may have RDMA in common
+    expect_native "$3"
+    mpi_job "$4"
+    expect_device_respected
+    [[ $* != *reorder=* ]] || expect_emu fault_reorder -gt 0
+    if [[ $* == *rnr=* ]]; then
+        expect_emu fault_rnr -gt 0
+        expect tx_backoffs "$(counter tx_backoffs)" -gt 0
+    fi
+}
+
+# Debian's rdma-core has no RDMA write. Debian's UCX may load libibverbs before
+# we do, and a search path would bring conda-forge's UCX in too.
+with_new_verbs() {
+    need_conda_env
+    need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
+    PRELOAD=$CONDA_ENV/lib/libibverbs.so.1
+    "$@"
+}
+
+with_new_ucx() {
+    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
+    need_conda_env
+    need_build ucx-1.22 --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
+    STACK=$CONDA_ENV
+    "$@"
+}
+
+# Two ranks, each sending COUNT messages of 8 bytes, one at a time.
+inline_mpi_message() {
+    local count=100
+
+    emulated_hosts c5n c5n
+    mpi_build mpicc ping_pong "$EFA_TOP/test/mpi/ping_pong.c"
+    mpi_capture mpirun "$PROGRAM" "$count"
+    expect "the job's status" "$STATUS" -eq 0
+    expect_emu inline_sends -ge $((4 * count))
+    expect "sends that were not inline" \
+        $(($(emu_counter sends) - $(emu_counter inline_sends))) -lt "$count"
+}
+
+# Usage: unknown_delivery FAULTS CODE
+unknown_delivery() {
+    emulated_hosts p4d p4d --faults "$1,only=send,reorder=30"
+    mpi_job 256K
+    expect_emu "code_$2" -gt 0
+    expect tx_resends "$(counter tx_resends)" -gt 0
+    [ "$2" = 15 ] || expect rx_duplicates "$(counter rx_duplicates)" -gt 0
+}
+
+two_devices() {
+    local device
+
+    emulated_hosts p5 p5 --devices 32
+    DEVICE_A=rdmap3s6:1,rdmap31s6:1
+    DEVICE_B=$DEVICE_A
+    mpi_job 4M
+    for device in ${DEVICE_A/,/ }; do
+        expect "reads on $device" "$(counter rdma_reads "device=$device")" -gt 0
+    done
+}
+
+over_ud() {
+    export UCX_EFA_LINKS=ud
+    "$@"
+    expect "packets on srd" "$(counter tx_packets link=srd)" = none
+}
+
+# Each transport has a QP in every process, and UCP may use either.
+beside_ucx_srd() {
+    emulated_hosts p5 p5
+    WRAPPER+=(env "UCX_TLS=efa,srd,self")
+    mpi_build_check
+    mpi_capture mpirun "$PROGRAM" --max-size 1M
+    expect "the job's status" "$STATUS" -eq 0
+    expect_output ': passed'
+    expect_no_output 'UCX +(WARN|ERROR)'
+    expect "our interfaces" "$(counter_lines link=srd | wc -l)" -ge 4
+    expect_emu qps_created -ge $((2 * $(counter_lines link=srd | wc -l)))
+    perftest_run am_bw 4000 100 -x efa -D bcopy
+}
+
+without_verbs() {
+    need_build no-verbs --without-verbs "CFLAGS=-O0"
+    ldd "${EFA_RUN%/*}/../lib/ucx/libuct_efa.so.0" >output
+    expect_no_output 'libibverbs|libefa'
+
+    capture env UCX_EFA_LINKS=srd "$EFA_RUN" ucx_info -d
+    expect_output 'UCX +ERROR efa: .*built without rdma-core'
+    hosts_create
+    perftest_run tag_bw 100000 20
+}
+
+run_case "c5n" traffic c5n c5n none 1M
+run_case "c5n, faults" traffic c5n c5n none 4M "${FAULTS[@]}"
+run_case "p4d, up to 64 MiB" traffic p4d p4d read 64M
+run_case "p4d, faults" traffic p4d p4d read 1M "${FAULTS[@]}"
+run_case "p5" with_new_verbs traffic p5 p5 write 1M
+run_case "p5, faults" with_new_verbs traffic p5 p5 write 4M "${FAULTS[@]}"
+run_case "c5n against p5" with_new_verbs traffic c5n p5 none 1M "${FAULTS[@]}"
+run_case "p4d against p5, no notifications" \
+    traffic p4d p5 none 256K --no-notifications --no-qkey-check
+run_case "UCT put_bw, faults" \
+    skip "before UCX 1.18, ucx_perftest has no fence before its last put"
+run_case "an 8-byte MPI message goes inline" inline_mpi_message
+run_case "code 13 delivers no duplicate" unknown_delivery lost=1,unacked=1,late=1 13
+run_case "code 15 loses nothing" unknown_delivery error=2,code=15 15
+run_case "two of 32 devices" two_devices
+run_case "UD" over_ud traffic p5 p5 none 1M --faults reorder=30
+run_case "a build without verbs" without_verbs
+run_case "1.22: p5, faults" with_new_ucx traffic p5 p5 write 4M "${FAULTS[@]}"
+run_case "1.22: beside UCX's own srd" with_new_ucx beside_ucx_srd

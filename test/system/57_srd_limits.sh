@@ -1,0 +1,357 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# The SRD link on emulated devices that run out, refuse and fail. Each failure
+# must be told once, with its cause and remedy, and spare what it does not touch.
+
+# shellcheck source=test/system/emulated.sh
+. "$(dirname "$0")/emulated.sh"
+
+STEPS=$SCRIPT_DIR/ucp_steps
+MIB=1048576
+
+# Further flags of efa_emu for the client
+CLIENT=()
+
+export UCX_TLS=efa
+
+# Usage: start FLAG... Starts the fabric, of p4d hosts unless the flags differ.
+start() {
+    [ -x "$STEPS" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
+        -o "$STEPS" "$EFA_TOP/test/system/ucp_steps.c" -lucp -lucs
+    fabric_create --profile p4d "$@"
+}
+
+# Usage: serve HOST [FLAG...]. Its output goes to HOST.log.
+serve() {
+    "$EMU" --host "$@" "$EFA_RUN" "$STEPS" worker "serve $1" >"$1.log" 2>&1 &
+    until [ -e "$1" ]; do
+        kill -0 $! || fail "server $1 ended: $(cat "$1.log")"
+        sleep 0.02
+    done
+}
+
+# Usage: steps STEP... Captures ucp_steps on host a.
+steps() {
+    capture "$EMU" --host a "${CLIENT[@]}" "$EFA_RUN" "$STEPS" "$@"
+    expect "the status" "$STATUS" -eq 0
+}
+
+# Usage: expect_step STEP [STATUS_REGEX]
+expect_step() {
+    expect_output "^$1: ${2:-Success}$"
+}
+
+# Usage: expect_told REGEX. The transport logged just one thing, which was that.
+expect_told() {
+    expect "the number of complaints" \
+        "$(grep -cE 'UCX +(WARN|ERROR) +efa' output)" -eq 1
+    expect_output "UCX +(WARN|ERROR) +efa $1"
+}
+
+expect_all_well() {
+    expect_no_output 'UCX +(WARN|ERROR)'
+    ! grep -vE ': Success$|^[a-z_]+=' output || fail "a step failed"
+}
+
+# Usage: expect_received HOST COUNT. Waits for that server's verdict.
+expect_received() {
+    until grep -q "^serve $1: " "$1.log"; do sleep 0.02; done
+    expect "what $1 says" "$(grep -E '^(received|serve)' "$1.log" | xargs)" = \
+        "received $2 serve $1: Success"
+}
+
+# Usage: ctl ACTION. Prints the step for it.
+ctl() {
+    echo "sh $EMU --ctl $*"
+}
+
+# Usage: note COUNTER. Prints a step that prints that counter of host a.
+note() {
+    echo "$(ctl stats a) | grep ^$1="
+}
+
+# Usage: noted COUNTER. Prints its values in turn.
+noted() {
+    sed -n "s/^$1=//p" output | xargs
+}
+
+# Usage: list_devices [COMMAND...]. Captures ucx_info, and sets DEVICES.
+list_devices() {
+    capture "$@" "$EFA_RUN" ucx_info -d
+    DEVICES=$(awk '$2 == "Transport:" { efa = ($3 == "efa") }
+        $2 == "Device:" && efa { print $3 }' output | sort | xargs)
+}
+
+#
+# Discovery
+#
+
+auto_link() {
+    list_devices "$EMU" --profile p5 --devices 2
+    expect "the devices" "$DEVICES" = "rdmap0s6:1 rdmap1s6:1"
+    list_devices env UCX_EFA_LINKS=srd,udp "$EMU" --profile c5n
+    [[ " $DEVICES " == *" lo "*"rdmap0s6:1 "* ]] || fail "listed: $DEVICES"
+
+    mkdir sys
+    list_devices env "SYSFS_PATH=$PWD/sys"
+    [[ " $DEVICES " == *" lo "* ]] || fail "listed: $DEVICES"
+    expect_no_output 'UCX +(WARN|ERROR)'
+}
+
+device_without_driver() {
+    local device=sys/bus/pci/devices/0000:00:06.0
+
+    mkdir -p "$device"
+    echo 0x1d0f >"$device/vendor"
+    echo 0xefa1 >"$device/device"
+    capture env "SYSFS_PATH=$PWD/sys" "$EFA_RUN" ucx_info -u t -w
+    expect_output 'ERROR efa: PCI device 0000:00:06.0 is an EFA.*kernel modules'
+    expect_no_output 'efa/'
+    list_devices env "SYSFS_PATH=$PWD/sys" UCX_EFA_LINKS=udp
+    expect_no_output 'UCX +(WARN|ERROR)'
+}
+
+dead_devices() {
+    start --devices 3
+    "$EMU" --ctl lose a:1
+    serve b
+    steps worker "connect b" "send b 10 $MIB"
+    expect_told 'rdmap1s6: skipping the device: cannot open it.*dmesg'
+    expect_step "send b 10 $MIB"
+
+    "$EMU" --ctl lose a
+    capture "$EMU" --host a "$EFA_RUN" "$STEPS" worker
+    expect "the status" "$STATUS" -ne 0
+    expect_told 'rdmap.s6: the device is unusable: .*UCX_EFA_LINKS=udp'
+}
+
+#
+# Limits
+#
+
+# Usage: out_of LIMIT NAME
+out_of() {
+    start --limits "$1=4"
+    serve b
+    steps worker "connect b" worker worker worker worker "send b 100 9000"
+    expect "workers" "$(grep -c '^worker: Success' output)" -eq 4
+    expect_told "rdmap0s6: out of .*\($2\): the device has 4.*each worker takes one"
+    expect_step "send b 100 9000"
+}
+
+out_of_ahs() {
+    local host in_turn=()
+
+    start --limits ah=4
+    for host in b c d e f g h i; do
+        serve "$host"
+        in_turn+=("connect $host" "send $host 3 100" "close $host")
+    done
+
+    steps worker "connect "{b,c,d,e,f} "send "{b,c,d,e}" 3 100"
+    expect_told 'rdmap0s6: out of address handles.* has 4.*close idle endpoints'
+    expect_no_output '^connect f: Success'
+    expect "peers reached" "$(grep -c '^send .*: Success' output)" -eq 4
+
+    steps worker "${in_turn[@]}" "${in_turn[@]}"
+    expect_all_well
+
+    # The first peer has given its AH up, and cannot get it back
+    steps worker "${in_turn[@]:0:3}" "connect c" "send c 1 100" \
+        "connect "{d,e,f} "send f 1 100" "connect b" "send b 2 100" "send f 3 100"
+    expect "reports" "$(grep -c 'out of address handles' output)" -eq 1
+    expect_step "send b 2 100" "Input/output error"
+    expect_step "send f 3 100"
+}
+
+shared_ah() {
+    start
+    serve b
+    "$EMU" --host b "$EFA_RUN" "$STEPS" worker "serve c" &
+    steps worker "connect "{b,c} "send "{b,c}" 3 100" "$(note ahs_open)"
+    expect_all_well
+    expect "the AHs" "$(noted ahs_open)" -eq 1
+}
+
+# Usage: low_memlock KIB
+low_memlock() {
+    CLIENT=(--memlock "$1K")
+    start
+    serve b
+    steps worker "connect b" "mmap $((64 * MIB))" reg "send b 100 200"
+    expect_told "rdmap0s6: cannot register $((64 * MIB)) bytes.* $1 KiB.*'ulimit -l'"
+    expect_step reg "Out of memory"
+    expect_step "send b 100 200"
+    expect_emu memlock_refusals -lt 20
+}
+
+no_memlock() {
+    CLIENT=(--memlock 16K)
+    start
+    steps worker
+    expect_told "rdmap0s6: cannot register [0-9]+ bytes of packet buffers.*'ulimit -l'"
+    expect_step worker "Out of memory"
+}
+
+refused_registration() {
+    local hole=("mmap $((64 * MIB))" munmap) page=("mmap 4096" reg "mmap 4096 ro")
+
+    start --limits mr=4
+    serve b
+    steps worker "connect b" "send b 1 100" "${hole[@]}" reg "send b 9 100"
+    expect_told "rdmap0s6: cannot register $((64 * MIB)) bytes.*is mapped"
+    expect_step "send b 9 100"
+
+    steps "${page[@]}" "${page[@]}" "${page[@]}" "${page[@]}" "${page[@]}"
+    expect_told "rdmap0s6: cannot register 4096 bytes.* 4 registrations"
+    expect "registrations" "$(grep -c '^reg: Success' output)" -eq 4
+}
+
+#
+# The registration cache
+#
+
+cached_registration() {
+    start
+    steps "mmap $MIB" reg dereg reg dereg "$(note mrs_created)" \
+        "$(note mrs_open)" munmap \
+        "sh until $EMU --ctl stats | grep -q ^mrs_open=0; do sleep 0.02; done" \
+        "mmap $MIB ro" reg dereg
+    expect_all_well
+    expect "registrations made and kept" \
+        "$(noted mrs_created) $(noted mrs_open)" = "1 1"
+}
+
+uncached_registration() {
+    start
+    UCX_MEM_EVENTS=no steps "mmap $MIB" reg dereg reg dereg \
+        "$(note mrs_created)" "$(note mrs_open)"
+    expect_all_well
+    expect "registrations made and kept" \
+        "$(noted mrs_created) $(noted mrs_open)" = "2 0"
+}
+
+cache_gives_way() {
+    CLIENT=(--memlock 8M)
+    start
+    steps "mmap $((3 * MIB))" reg dereg "mmap 4096 ro" "mmap $((7 * MIB))" reg dereg
+    expect_all_well
+    expect_emu memlock_refusals -ge 2
+}
+
+#
+# Failures
+#
+
+# Usage: lost_device ACTION MESSAGE
+lost_device() {
+    start
+    serve b
+    steps worker "connect b" "send b 5 100" "$(ctl "$1" a)" "await b"
+    expect_output "UCX +ERROR efa $2.*dmesg"
+    expect "reports" "$(grep -c dmesg output)" -eq 1
+    expect_step "await b" "Input/output error"
+    expect "failures" "$(grep -c '^endpoint b failed' output)" -eq 1
+}
+
+# The requests that the device holds must end too.
+lost_in_flight() {
+    start
+    serve b
+    steps worker "connect b" "send b 5 100" "$(ctl drop a b)" \
+        "sh (sleep 0.3; $EMU --ctl lose a) &" "send b 100 60000"
+    expect_step "send b 100 60000" "Input/output error"
+    expect "reports" "$(grep -c dmesg output)" -eq 1
+    expect_emu fault_silence -gt 0
+}
+
+# Usage: firewall FROM TO
+firewall() {
+    start --timeout 100
+    serve b
+    serve c
+    "$EMU" --ctl drop "$1" "$2"
+    UCX_EFA_TIMEOUT=1s steps worker "connect "{b,c} "send b 1 100" "send c 9 100"
+    expect_told '.*peer fe80:.* never answered.*security group.*inbound and outbound'
+    expect_step "send b 1 100" "Endpoint timeout"
+    expect_step "send c 9 100"
+    expect_emu code_15 -gt 0
+}
+
+# Longer than the device's patience, both at first contact and later.
+outage() {
+    local cut=("$(ctl outage b)" "sh (sleep 0.5; $EMU --ctl heal) &")
+
+    start --timeout 100
+    serve b
+    steps worker "${cut[@]}" "connect b" "send b 100 3000" "${cut[@]}" \
+        "send b 100 3000" "send b 1 0"
+    expect_all_well
+    expect_received b 200
+    expect_emu code_15 -gt 0
+    expect_emu code_13 -gt 0
+}
+
+dead_peer() {
+    start
+    serve c
+    "$EMU" --host b "$EFA_RUN" "$STEPS" worker "sh echo \$PPID >pid" "serve b" &
+    steps worker "connect "{b,c} "send b 1 100" \
+        "sh kill -KILL \$(cat pid); sleep 0.2" "send b 2 100" "send c 9 100"
+    expect_step "send b 2 100" "(Connection reset by remote peer|Endpoint timeout)"
+    expect_step "send c 9 100"
+    expect_emu code_9 -gt 0
+}
+
+# Usage: bad_completion CODE MESSAGE
+bad_completion() {
+    start
+    serve b
+    serve c
+    steps worker "connect "{b,c} "send b 1 100" \
+        "$(ctl faults "error=100,code=$1" a)" "send b 2 100" \
+        "$(ctl faults none a)" "send c 9 100"
+    expect_step "send b 2 100" "Input/output error"
+    expect "reports" "$(grep -c "ERROR efa .*code $1: $2" output)" -eq 1
+    expect_step "send c 9 100"
+}
+
+# Usage: read_falls_back CODE
+read_falls_back() {
+    start
+    serve b --faults "error=100,code=$1,only=read"
+    steps worker "connect b" "send b 4 $MIB" "send b 1 0"
+    expect_all_well
+    expect_received b 4
+    expect_emu "code_$1" -gt 0
+    expect_emu rdma_reads -eq 0
+}
+
+run_case "UCX_EFA_LINKS=auto" auto_link
+run_case "an EFA without its driver is an error" device_without_driver
+run_case "a dead device is skipped, unless all are" dead_devices
+run_case "out of QPs" out_of qp QPs
+run_case "out of CQs" out_of cq CQs
+run_case "out of AHs" out_of_ahs
+run_case "peers on one device share an AH" shared_ah
+run_case "64 KiB of locked memory" low_memlock 64
+run_case "8 MiB of locked memory" low_memlock 8192
+run_case "too little locked memory for a worker" no_memlock
+run_case "a refused registration" refused_registration
+run_case "a registration is cached until it is unmapped" cached_registration
+run_case "without memory events nothing is cached" uncached_registration
+run_case "idle registrations give way" cache_gives_way
+run_case "a lost device" lost_device lose "rdmap0s6: the device was lost"
+run_case "a flushed QP" lost_device flush "rdmap0s6:1: the interface is lost"
+run_case "a device lost with requests in flight" lost_in_flight
+run_case "a firewall, outbound" firewall a b
+run_case "a firewall, inbound" firewall b a
+run_case "an outage" outage
+run_case "a killed peer" dead_peer
+run_case "code 12" bad_completion 12 "the peer's reply"
+run_case "an unknown code" bad_completion 99 "this release does not know"
+run_case "code 14 on a read" read_falls_back 14
+run_case "code 18 on a read" read_falls_back 18

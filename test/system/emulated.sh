@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# For tests of the transport on emulated EFA devices. Source this in place of
+# runners.sh.
+
+# shellcheck source=test/system/runners.sh
+. "$(dirname "${BASH_SOURCE[0]}")/runners.sh"
+
+EMU=$EFA_PREFIX/bin/efa_emu
+
+# A library for the programs on emulated_hosts to load first
+PRELOAD=
+
+# Usage: fabric_create FLAG...
+# Starts a fabric that lasts as long as the case. The flags of efa_emu are those
+# of host a, and the defaults of other hosts.
+fabric_create() {
+    mkfifo fabric
+    # shellcheck disable=SC2016 # for the inner shell
+    "$EMU" --host a "$@" sh -c 'echo "$EFA_EMU_FABRIC" >fabric; exec sleep infinity' &
+    EFA_EMU_FABRIC=$(cat fabric)
+    export EFA_EMU_FABRIC EFA_EMU_HOST=a
+}
+
+# Usage: emu_counter NAME [HOST]. A code that never occurred counts as 0.
+emu_counter() {
+    "$EMU" --ctl stats "${2:-all}" |
+        awk -F= -v name="$1" '$1 == name { value = $2 } END { print value + 0 }'
+}
+
+# Usage: expect_emu NAME OPERATOR VALUE
+expect_emu() {
+    expect "the emulator's $1" "$(emu_counter "$1")" "$2" "$3"
+}
+
+# The programs have ended, and kept to the device's rules.
+expect_device_respected() {
+    local name
+
+    for name in cq_overflows bad_arms code_{1,3,4,5,6,7,11,14,18}; do
+        expect_emu "$name" -eq 0
+    done
+}
+
+# Usage: emulated_hosts PROFILE_A PROFILE_B [FLAG...]
+# Has the runners use two hosts, each with such a device.
+emulated_hosts() {
+    hosts_create
+    fabric_create --profile "$1" "${@:3}"
+    "$EMU" --host b --profile "$2" true
+
+    # shellcheck disable=SC2016 # for the inner shell
+    WRAPPER=(env "EFA_EMU_FABRIC=$EFA_EMU_FABRIC" bash -c
+        'LD_PRELOAD+=${1:+:$1} exec "$0" --host "${HOSTNAME##*-}" "${@:2}"'
+        "$EMU" "$PRELOAD")
+    DEVICE_A=rdmap0s6:1
+    DEVICE_B=rdmap0s6:1
+    CARRIER=link=${UCX_EFA_LINKS:-srd}
+}
+
+# Usage: need_build NAME OPTION...
+# Has the runners use a build of the transport with those options of configure.
+need_build() {
+    local dir=$EFA_BUILD_ROOT/check/$1
+
+    if [ ! -e "$SCRIPT_DIR/built-$1" ]; then
+        configure_in "$dir" --enable-werror --prefix="$dir/install" "${@:2}"
+        make_in "$dir/src/uct/efa" install
+        make_in "$dir/src/ucp_glue" install
+        touch "$SCRIPT_DIR/built-$1"
+    fi
+    EFA_RUN=$dir/install/bin/ucx_efa_run
+}
