@@ -5,7 +5,7 @@
 
 ACLOCAL_AMFLAGS = -I config/m4
 
-SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu
+SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu test/fuzz
 
 EXTRA_DIST = LICENSE autogen.sh config/get_ucx_src.sh
 

@@ -35,6 +35,7 @@ AC_CONFIG_FILES([Makefile
                  contrib/emu/Makefile
                  src/ucp_glue/Makefile
                  src/uct/efa/Makefile
+                 test/fuzz/Makefile
                  test/gtest/Makefile])
 AC_OUTPUT
 
