@@ -49,7 +49,20 @@ protected:
         return finish(driven, ucp_ep_flush_nbx(ep, &params));
     }
 
-    /* The child answers one message, and sleeps */
+    /* UCP's newer protocols have no atomics in peer error mode */
+    static ucp_ep_h connect_plainly(const party &from, const party &to)
+    {
+        std::string address    = to.address();
+        ucp_ep_params_t params = {};
+        ucp_ep_h ep;
+
+        params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
+        params.address    = (const ucp_address_t *)address.data();
+        REQUIRE_OK(ucp_ep_create(from.worker, &params, &ep));
+        return ep;
+    }
+
+    /* The child takes one message, and then only calls for progress */
     static void be_a_peer(process &parent)
     {
         party self;
@@ -120,7 +133,7 @@ TEST_F(ucp_over_efa, peer_error_mode_keeps_zero_copy_rendezvous)
 TEST_F(ucp_over_efa, put_get_and_atomics_reach_a_sleeping_target)
 {
     party a, b;
-    ucp_ep_h ep = a.connect(b.address());
+    ucp_ep_h ep = connect_plainly(a, b);
     std::string window(MB, '\0'), copy(MB, '\0');
     auto start                 = (uintptr_t)window.data();
     ucp_mem_map_params_t map   = {};
@@ -161,6 +174,8 @@ TEST_F(ucp_over_efa, put_get_and_atomics_reach_a_sleeping_target)
 
     ucp_rkey_destroy(rkey);
     ucp_mem_unmap(b.context, memh);
+    params.op_attr_mask = 0;
+    EXPECT_EQ(UCS_OK, finish({&a, &b}, ucp_ep_close_nbx(ep, &params)));
 }
 
 TEST_F(ucp_over_efa, keepalive_finds_a_dead_peer)

@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# The googletest cases of the UCT surface and of UCP, on the emulator's links.
+# Without the emulator the same cases run on UDP.
+
+# shellcheck source=test/system/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+FAULTS=reorder=30,rnr=2
+FILTER='base_*:ucp_*'
+GTEST=$EFA_BUILD_DIR/test/gtest/gtest
+
+# Whichever run comes first also builds
+CASE_LIMIT=600
+
+# Prints one of the emulator's counters from the file "counters".
+emu_counter() {
+    sed -n "s/^$1=//p" counters
+}
+
+# Usage: surface LINK_LINE EMULATOR_OPTION...
+# LINK_LINE is what the cases must say of the link that they got.
+surface() {
+    local status=0
+
+    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    env -u UCX_EFA_STATS "$EFA_PREFIX/bin/efa_emu" --stats-file counters "${@:2}" \
+        "$GTEST" --gtest_filter="$FILTER" --gtest_color=no \
+        --gtest_print_time=1 --gtest_brief=0 >output 2>&1 || status=$?
+    grep -v '^\[       OK \]' output | grep -v -B 1 '^\[ RUN      \]' || true
+
+    expect "the status" "$status" -eq 0
+    expect_output "^$1\$"
+    expect "packets on the device" "$(emu_counter recvs)" -gt 10000
+}
+
+# Usage: run_surface NAME FUNCTION
+# Counts the run as a whole, and each of its googletest cases.
+run_surface() {
+    local before=${CASE_DIR-} result name
+
+    run_case "$@"
+    [[ ${CASE_DIR-} != "$before" && -f $CASE_DIR/output ]] || return 0
+
+    while read -r result name; do
+        if [ "$result" = PASS ]; then
+            report PASS "$1: $name" >/dev/null
+        else
+            report "$result" "$1: $name"
+        fi
+    done < <(sed -nE '/ \([0-9]+ ms\)$/ {
+        s/.*\[       OK \]/PASS/p
+        s/.*\[  SKIPPED \]/SKIP/p
+        s/.*\[  FAILED  \]/FAIL/p
+    }' "$CASE_DIR/output")
+}
+
+expect_faults() {
+    expect "reordered requests" "$(emu_counter fault_reorder)" -gt 0
+    expect "injected RNRs" "$(emu_counter fault_rnr)" -gt 0
+}
+
+srd_without_rdma() {
+    surface 'link=srd .* rdma_read=0 rdma_write=0' --profile c5n
+    expect "RDMA reads" "$(emu_counter rdma_reads)" -eq 0
+}
+
+srd_with_read() {
+    surface 'link=srd .* rdma_read=1 rdma_write=0' \
+        --profile p4d --faults "$FAULTS"
+    expect "RDMA reads" "$(emu_counter rdma_reads)" -gt 0
+    expect_faults
+}
+
+# Debian's rdma-core has no RDMA write, so the cases are linked again, with the
+# transport built for conda-forge's. A search path would bring its UCX in too.
+srd_with_write() {
+    local build=$EFA_BUILD_ROOT/check/new-verbs verbs
+
+    need_conda_env
+    verbs=("$CONDA_ENV"/lib/lib{efa,ibverbs}.so.1)
+    configure_in "$build" --enable-werror --prefix="$build/install" \
+        --with-verbs="$CONDA_ENV" CFLAGS=-O1
+    make_in "$build/src/uct/efa"
+    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    c++ -o gtest "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp}/*.o \
+        "$build/src/uct/efa/.libs/libefa_impl.a" "${verbs[@]}" \
+        -lucp -luct -lucs -lucm -lgtest -pthread
+
+    GTEST=$PWD/gtest
+    LD_PRELOAD=${verbs[*]} surface 'link=srd .* rdma_read=1 rdma_write=1' \
+        --profile p5 --faults "$FAULTS"
+    expect "RDMA writes" "$(emu_counter rdma_writes)" -gt 0
+    expect_faults
+}
+
+ud() {
+    export UCX_EFA_LINKS=ud
+    surface 'link=ud .* rdma_read=0 rdma_write=0' --profile p5
+}
+
+run_surface "SRD on c5n" srd_without_rdma
+run_surface "SRD on p4d, with faults" srd_with_read
+run_surface "SRD on p5, with faults" srd_with_write
+run_surface "UD" ud
