@@ -6,7 +6,8 @@
 # Usage: demo.sh
 #
 # Builds efa into install/ if it is not there, then runs the stock ucx_info,
-# ucx_perftest and Open MPI over it, on this machine's loopback device.
+# ucx_perftest and Open MPI over it, on this machine's loopback device. Then
+# it runs the MPI job again over SRD, on an emulated EFA device.
 
 set -euo pipefail
 # shellcheck source=contrib/common.sh
@@ -19,13 +20,15 @@ if (($# > 0)); then
 fi
 
 run=$EFA_TOP/install/bin/ucx_efa_run
+emu=$EFA_TOP/install/bin/efa_emu
 work=$(mktemp -d)
 server=
 trap '[ -z "$server" ] || kill "$server" 2>/dev/null; rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
 
 # Shared memory is left out, or it would carry everything
-export UCX_TLS=efa,self UCX_NET_DEVICES=lo UCX_EFA_STATS=file:$work/stats.%p
+export UCX_TLS=efa,self UCX_EFA_LINKS=udp UCX_NET_DEVICES=lo
+export UCX_EFA_STATS=file:$work/stats.%p
 
 heading() {
     printf '\n== %s\n' "$*"
@@ -79,12 +82,36 @@ show_perftest() {
     show_counters
 }
 
+# Usage: run_mpi MAX_SIZE [PREFIX_COMMAND...]
+run_mpi() {
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_osc=ucx \
+        "${@:2}" "$run" mpirun --timeout 120 --oversubscribe -np 4 \
+        "$work/mpi_check" --max-size "$1"
+    show_counters
+}
+
 show_mpi() {
     heading "mpirun -np 4 mpi_check"
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_osc=ucx \
-        "$run" mpirun --timeout 120 --oversubscribe -np 4 \
-        "$work/mpi_check" --max-size 8M
-    show_counters
+    run_mpi 8M
+}
+
+show_srd() {
+    heading "The same over SRD, on an EMULATED p4d device that reorders and refuses"
+    if [ ! -x "$emu" ]; then
+        echo "Left out: this build has no rdma-core."
+        return
+    fi
+
+    echo "This is not EFA hardware, and its times say nothing about speed."
+    UCX_EFA_LINKS=srd UCX_NET_DEVICES=rdmap0s6:1 run_mpi 1M "$emu" --profile p4d \
+        --faults reorder=30,rnr=2 --stats-file "$work/device"
+    awk -F= '{ count[$1] = $2 }
+        END {
+            printf "The emulated device did %d sends and %d RDMA reads, " \
+                   "reordered %d and refused %d\n", count["sends"],
+                   count["rdma_reads"], count["fault_reorder"], count["fault_rnr"]
+            exit count["sends"] == 0
+        }' "$work/device" || die "the traffic did not go over SRD"
 }
 
 build
@@ -92,5 +119,6 @@ show_info
 show_perftest tag_lat 8 20000
 show_perftest tag_bw 1048576 1000
 show_mpi
+show_srd
 
 heading "To run your own: $run mpirun ..."

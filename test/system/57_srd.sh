@@ -14,7 +14,7 @@ CASE_LIMIT=600
 
 FAULTS=(--faults "reorder=30,rnr=2")
 
-# A test that perftests is not to run
+# A test and layout that perftests is not to run
 LEFT_OUT=
 
 # Usage: batch_line TEST SIZE COUNT [OPTION...]
@@ -29,7 +29,7 @@ perftest_lines() {
 
     for test in am_lat am_bw put_lat put_bw get; do
         for layout in short bcopy zcopy; do
-            [[ "$test $layout" != "get short" && $test != "$LEFT_OUT" ]] || continue
+            case "$test $layout" in "get short" | "$LEFT_OUT") continue ;; esac
             [[ $test != am_* ]] || large[zcopy]=65536
             batch_line "$test" 16 20 -x efa -D "$layout" -d "$DEVICE_A"
             batch_line "$test" "${large[$layout]}" 10 -x efa -D "$layout" \
@@ -102,8 +102,8 @@ expect_native() {
 # Usage: traffic PROFILE_A PROFILE_B NATIVE MPI_SIZE [FLAG...]
 traffic() {
     emulated_hosts "$1" "$2" "${@:5}"
-    # Without that fence, an earlier put may overwrite the last, and it hangs
-    [[ $* != *--faults* || -n $STACK ]] || LEFT_OUT=put_bw
+    # In Debian's ucx_perftest an earlier put may overwrite the last, and it hangs
+    [[ $* != *--faults* || -n $STACK ]] || LEFT_OUT="put_bw zcopy"
     perftests
     # Before the job, in which the ranks of one host may have RDMA in common
     expect_native "$3"
@@ -121,7 +121,7 @@ traffic() {
 with_new_verbs() {
     need_conda_env
     need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
-    PRELOAD=$CONDA_ENV/lib/libibverbs.so.1
+    PRELOAD=$CONDA_ENV/lib/libefa.so.1:$CONDA_ENV/lib/libibverbs.so.1
     "$@"
 }
 
@@ -207,7 +207,7 @@ run_case "p5, faults" with_new_verbs traffic p5 p5 write 4M "${FAULTS[@]}"
 run_case "c5n against p5" with_new_verbs traffic c5n p5 none 1M "${FAULTS[@]}"
 run_case "p4d against p5, no notifications" \
     traffic p4d p5 none 256K --no-notifications --no-qkey-check
-run_case "UCT put_bw, faults" \
+run_case "UCT put_bw zcopy, faults" \
     skip "before UCX 1.18, ucx_perftest has no fence before its last put"
 run_case "an 8-byte MPI message goes inline" inline_mpi_message
 run_case "code 13 delivers no duplicate" unknown_delivery lost=1,unacked=1,late=1 13

@@ -11,7 +11,7 @@
 
 EMU=$EFA_PREFIX/bin/efa_emu
 
-# A library for the programs on emulated_hosts to load first
+# Libraries for the programs on emulated_hosts to load first
 PRELOAD=
 
 # Usage: fabric_create FLAG...
