@@ -13,9 +13,11 @@
 
 #define MAX_STEPS 400
 
-/* After this many steps of silence, everything must have timed out */
-#define SILENCE_STEP  (300 * UCT_EFA_MSEC)
-#define SILENCE_STEPS 40
+/* Timers may be this late, or the core takes it that its process was stopped */
+#define SILENCE_LAG (50 * UCT_EFA_MSEC)
+
+/* That is several times the timeout */
+#define SILENCE_STEPS 100
 
 
 static mock_link_t link;
@@ -153,6 +155,7 @@ static unsigned step(fuzz_input_t *input)
 /* Whatever the peers have said, nothing waits for ever once they stop */
 static void fall_silent(void)
 {
+    uint64_t deadline;
     unsigned i;
 
     link.room           = UINT_MAX;
@@ -164,7 +167,9 @@ static void fall_silent(void)
             owner_drive(now, UINT_MAX);
         } while (link.held_count == MOCK_MAX_HELD);
 
-        now += SILENCE_STEP;
+        deadline = uct_efa_proto_deadline(owner_proto());
+        now      = (deadline == UCT_EFA_NEVER) ? now : ucs_max(now, deadline);
+        now += SILENCE_LAG;
     }
 }
 
