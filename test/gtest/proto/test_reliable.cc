@@ -93,6 +93,47 @@ TEST_P(proto_reliable, delivers_once_when_the_fate_is_unknown)
     EXPECT_GT(b.device.stats.rx_duplicates, 0u);
 }
 
+TEST_P(proto_reliable, sends_one_packet_at_a_time_to_a_silent_peer)
+{
+    establish();
+    site.network->faults.unknown = 100;
+    post_many(ab, {AM_SHORT, 1400}, 30);
+    site.run_for(SEC);
+    EXPECT_GT(a.device.stats.tx_resends, 3u);
+    EXPECT_LT(a.device.stats.tx_resends, 2 * a.device.stats.tx_backoffs);
+
+    site.network->faults.unknown = 0;
+    site.settle();
+    EXPECT_EQ(31u, ab.received);
+}
+
+TEST_P(proto_reliable, completes_rdma_that_the_peers_close_overtakes)
+{
+    site.network->faults.delay     = 50;
+    site.network->faults.max_delay = MSEC;
+    for (unsigned round = 0; round < 30; ++round) {
+        host &target   = site.add_host(2, with_rdma());
+        operation *put = site.connect(a, target)->post({PUT_ZCOPY, 8});
+
+        while (!put->may_have_landed()) {
+            site.run_for(USEC);
+        }
+
+        target.close();
+        site.settle();
+        ASSERT_EQ(UCS_OK, put->status);
+    }
+}
+
+TEST_P(proto_reliable, keeps_a_deadline_while_the_link_has_its_rdma)
+{
+    establish();
+    ab.post({GET_ZCOPY, 1000});
+    a.transmit();
+    ASSERT_EQ(1u, a.device.stats.rdma_reads);
+    EXPECT_NE(UCT_EFA_NEVER, uct_efa_proto_deadline(a.proto));
+}
+
 TEST_P(proto_reliable, uses_native_rdma_even_for_a_first_access)
 {
     put_and_get();

@@ -80,11 +80,17 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
  * or cancelled has none there, and does not wait. */
 static void uct_efa_ep_await_device(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
 {
-    uint64_t end = uct_efa_iface_now(iface) + UCT_EFA_EP_DEVICE_WAIT;
+    uint64_t now = uct_efa_iface_now(iface);
+    uint64_t end = now + UCT_EFA_EP_DEVICE_WAIT;
 
-    while (!iface->in_progress && uct_efa_chan_is_on_device(ep->chan) &&
-           (uct_efa_iface_now(iface) < end)) {
-        uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+    while (!iface->in_progress && (now >= iface->next_wait_at) &&
+           uct_efa_chan_is_on_device(ep->chan)) {
+        uct_efa_proto_poll(iface->proto, now, 0);
+        now = uct_efa_iface_now(iface);
+        if (now >= end) {
+            /* A dead host may have many endpoints, and each would wait again */
+            iface->next_wait_at = now + UCT_EFA_EP_DEVICE_WAIT;
+        }
     }
 }
 

@@ -290,6 +290,7 @@ static void uct_efa_iface_init_fields(uct_efa_iface_t *iface,
     iface->needs_memh    = (md->domain->driver->mem_reg != NULL);
     iface->dispatching   = NULL;
     iface->pending_count = 0;
+    iface->next_wait_at  = 0;
     iface->driver_id     = md->domain->driver->id;
     uct_efa_burst_init(&iface->burst);
     ucs_arbiter_init(&iface->arbiter);

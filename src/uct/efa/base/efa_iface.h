@@ -57,6 +57,7 @@ struct uct_efa_iface {
     uct_efa_ep_t *dispatching; /* Its pending request is running */
     unsigned pending_count;    /* On endpoints that have not failed */
     ucs_list_link_t eps;
+    uint64_t next_wait_at; /* No endpoint waits for the device before then */
     uint64_t id;
     uct_efa_driver_id_t driver_id;
     char *stats_path;

@@ -5,6 +5,7 @@
 
 #include "efa_cut.h"
 #include "efa_credit.h"
+#include "efa_timer.h"
 
 #include <ucs/arch/bitops.h>
 
@@ -190,6 +191,9 @@ static uct_efa_cut_t uct_efa_cut_rdma(uct_efa_op_t *op)
     link->stats.rdma_reads += !request.is_write;
     uct_efa_pkt_posted(pkt);
     uct_efa_op_dequeue(op);
+
+    /* A request that the link ends by itself signals no event descriptor */
+    uct_efa_flow_arm(flow, flow->proto->now + uct_efa_timer_probe_time(flow));
     return UCT_EFA_CUT_MORE;
 }
 

@@ -190,8 +190,16 @@ void uct_efa_done_request(void *context, uct_efa_link_result_t result)
         flow = uct_efa_done_returned(context, result);
     }
 
+    if (result == UCT_EFA_LINK_UNKNOWN) {
+        flow->flags |= UCT_EFA_FLOW_SUSPECT;
+    } else if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SUSPECT)) {
+        flow->flags &= ~UCT_EFA_FLOW_SUSPECT;
+        uct_efa_flow_schedule(flow, 0);
+    }
+
     --flow->posted;
     if (uct_efa_flow_has_backlog(flow) ||
+        (flow->flags & UCT_EFA_FLOW_SUSPECT) ||
         (flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
         uct_efa_flow_schedule(flow, 0);
     }

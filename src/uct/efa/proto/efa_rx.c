@@ -248,8 +248,27 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     }
 }
 
+static int uct_efa_rx_awaits_rdma(uct_efa_flow_t *flow)
+{
+    uct_efa_op_t *op;
+
+    ucs_queue_for_each(op, &flow->tx.ops, order) {
+        if ((op->posted > 0) && !(op->flags & UCT_EFA_OP_STARTED)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
 static void uct_efa_rx_close(uct_efa_flow_t *flow, const uct_efa_view_t *view)
 {
+    /* No acknowledgement covers RDMA, whose completion the close may have
+     * overtaken. The peer keeps its port open, and asks again. */
+    if (uct_efa_rx_awaits_rdma(flow)) {
+        return;
+    }
+
     if (view->hdr->arg == UCT_EFA_ARG_REQUEST) {
         uct_efa_batch_answer(flow, UCT_EFA_PKT_CLOSE, UCT_EFA_ARG_ANSWER, 0);
         uct_efa_flow_set_closed(flow);

@@ -195,6 +195,17 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
 
     budget = uct_efa_tx_budget(flow, &limit);
     limit  = ucs_min(ucs_max(limit, 1), UCT_EFA_LINK_MAX_BATCH - 8);
+
+    /* Each request to a dead host takes a place in the device's queue for the
+     * whole of the device's timeout */
+    if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SUSPECT)) {
+        if (flow->posted > 0) {
+            return UCT_EFA_CUT_IDLE;
+        }
+
+        limit = 1;
+    }
+
     result = uct_efa_tx_cut(flow, budget, limit);
     if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
         is_closing = uct_efa_tx_can_close(flow);

@@ -239,7 +239,9 @@ enum {
     /* What is unconfirmed includes messages of a channel that is gone */
     UCT_EFA_FLOW_INHERITED = UCS_BIT(28),
     /* A failure is to be reported once the parked messages are delivered */
-    UCT_EFA_FLOW_LAST_WORDS = UCS_BIT(29)
+    UCT_EFA_FLOW_LAST_WORDS = UCS_BIT(29),
+    /* The link has timed out on the peer, and nothing has succeeded since */
+    UCT_EFA_FLOW_SUSPECT = UCS_BIT(30)
 };
 
 
