@@ -40,10 +40,11 @@ static ucs_status_t mock_peer_create(uct_efa_link_t *super,
         return UCS_ERR_NO_MEMORY;
     }
 
-    peer  = fuzz_alloc(sizeof(*peer));
-    *peer = (mock_peer_t){{owner, super->attr.mtu,
-                           super->attr.flags & MOCK_RDMA_FLAGS},
-                          addr->port.raw[0]};
+    peer              = fuzz_alloc(sizeof(*peer));
+    peer->super.owner = owner;
+    peer->super.mtu   = super->attr.mtu;
+    peer->super.flags = super->attr.flags & MOCK_RDMA_FLAGS;
+    peer->port        = addr->port.raw[0];
     ++link->peer_count;
     *peer_p = link->peers[peer->port] = &peer->super;
     return UCS_OK;
