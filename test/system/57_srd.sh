@@ -14,9 +14,6 @@ CASE_LIMIT=600
 
 FAULTS=(--faults "reorder=30,rnr=2")
 
-# A test and layout that perftests is not to run
-LEFT_OUT=
-
 # Usage: batch_line TEST SIZE COUNT [OPTION...]
 batch_line() {
     echo "$1/$2/${7-} -t $1 -s $2 -n $3 -w 2 ${*:4}"
@@ -29,7 +26,7 @@ perftest_lines() {
 
     for test in am_lat am_bw put_lat put_bw get; do
         for layout in short bcopy zcopy; do
-            case "$test $layout" in "get short" | "$LEFT_OUT") continue ;; esac
+            [ "$test $layout" != "get short" ] || continue
             [[ $test != am_* ]] || large[zcopy]=65536
             batch_line "$test" 16 20 -x efa -D "$layout" -d "$DEVICE_A"
             batch_line "$test" "${large[$layout]}" 10 -x efa -D "$layout" \
@@ -102,8 +99,6 @@ expect_native() {
 # Usage: traffic PROFILE_A PROFILE_B NATIVE MPI_SIZE [FLAG...]
 traffic() {
     emulated_hosts "$1" "$2" "${@:5}"
-    # In Debian's ucx_perftest an earlier put may overwrite the last, and it hangs
-    [[ $* != *--faults* || -n $STACK ]] || LEFT_OUT="put_bw zcopy"
     perftests
     # Before the job, in which the ranks of one host may have RDMA in common
     expect_native "$3"
@@ -167,6 +162,13 @@ two_devices() {
     done
 }
 
+all_devices() {
+    emulated_hosts p5 p5 --devices 32
+    capture on a "${WRAPPER[@]}" "$EFA_RUN" ucx_info -u t -e -P inter
+    expect "the status" "$STATUS" -eq 0
+    expect_output 'lane.*efa/rdmap'
+}
+
 over_ud() {
     export UCX_EFA_LINKS=ud
     "$@"
@@ -194,6 +196,13 @@ without_verbs() {
 
     capture env UCX_EFA_LINKS=srd "$EFA_RUN" ucx_info -d
     expect_output 'UCX +ERROR efa: .*built without rdma-core'
+
+    mkdir -p sys/bus/pci/devices/0000:00:06.0
+    echo 0x1d0f >sys/bus/pci/devices/0000:00:06.0/vendor
+    echo 0xefa1 >sys/bus/pci/devices/0000:00:06.0/device
+    capture env "SYSFS_PATH=$PWD/sys" "$EFA_RUN" ucx_info -u t -w
+    expect_output 'is an EFA, but this plugin was built without rdma-core'
+
     hosts_create
     perftest_run tag_bw 100000 20
 }
@@ -207,12 +216,11 @@ run_case "p5, faults" with_new_verbs traffic p5 p5 write 4M "${FAULTS[@]}"
 run_case "c5n against p5" with_new_verbs traffic c5n p5 none 1M "${FAULTS[@]}"
 run_case "p4d against p5, no notifications" \
     traffic p4d p5 none 256K --no-notifications --no-qkey-check
-run_case "UCT put_bw zcopy, faults" \
-    skip "before UCX 1.18, ucx_perftest has no fence before its last put"
 run_case "an 8-byte MPI message goes inline" inline_mpi_message
 run_case "code 13 delivers no duplicate" unknown_delivery lost=1,unacked=1,late=1 13
 run_case "code 15 loses nothing" unknown_delivery error=2,code=15 15
 run_case "two of 32 devices" two_devices
+run_case "32 devices, with none named" all_devices
 run_case "UD" over_ud traffic p5 p5 none 1M --faults reorder=30
 run_case "a build without verbs" without_verbs
 run_case "1.22: p5, faults" with_new_ucx traffic p5 p5 write 4M "${FAULTS[@]}"

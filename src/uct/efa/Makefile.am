@@ -43,6 +43,8 @@ libefa_impl_la_SOURCES  = \
 	link/efa_link.h \
 	link/efa_netdev.c \
 	link/efa_netdev.h \
+	link/efa_pci.c \
+	link/efa_pci.h \
 	link/efa_udp.c \
 	link/efa_udp.h \
 	link/efa_udp_rx.c \
@@ -97,7 +99,6 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_wire.h
 
 if HAVE_VERBS
-libefa_impl_la_LIBADD  += -lucm
 libefa_impl_la_SOURCES += \
 	efa_rcache.h \
 	base/efa_compat_rcache.c \

@@ -31,6 +31,10 @@ BEGIN_C_DECLS
  * of the memory. It does so whatever a memory domain asks for. */
 #define UCT_EFA_UCP_CACHES_MEMORY UCT_EFA_UCX_SINCE(14)
 
+/* Whether its default protocols use that cache. A second one beneath it would
+ * pin the same pages again and again, and could not revoke a key at once. */
+#define UCT_EFA_UCP_REUSES_MEMORY UCT_EFA_UCX_SINCE(16)
+
 /* Whether UCP tells a transport that the program does not handle its error */
 #define UCT_EFA_UCP_REFUSES_ERRORS (!UCT_EFA_UCX_SINCE(22))
 

@@ -9,6 +9,7 @@
 #include "efa_md.h"
 
 #include <efa_config.h>
+#include <uct/efa/link/efa_pci.h>
 
 #include <ucs/sys/string.h>
 
@@ -103,7 +104,9 @@ uct_efa_md_list_add(uct_efa_md_list_t *list, uct_efa_driver_id_t id)
     unsigned i, count;
 
     if (uct_efa_links[id].driver == NULL) {
-        return UCS_OK;
+        return uct_efa_pci_check_none(
+                "this plugin was built without rdma-core; build it again with "
+                "libibverbs-dev installed");
     }
 
     status = uct_efa_links[id].driver->query_domains(&domains, &count);

@@ -23,6 +23,8 @@ uct_efa_md_unmapped(ucm_event_type_t type, ucm_event_t *event, void *regions)
 ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
                              const uct_efa_md_config_t *config, uct_md_h *md_p)
 {
+    uct_efa_domain_config_t domain_config = {config->ip_version,
+                                             UCT_EFA_UCP_REUSES_MEMORY};
     uct_efa_md_t *md = ucs_calloc(1, sizeof(*md), "efa_md");
     ucs_status_t status;
 
@@ -36,7 +38,7 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
         goto err_free;
     }
 
-    status = driver->domain_open(name, &config->domain, &md->domain);
+    status = driver->domain_open(name, &domain_config, &md->domain);
     if (status != UCS_OK) {
         goto err_destroy_regions;
     }

@@ -38,7 +38,7 @@ ucs_config_field_t uct_efa_md_config_table[] = {
   {"IP_VERSION", "auto",
    "Version of IP for the udp link. With auto, a device uses IPv4 if it has\n"
    "such an address, and IPv6 otherwise.",
-   ucs_offsetof(uct_efa_md_config_t, domain.ip_version),
+   ucs_offsetof(uct_efa_md_config_t, ip_version),
    UCS_CONFIG_TYPE_ENUM(uct_efa_ip_version_names)},
 
   {NULL}

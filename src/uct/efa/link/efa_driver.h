@@ -41,6 +41,7 @@ typedef enum {
 /* Settings, already checked against their ranges */
 typedef struct uct_efa_domain_config {
     uct_efa_ip_version_t ip_version;
+    int is_cached_above; /* Its users keep a cache of registrations */
 } uct_efa_domain_config_t;
 
 

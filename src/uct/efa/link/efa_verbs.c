@@ -34,12 +34,27 @@
     "devices with UCX_NET_DEVICES"
 
 
+static void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs)
+{
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+    int error               = ibv_destroy_qp(verbs->qp);
+
+    /* A QP in error does no more work either */
+    if ((error != 0) && !uct_efa_verbs_is_lost(verbs->domain) &&
+        (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) != 0)) {
+        ucs_error("efa %s: cannot stop a queue pair: %s; the device may still "
+                  "write to "
+                  "buffers of failed operations, so restart the process",
+                  verbs->name, strerror(error));
+    }
+}
+
 static void uct_efa_verbs_close(uct_efa_link_t *link)
 {
     uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
 
     if (verbs->qp != NULL) {
-        ibv_destroy_qp(verbs->qp);
+        uct_efa_verbs_stop_qp(verbs);
     }
 
     if (link->attr.event_fd >= 0) {
@@ -88,7 +103,7 @@ void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
     }
 
     /* Only this makes sure that the device touches no more buffers */
-    ibv_destroy_qp(verbs->qp);
+    uct_efa_verbs_stop_qp(verbs);
     verbs->qp       = NULL;
     verbs->ops.send = uct_efa_verbs_send_refused;
     verbs->ops.poll = uct_efa_verbs_poll_refused;

@@ -12,10 +12,6 @@
 #include <ucs/sys/sys.h>
 
 #include <errno.h>
-#include <glob.h>
-
-/* EFA's PCI device ids, apart from the last digit */
-#define UCT_EFA_VERBS_PCI_FAMILY 0xefa0
 
 #define UCT_EFA_VERBS_WARNED_MAX 256
 
@@ -34,55 +30,11 @@ static void uct_efa_verbs_domain_name(struct ibv_device *device,
     }
 }
 
-static long uct_efa_verbs_read_id(const char *directory, const char *file)
-{
-    long id;
-
-    return (ucs_read_file_number(&id, 1, "%s/%s", directory, file) == UCS_OK) ?
-                   id :
-                   0;
-}
-
 /* Without opening it, which may be just what fails */
 static int uct_efa_verbs_is_efa(const struct ibv_device *device)
 {
-    return uct_efa_verbs_read_id(device->ibdev_path, "device/vendor") ==
-           UCT_EFA_VERBS_VENDOR_AMAZON;
-}
-
-/* Verbs lists no EFA device, so one on the bus is out of its reach */
-static ucs_status_t uct_efa_verbs_check_bus(void)
-{
-    const char *root    = secure_getenv("SYSFS_PATH"); /* As libibverbs does */
-    ucs_status_t status = UCS_OK;
-    char pattern[PATH_MAX];
-    const char *path;
-    glob_t found;
-    size_t i;
-
-    ucs_snprintf_zero(pattern, sizeof(pattern), "%s/bus/pci/devices/*",
-                      (root != NULL) ? root : "/sys");
-    if (glob(pattern, 0, NULL, &found) != 0) {
-        return UCS_OK;
-    }
-
-    for (i = 0; (i < found.gl_pathc) && (status == UCS_OK); ++i) {
-        path = found.gl_pathv[i];
-        if ((uct_efa_verbs_read_id(path, "vendor") ==
-             UCT_EFA_VERBS_VENDOR_AMAZON) &&
-            ((uct_efa_verbs_read_id(path, "device") & ~0xfL) ==
-             UCT_EFA_VERBS_PCI_FAMILY)) {
-            ucs_error("efa: PCI device %s is an EFA, but rdma-core does not "
-                      "list it; load the efa and ib_uverbs kernel modules, "
-                      "install rdma-core's efa provider and give a container "
-                      "/dev/infiniband, or set UCX_EFA_LINKS=udp",
-                      ucs_basename(path));
-            status = UCS_ERR_IO_ERROR;
-        }
-    }
-
-    globfree(&found);
-    return status;
+    return uct_efa_pci_read_id(device->ibdev_path, "device/vendor") ==
+           UCT_EFA_PCI_VENDOR_AMAZON;
 }
 
 static void uct_efa_verbs_explain_open(const struct ibv_device *device,
@@ -230,7 +182,10 @@ ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
 
     status = uct_efa_verbs_report(devices, count, problems, usable > 0);
     if ((status == UCS_OK) && (usable == 0) && kind->needs_efa) {
-        status = uct_efa_verbs_check_bus();
+        status = uct_efa_pci_check_none(
+                "rdma-core does not list it; load the efa and ib_uverbs kernel "
+                "modules, install rdma-core's efa provider and give a "
+                "container /dev/infiniband");
     }
 
     if (status == UCS_OK) {

@@ -157,11 +157,12 @@ ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
         goto err_free;
     }
 
-    domain->super.driver = kind->driver;
-    domain->kind         = kind;
-    domain->name         = ibv_get_device_name(domain->context->device);
-    domain->ip_version   = config->ip_version;
-    status               = uct_efa_verbs_domain_init(domain);
+    domain->super.driver    = kind->driver;
+    domain->kind            = kind;
+    domain->name            = ibv_get_device_name(domain->context->device);
+    domain->ip_version      = config->ip_version;
+    domain->is_cached_above = config->is_cached_above;
+    status                  = uct_efa_verbs_domain_init(domain);
     if (status != UCS_OK) {
         goto err_close;
     }

@@ -10,6 +10,7 @@
  * handles and registered memory. */
 
 #include "efa_driver.h"
+#include "efa_pci.h"
 
 #include <uct/efa/efa_rcache.h>
 
@@ -20,8 +21,6 @@
 #include <pthread.h>
 
 BEGIN_C_DECLS
-
-#define UCT_EFA_VERBS_VENDOR_AMAZON 0x1d0f
 
 #define UCT_EFA_VERBS_TEXT_MAX 320
 
@@ -103,6 +102,7 @@ typedef struct uct_efa_verbs_domain {
     struct ibv_device_attr attr;
     uct_efa_verbs_caps_t caps;
     uct_efa_ip_version_t ip_version;
+    int is_cached_above;
     int is_lost;              /* Set by the async thread, which has logged it */
     int lost_fd;              /* Readable from then on */
     uct_efa_rcache_t *rcache; /* NULL if registrations are not cached */

@@ -125,14 +125,18 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
     domain->lock_limit   = uct_efa_verbs_lock_limit(domain);
     params.max_entries = (domain->attr.max_mr / UCT_EFA_VERBS_CACHE_SHARE) + 1;
     params.max_bytes   = domain->lock_limit / 2;
-    domain->rcache     = uct_efa_rcache_create(&params);
+    domain->super.reg_cost = UCT_EFA_VERBS_UNCACHED_COST;
+    if (domain->is_cached_above) {
+        return;
+    }
+
+    domain->rcache = uct_efa_rcache_create(&params);
     if (domain->rcache != NULL) {
         domain->super.reg_cost = UCT_EFA_VERBS_CACHED_COST;
     } else {
         ucs_diag("efa %s: registrations are not cached, as UCX cannot see "
                  "memory being unmapped; check UCX_MEM_EVENTS",
                  domain->name);
-        domain->super.reg_cost = UCT_EFA_VERBS_UNCACHED_COST;
     }
 }
 

@@ -132,7 +132,7 @@ const char *uct_efa_verbs_port_query(struct ibv_context *context,
             .addr      = {.part_id = device->vendor_part_id, .mtu = mtu & ~7u},
             .number    = number,
             .bandwidth = uct_efa_verbs_port_bandwidth(&attr)};
-    if (device->vendor_id == UCT_EFA_VERBS_VENDOR_AMAZON) {
+    if (device->vendor_id == UCT_EFA_PCI_VENDOR_AMAZON) {
         return uct_efa_verbs_port_address(context, UCT_EFA_VERBS_NET_EFA, 0,
                                           port);
     }

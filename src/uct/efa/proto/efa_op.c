@@ -137,6 +137,28 @@ void uct_efa_op_seal_pack(uct_efa_flow_t *flow)
     }
 }
 
+/* UCT promises no order among puts, but programs that write the same bytes again
+ * and again count on it, as other transports keep it. It costs a copy of what
+ * arrives early, which large puts are spared unless they are such a case. */
+static int uct_efa_op_wants_order(const uct_efa_op_t *put)
+{
+    ucs_queue_head_t *ops = &put->flow->tx.ops;
+    const uct_efa_op_t *last;
+
+    if (!(put->flags & UCT_EFA_OP_ZCOPY)) {
+        return 1;
+    }
+
+    if (ucs_queue_is_empty(ops)) {
+        return 0;
+    }
+
+    last = ucs_queue_tail_elem_non_empty(ops, uct_efa_op_t, order);
+    return (last->type == UCT_EFA_OP_PUT) &&
+           (last->remote.address < (put->remote.address + put->length)) &&
+           (put->remote.address < (last->remote.address + last->length));
+}
+
 void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
 {
     uct_efa_flow_t *flow = op->flow;
@@ -150,9 +172,7 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
         flow->tx.credit_spent += uct_efa_am_cost(op->length);
     }
 
-    /* UCT promises no order among puts, but programs that write the same few
-     * bytes again and again count on it, as other transports keep it */
-    if (uct_efa_op_is_put(op) && !(op->flags & UCT_EFA_OP_ZCOPY)) {
+    if (uct_efa_op_is_put(op) && uct_efa_op_wants_order(op)) {
         op->arg = UCT_EFA_PUT_ORDERED;
     }
 
