@@ -37,10 +37,11 @@ enum {
 /* What one side tells the other */
 typedef struct {
     /* Each names the latest session in which that has happened */
-    atomic_uint offered;  /* The addresses below are valid */
-    atomic_uint stopped;  /* It sends no more, and 'sent' is valid */
-    atomic_uint finished; /* It has also received everything */
-    atomic_uint failed;   /* It has given up, for a known cause */
+    atomic_uint offered;   /* The addresses below are valid */
+    atomic_uint connected; /* It has read the other side's */
+    atomic_uint stopped;   /* It sends no more, and 'sent' is valid */
+    atomic_uint finished;  /* It has also received everything */
+    atomic_uint failed;    /* It has given up, for a known cause */
 
     atomic_ulong rounds;
     uint64_t sent;

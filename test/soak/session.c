@@ -98,15 +98,21 @@ static void expose_region(session_t *session)
     ucp_rkey_buffer_release(rkey);
 }
 
-/* The peer makes the first offer, and the hub answers it */
+/* The peer offers once the hub has read its last offer, and the hub answers */
+static int may_offer(const session_t *session)
+{
+    return (session->process->side == SIDE_HUB) ?
+                   (session->other->offered != session->number) :
+                   (session->other->connected == session->number);
+}
+
 static int step_idle(session_t *session)
 {
     const process_t *process = session->process;
     card_t *own              = session->own;
     ucp_address_t *address;
 
-    if (process->is_leaving || ((process->side == SIDE_HUB) &&
-                                (session->other->offered == session->number))) {
+    if (process->is_leaving || !may_offer(session)) {
         return 0;
     }
 
@@ -155,6 +161,7 @@ static int step_offered(session_t *session)
                                       session_seed(session, process->side),
                                       session_seed(session, !process->side),
                                       session_tag(session, session->number)});
+    session->own->connected = session->number;
     board->totals.sessions += (process->side == SIDE_HUB);
     enter(session, PHASE_RUNNING);
     return 1;

@@ -345,7 +345,7 @@ static void post_atomic(traffic_t *traffic, unsigned index,
     ++board->totals.atomics;
 }
 
-static void post_on_word(traffic_t *traffic, unsigned index, int may_fail)
+static void post_on_word(traffic_t *traffic, unsigned index)
 {
     /* The first four can also be posted without a result */
     static const ucp_atomic_op_t opcodes[] = {
@@ -358,7 +358,7 @@ static void post_on_word(traffic_t *traffic, unsigned index, int may_fail)
 
     word->operand = random_below(random, 4) ? random_next(random) : word->value;
     word->result  = random_next(random);
-    if (may_fail || word->is_unread || (choice < 2)) {
+    if (word->is_unread || (choice < 2)) {
         post_atomic(traffic, index, opcodes[random_below(random, 6)], 1);
     } else if (choice == 2) {
         post_atomic(traffic, index, opcodes[random_below(random, 4)], 0);
@@ -393,8 +393,8 @@ void traffic_post_round(traffic_t *traffic, int may_fail)
         post_on_lane(traffic, i);
     }
 
-    for (i = 0; i < WORDS; ++i) {
-        post_on_word(traffic, i, may_fail);
+    for (i = 0; (i < WORDS) && !may_fail; ++i) {
+        post_on_word(traffic, i);
     }
 
     if (!are_messages_first) {

@@ -46,8 +46,8 @@ void traffic_start(traffic_t *traffic, const traffic_params_t *params);
 /**
  * Post a round. The one before it must have ended.
  *
- * @param may_fail  Leave out atomics without a result: UCP's older protocols
- *                  can crash as they purge one from a failed endpoint's queue.
+ * @param may_fail  Leave out atomics. When UCP's older protocols purge one from
+ *                  a failed endpoint's queue, they crash or never complete it.
  */
 void traffic_post_round(traffic_t *traffic, int may_fail);
 
