@@ -182,6 +182,32 @@ TEST_F(base_pending, a_request_may_flush)
     take_messages(b, count, LENGTH);
 }
 
+/* To UCP, what is pending has been posted, so its fence comes after that */
+TEST_F(base_pending, a_fence_goes_behind_the_requests)
+{
+    region &local  = a.map(512 * KB);
+    region &small  = a.map(8).fill(99);
+    region &remote = b.map(512 * KB);
+    auto queue_op  = [&](op kind, local_span data, remote_spot spot) {
+        queue(ep, [=] {
+            ucs_status_t status = ep.try_post(kind, data, spot);
+            return (status == UCS_INPROGRESS) ? UCS_OK : status;
+        });
+    };
+
+    b.on_message = [](const void *, size_t) {};
+    for (size_t round = 0; round < 2; ++round) {
+        block();
+        queue_op(GET_ZCOPY, local.span(), remote.fill(round).spot());
+        REQUIRE_OK(round ? uct_iface_fence(a.iface, 0) :
+                           uct_ep_fence(ep.ep, 0));
+        queue_op(PUT_SHORT, small.span(), remote.spot((512 * KB) - 8));
+        unblock();
+        REQUIRE_OK(ep.flush().wait());
+        EXPECT_TRUE(local.has(round));
+    }
+}
+
 TEST_F(base_pending, endpoints_take_fair_turns)
 {
     constexpr size_t each = 1000;
