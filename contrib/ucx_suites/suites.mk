@@ -27,6 +27,11 @@ common/googletest/%.o: common/googletest/%.cc Makefile
 %.o: %.cc shared.h.gch uct/uct_test.h ucp/ucp_test.h
 	$(CXX) $(CPPFLAGS) $(CXXFLAGS) -include shared.h -c -o $@ $<
 
+# Its stress cases refill a large buffer for each message, which takes minutes
+# when not optimized
+ucp/test_ucp_wireup.o: ucp/test_ucp_wireup.cc Makefile ucp/ucp_test.h
+	$(CXX) $(CPPFLAGS) $(CXXFLAGS) -O1 -ftree-vectorize -c -o $@ $<
+
 # Parsing these takes much of the time of each file
 shared.h.gch: Makefile
 	printf '#include <%s>\n' config.h common/test.h >shared.h
