@@ -152,7 +152,8 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     ucs_status_t status;
 
     UCS_ASYNC_BLOCK(iface->async);
-    status = uct_efa_chan_fence(ep->chan);
+    status = uct_efa_ep_must_queue(ep) ? uct_efa_pending_fence(ep) :
+                                         uct_efa_chan_fence(ep->chan);
     uct_efa_progress_push(iface);
     UCS_ASYNC_UNBLOCK(iface->async);
     return status;

@@ -206,9 +206,16 @@ static ucs_status_t uct_efa_iface_fence(uct_iface_h tl_iface, unsigned flags)
 {
     uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
     ucs_status_t status;
+    uct_efa_ep_t *ep;
 
     UCS_ASYNC_BLOCK(iface->async);
     status = uct_efa_proto_fence(iface->proto);
+    if (iface->pending_count > 0) {
+        ucs_list_for_each(ep, &iface->eps, list) {
+            status = (status == UCS_OK) ? uct_efa_pending_fence(ep) : status;
+        }
+    }
+
     uct_efa_progress_push(iface);
     UCS_ASYNC_UNBLOCK(iface->async);
     return status;

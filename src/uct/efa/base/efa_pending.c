@@ -7,6 +7,12 @@
 #include "efa_progress.h"
 
 
+typedef struct {
+    uct_pending_req_t super;
+    uct_efa_ep_t *ep;
+} uct_efa_pending_fence_t;
+
+
 static uct_efa_ep_t *uct_efa_pending_ep(ucs_arbiter_group_t *group)
 {
     return ucs_container_of(group, uct_efa_ep_t, pending);
@@ -50,6 +56,38 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
 
     UCS_ASYNC_UNBLOCK(iface->async);
     return status;
+}
+
+static ucs_status_t uct_efa_pending_fence_run(uct_pending_req_t *req)
+{
+    uct_efa_pending_fence_t *fence = (uct_efa_pending_fence_t *)req;
+
+    if (uct_efa_chan_fence(fence->ep->chan) != UCS_OK) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_free(fence);
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_pending_fence(uct_efa_ep_t *ep)
+{
+    uct_efa_pending_fence_t *fence;
+
+    if (!uct_efa_ep_must_queue(ep)) {
+        return UCS_OK;
+    }
+
+    fence = ucs_malloc(sizeof(*fence), "efa_pending_fence");
+    if (fence == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    fence->super.func = uct_efa_pending_fence_run;
+    fence->ep         = ep;
+    uct_pending_req_arb_group_push(&ep->pending, &fence->super);
+    uct_efa_pending_count(ep, 1);
+    return UCS_OK;
 }
 
 void uct_efa_pending_resume(void *owner)
@@ -101,7 +139,9 @@ uct_efa_pending_purge_one(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
     const uct_purge_cb_args_t *args = arg;
 
     uct_efa_pending_count(uct_efa_pending_ep(group), -1);
-    if (args->cb != NULL) {
+    if (uct_efa_pending_req(elem)->func == uct_efa_pending_fence_run) {
+        ucs_free(uct_efa_pending_req(elem));
+    } else if (args->cb != NULL) {
         args->cb(uct_efa_pending_req(elem), args->arg);
     }
 

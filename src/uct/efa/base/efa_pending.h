@@ -38,6 +38,13 @@ static UCS_F_ALWAYS_INLINE void uct_efa_pending_dispatch(uct_efa_iface_t *iface)
     ucs_arbiter_dispatch(&iface->arbiter, 1, uct_efa_pending_run, iface);
 }
 
+
+/**
+ * Put a fence behind the endpoint's pending requests, if it has any. To UCP they
+ * are posted already, and its fence must keep later ones from passing them.
+ */
+ucs_status_t uct_efa_pending_fence(uct_efa_ep_t *ep);
+
 END_C_DECLS
 
 #endif
