@@ -38,14 +38,14 @@ record() {
 # Usage: step NAME COMMAND...
 # Counts a command as one test, and shows its output if it fails.
 step() {
-    local name=$1 start=$SECONDS
+    local name=$1 start=$SECONDS log=$EFA_RESULTS.log
     shift
 
-    if "$@" >"$CHECK_DIR/step.log" 2>&1; then
+    if "$@" >"$log" 2>&1; then
         record PASS "$name ($((SECONDS - start)) s)"
     else
         record FAIL "$name"
-        tail -n 200 "$CHECK_DIR/step.log" | sed 's/^/    /'
+        tail -n 200 "$log" | sed 's/^/    /'
         return 1
     fi
 }
@@ -118,20 +118,21 @@ stage_tidy() {
 # Builds
 #
 
-# Bear notes the compiler's flags for clang-tidy.
+# Bear notes the compiler's flags for clang-tidy. The tests are not optimized,
+# which saves more time than it costs.
 build_plain() {
     local database=$EFA_BUILD_DIR/compile_commands.json
     local make=(bear --append --output "$database" -- make -j"$(nproc)" -C)
 
     configure_in "$EFA_BUILD_DIR" --enable-werror --with-verbs \
-        --prefix="$EFA_PREFIX" &&
+        --prefix="$EFA_PREFIX" CXXFLAGS=-O0 &&
         "${make[@]}" "$EFA_BUILD_DIR" install &&
         "${make[@]}" "$EFA_BUILD_DIR/test/gtest" check-build
 }
 
 build_sanitized() {
     configure_in "$CHECK_DIR/asan" --enable-werror --with-verbs \
-        --enable-sanitizers=address,undefined "CFLAGS=-O1 -g" "CXXFLAGS=-O1 -g" &&
+        --enable-sanitizers=address,undefined "CFLAGS=-O1 -g" "CXXFLAGS=-O0 -g1" &&
         make_in "$CHECK_DIR/asan" &&
         make_in "$CHECK_DIR/asan/test/gtest" check-build
 }
@@ -185,9 +186,10 @@ stage_gtest() {
     need_build && run_gtest gtest "$EFA_BUILD_DIR"
 }
 
+# The simulator has run its full count of schedules in the gtest stage.
 stage_sanitizers() {
     step "build with ASan and UBSan" build_sanitized &&
-        UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-} \
+        EFA_SIM_SCHEDULES=${EFA_SIM_SCHEDULES:-150} UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-} \
             run_gtest "gtest with ASan and UBSan" "$CHECK_DIR/asan"
 }
 
@@ -216,6 +218,28 @@ stage_system() {
     done
 }
 
+# Clang-tidy and the second build take the time that the tests leave idle.
+stage_all() {
+    local results=$CHECK_DIR/results-idle helper
+
+    stage_lint
+    need_build || return
+    : >"$results"
+    (
+        chrt --idle --pid 0 "$BASHPID"
+        build_sanitized >/dev/null 2>&1
+        EFA_RESULTS=$results stage_tidy
+    ) >"$results.out" 2>&1 &
+    helper=$!
+
+    stage_gtest
+    stage_system
+    wait "$helper"
+    cat "$results.out"
+    cat "$results" >>"$EFA_RESULTS"
+    stage_sanitizers
+}
+
 # Prints the totals, and fails if any test did.
 summarize() {
     echo
@@ -228,7 +252,7 @@ summarize() {
         }' "$EFA_RESULTS"
 }
 
-(($# > 0)) || set -- lint tidy gtest sanitizers system
+(($# > 0)) || set -- all
 stages=()
 for stage; do
     if [[ $stage == -h || $stage == --help ]]; then
@@ -248,7 +272,7 @@ cd "$EFA_TOP" || exit
 need_packages "${TOOL_PACKAGES[@]}" "${UCX_PACKAGES[@]}" "${MPI_PACKAGES[@]}" \
     dpkg-dev xz-utils g++ libgtest-dev libibverbs-dev ibverbs-providers \
     ibverbs-utils bear jq clang-format clang-tidy shellcheck python3 flake8 \
-    mypy git iproute2 nftables
+    mypy git iproute2 nftables libfabric-bin util-linux
 
 mkdir -p "$CHECK_DIR" || exit
 : >"$EFA_RESULTS"
