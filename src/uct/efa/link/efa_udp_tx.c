@@ -93,7 +93,8 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     uint8_t *staged;
     unsigned run;
 
-    for (plan->count = 0; pkts < end; ++plan->count) {
+    plan->count = 0;
+    do {
         run  = use_gso ? uct_efa_udp_run(pkts, end - pkts) : 1;
         msg  = &plan->msgs[plan->count].msg_hdr;
         *msg = (struct msghdr){.msg_iov = iov};
@@ -122,7 +123,8 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
         }
 
         msg->msg_iovlen = iov - msg->msg_iov;
-    }
+        ++plan->count;
+    } while (pkts < end);
 }
 
 /* One system call. Returns how many packets it sent, and 0 with errno set. */
@@ -134,6 +136,7 @@ uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     const struct msghdr *msg;
     uct_efa_udp_plan_t plan;
     unsigned sent = 0;
+    unsigned i;
     int ret;
 
     uct_efa_udp_plan(udp, peer, pkts, count, use_gso, &plan);
@@ -147,8 +150,8 @@ uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
                       (struct sockaddr *)msg->msg_name, msg->msg_namelen) >= 0);
     }
 
-    while (ret > 0) {
-        sent += plan.packets[--ret];
+    for (i = 0; (i < plan.count) && ((int)i < ret); ++i) {
+        sent += plan.packets[i];
     }
 
     return sent;

@@ -130,7 +130,7 @@ void uct_efa_verbs_port_name(const uct_efa_verbs_domain_t *domain,
                              unsigned number, char *name);
 
 
-ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *domain,
+ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
                                          uct_efa_device_desc_t **devices_p,
                                          unsigned *count_p);
 
@@ -164,7 +164,7 @@ ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
                                        uct_efa_domain_t **domain_p);
 
 
-void uct_efa_verbs_domain_close(uct_efa_domain_t *domain);
+void uct_efa_verbs_domain_close(uct_efa_domain_t *super);
 
 
 /** Whether an errno says that the device has no more of something. */
@@ -239,12 +239,12 @@ ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
                                        size_t length, int error);
 
 
-ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *domain, void *address,
+ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
                                    size_t length, ucs_log_level_t error_level,
                                    uct_efa_mr_t *mr);
 
 
-void uct_efa_verbs_mem_dereg(uct_efa_domain_t *domain, const uct_efa_mr_t *mr,
+void uct_efa_verbs_mem_dereg(uct_efa_domain_t *super, const uct_efa_mr_t *mr,
                              void (*revoked)(void *arg), void *arg);
 
 END_C_DECLS

@@ -164,7 +164,7 @@ uct_efa_done_returned(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
     }
 
     if (pkt->flags & UCT_EFA_PKT_RDMA) {
-        if (!(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
+        if ((pkt->op != NULL) && !(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
             uct_efa_done_rdma(pkt->op, result);
         }
 
