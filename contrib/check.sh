@@ -101,12 +101,16 @@ run_tidy() {
     jq -r '.[].file' "$database" | xargs -d '\n' realpath -m --relative-to=. \
         >"$CHECK_DIR/compiled" || return
     c_files | grep -E '\.cc?$' >"$CHECK_DIR/sources"
-    read -ra flags < <(mpicc --showme:compile | sed 's/-I/-isystem /g')
+    # shellcheck disable=SC2016 # for make
+    read -ra flags <<<"$(mpicc --showme:compile | sed 's/-I/-isystem /g') $(
+        make -s -C "$EFA_BUILD_DIR" top_builddir="$EFA_BUILD_DIR" \
+            top_srcdir="$EFA_TOP" --eval 'flags:; @echo $(BASE_CPPFLAGS)' flags
+    )"
 
     grep -Fxf "$CHECK_DIR/compiled" "$CHECK_DIR/sources" |
         "${tidy[@]}" -p "$EFA_BUILD_DIR" || status=1
     { grep -vFxf "$CHECK_DIR/compiled" "$CHECK_DIR/sources" || true; } |
-        "${tidy[@]}" -- -D_GNU_SOURCE "${flags[@]}" || status=1
+        "${tidy[@]}" -- "${flags[@]}" || status=1
     return "$status"
 }
 

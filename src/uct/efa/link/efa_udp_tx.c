@@ -91,6 +91,7 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     struct iovec *iov             = plan->iov;
     struct msghdr *msg;
     uint8_t *staged;
+    int is_staged;
     unsigned run;
 
     plan->count = 0;
@@ -109,16 +110,20 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
         }
 
         plan->packets[plan->count] = run;
-        for (staged = cursor; run > 0; --run, ++pkts) {
-            cursor = uct_efa_udp_stage(peer, pkts, cursor);
-            if (pkts->data_length > UCT_EFA_UDP_COPY_MAX) {
+        staged                     = cursor;
+        do {
+            cursor    = uct_efa_udp_stage(peer, pkts, cursor);
+            is_staged = (pkts->data_length <= UCT_EFA_UDP_COPY_MAX);
+            if (!is_staged) {
                 *iov++ = (struct iovec){staged, cursor - staged};
                 *iov++ = (struct iovec){(void *)pkts->data, pkts->data_length};
                 staged = cursor;
             }
-        }
 
-        if (cursor > staged) {
+            ++pkts;
+        } while (--run > 0);
+
+        if (is_staged) {
             *iov++ = (struct iovec){staged, cursor - staged};
         }
 
