@@ -103,6 +103,7 @@ int main(int argc, char **argv)
 
     signal(SIGTERM, on_signal);
     signal(SIGALRM, on_signal);
+    alarm(process.patience);
     board_open();
     open_ucp(&process);
     for (i = 0; i < count; ++i) {

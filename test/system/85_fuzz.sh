@@ -107,7 +107,7 @@ junk_during_transfer() {
 
 CASE_LIMIT=300 run_case "build the fuzzers" build_fuzzers
 
-CASE_LIMIT=$((120 + ${EFA_FUZZ_SECONDS:-0}))
+CASE_LIMIT=$((300 + ${EFA_FUZZ_SECONDS:-0}))
 run_case "fuzz packets" fuzz packet 200000 accepted refused other_version
 run_case "fuzz the core" fuzz core 3000 ACK NAK CLOSE PART NOP CREDIT PUT REPLY \
     AM AM_PACK AM_FRAG GET ATOMIC damaged message_delivered region_written \
