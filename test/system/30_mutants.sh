@@ -14,8 +14,8 @@
 MUTANTS=$EFA_TOP/test/system/mutants
 CORE=$EFA_TOP/src/uct/efa/proto
 
-# The intact core passes these, so any failure is the mutation's doing
-export EFA_TEST_SEED=1 EFA_SIM_SCHEDULES=200
+# A run stops at its first finding, which for most mutants comes at once
+export EFA_TEST_SEED=1 EFA_SIM_SCHEDULES=2000
 
 # Usage: field NAME SED_FILE
 field() {
@@ -28,7 +28,9 @@ build() {
         -f "$MUTANTS/mutant.mk" MUTANT_DIR="$PWD" MUTANT_SOURCES="$*" mutant
 }
 
+# The way that mutants are built does not itself break the core.
 intact() {
+    EFA_SIM_SCHEDULES=100
     cp -r "$CORE" proto
     build proto/*.c
     capture ./gtest --gtest_filter='proto_schedules.*'
@@ -55,6 +57,11 @@ mutant() {
     capture ./gtest --gtest_filter="proto_schedules.$(field model "$1")"
     expect "the status" "$STATUS" -eq 1
     expect_output "^check failed: .*($(field finding "$1"))"
+
+    # The intact core passes that schedule, so it was the mutation's doing
+    EFA_TEST_SEED=$(sed -n 's/^to repeat: .*EFA_TEST_SEED=//p' output) \
+        EFA_SIM_SCHEDULES=1 "$EFA_BUILD_DIR/test/gtest/gtest" \
+        --gtest_filter="proto_schedules.$(field model "$1")"
 }
 
 run_case "the intact core passes" intact

@@ -65,7 +65,7 @@ demo_without_root() {
     expect_output 'Transport: efa'
     expect_output 'mpi_check: passed'
     expect "the number of runs that efa carried" \
-        "$(grep -c '^efa sent [1-9]' output)" -eq 3
+        "$(grep -c '^efa sent [1-9]' output)" -eq 4
 }
 
 run_case "a plain build works after its checkout is deleted" \
