@@ -28,7 +28,7 @@ fabric_create() {
 # Usage: emu_counter NAME [HOST]. A code that never occurred counts as 0.
 emu_counter() {
     "$EMU" --ctl stats "${2:-all}" |
-        awk -F= -v name="$1" '$1 == name { value = $2 } END { print value + 0 }'
+        awk -F= -v name="$1" '$1 == name { value = $2 } END { printf "%.0f\n", value }'
 }
 
 # Usage: expect_emu NAME OPERATOR VALUE
