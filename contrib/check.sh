@@ -162,7 +162,8 @@ stage_build() {
 run_gtest() {
     local log=$2/gtest.log cases=$2/gtest.results start=$SECONDS status
 
-    (cd "$2/test/gtest" &&
+    # UCX warns of any variable of that form that it does not know
+    (cd "$2/test/gtest" && unset UCX_SRC &&
         timeout --foreground -k 10 "$GTEST_LIMIT" ./gtest --gtest_color=no \
             --gtest_print_time=1 --gtest_brief=0) </dev/null >"$log" 2>&1
     status=$?
