@@ -30,7 +30,6 @@ BEGIN_C_DECLS
 
 typedef struct uct_efa_burst {
     uint64_t ends_at; /* Unless something is posted before */
-    uint64_t gap;
     uint32_t id;
     unsigned held; /* Operations, not counting those that joined a pack */
     unsigned start;
@@ -48,7 +47,6 @@ typedef struct uct_efa_burst_share {
 static UCS_F_ALWAYS_INLINE void uct_efa_burst_init(uct_efa_burst_t *burst)
 {
     burst->ends_at     = 0;
-    burst->gap         = UCT_EFA_BURST_MIN_GAP;
     burst->id          = 0;
     burst->held        = 0;
     burst->start       = UCT_EFA_BURST_MIN_START;
@@ -86,17 +84,15 @@ uct_efa_burst_sent(uct_efa_burst_t *burst, uint64_t start, uint64_t now)
     uint64_t gap = ucs_min(now - start, UCT_EFA_BURST_MAX_GAP);
 
     burst->held    = 0;
-    burst->gap     = ucs_max(gap, UCT_EFA_BURST_MIN_GAP);
-    burst->ends_at = now + burst->gap;
+    burst->ends_at = now + ucs_max(gap, UCT_EFA_BURST_MIN_GAP);
 }
 
 
-/** The application has called for progress, and @a held were waiting. */
-static UCS_F_ALWAYS_INLINE void
-uct_efa_burst_progress(uct_efa_burst_t *burst, unsigned held)
+/** The application has called for progress, which will send what is held. */
+static UCS_F_ALWAYS_INLINE void uct_efa_burst_progress(uct_efa_burst_t *burst)
 {
     burst->ends_at = 0;
-    if ((held > 0) && (++burst->prompt_ends == UCT_EFA_BURST_MEMORY)) {
+    if ((burst->held > 0) && (++burst->prompt_ends == UCT_EFA_BURST_MEMORY)) {
         burst->prompt_ends = 0;
         burst->start       = ucs_max(burst->start / 2, UCT_EFA_BURST_MIN_START);
     }

@@ -142,7 +142,7 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
     UCS_ASYNC_BLOCK(iface->async);
     if (ucs_likely(!iface->in_progress)) {
         now = uct_efa_iface_now(iface);
-        uct_efa_burst_progress(&iface->burst, iface->burst.held);
+        uct_efa_burst_progress(&iface->burst);
         if (iface->burst.held > 0) {
             now = uct_efa_progress_transmit(iface, now);
         }
