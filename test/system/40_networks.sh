@@ -14,17 +14,11 @@ ipv6_only() {
     mpi_check_lossy 1 --max-size 2M
 }
 
-# Prints how many IP fragments the two hosts have made.
-fragments_made() {
-    { on a nstat -asz IpFragCreates && on b nstat -asz IpFragCreates; } |
-        awk '$1 == "IpFragCreates" { sum += $2 } END { print sum }'
-}
-
 # Host b's veth drops the frames that exceed its MTU.
 unequal_mtus() {
     hosts_create --mtu 9000 --mtu-b 1500 --gso-max-segs 1
     mpi_check --max-size 2M
-    expect "the number of IP fragments" "$(fragments_made)" -eq 0
+    expect "the number of IP fragments" "$(kernel_counter IpFragCreates)" -eq 0
 }
 
 # UCX would rather use lo or docker0, if it took the peer's for its own.
@@ -39,6 +33,7 @@ same_private_addresses() {
         on "$host" ip link set container up
         on "$host" ip address add 172.17.0.1/16 dev docker0
         on "$host" ip link set docker0 up
+        await on "$host" grep -qx up /sys/class/net/docker0/operstate
     done
 
     DEVICE_A='' DEVICE_B=''
@@ -52,7 +47,8 @@ same_private_addresses() {
     CARRIER=efa_stats mpi_expect_passed
 }
 
-# Usage: firewalled [one-way]. The launcher's TCP passes.
+# Usage: firewalled [one-way]. The launcher's TCP passes. A rank that is off its
+# CPU for half the timeout is reported as lost, so that is not the shortest.
 firewalled() {
     local start
 
@@ -61,7 +57,7 @@ firewalled() {
     mpi_build_check
 
     start=$SECONDS
-    UCX_EFA_TIMEOUT=2s mpi_capture mpirun "$PROGRAM" --max-size 1K
+    UCX_EFA_TIMEOUT=3s mpi_capture mpirun "$PROGRAM" --max-size 1K
     expect "the job's status" "$STATUS" -ne 0
     expect "the seconds it took" $((SECONDS - start)) -le 30
     expect "the number of packets dropped by nftables" "$(loss_dropped)" -gt 0

@@ -9,11 +9,6 @@
 # shellcheck source=test/system/runners.sh
 . "$(dirname "$0")/runners.sh"
 
-# Usage: bytes_sent a|b DEVICE
-bytes_sent() {
-    on "$1" cat "/sys/class/net/$2/statistics/tx_bytes"
-}
-
 black_hole() {
     hosts_create --gso-max-segs 1
     loss_set 100 'meta l4proto udp meta length > 1500'
@@ -30,56 +25,52 @@ narrow_route() {
     expect mtu_reductions "$(counter mtu_reductions)" -gt 0
 }
 
+has_dropped() {
+    (($(loss_dropped) > 0))
+}
+
+has_refused() {
+    (($(kernel_counter IpOutNoRoutes) > 0))
+}
+
 drop_all() {
     loss_set 100
+    await has_dropped
     sleep 2
-    loss_dropped >"$CASE_DIR/dropped"
     loss_set 0
 }
 
+# A host that has only lost its carrier takes packets without a word, and the
+# other may have nothing to send. So both go down, until one has been refused.
 link_down() {
     on a ip link set eth0 down
+    on b ip link set eth0 down
+    loss_set 0
+    await has_refused
+    on b ip link set eth0 up
     sleep 2
     on a ip link set eth0 up
 }
 
-# Usage: outage BYTES COMMAND. Runs COMMAND once host a has sent that much.
+# Usage: outage BYTES SIZE COMMAND
+# Once a host has received BYTES, nftables holds the job there for COMMAND. So
+# the job cannot end first, however late that starts.
 outage() {
     local helper
 
     hosts_create
     mpi_build_check
+    loss_set 100 "meta l4proto udp quota over $1 bytes"
     {
-        until (($(bytes_sent a eth0) >= $1)); do sleep 0.02; done
-        "$2"
+        await has_dropped
+        "$3"
     } &
     helper=$!
-    mpi_check --max-size 2M
+    mpi_check --max-size "$2"
     wait "$helper"
     expect tx_resends "$(counter tx_resends)" -gt 0
     expect peer_failures "$(counter peer_failures)" -eq 0
-    if [ "$2" = drop_all ]; then
-        expect "the number of packets dropped" "$(cat dropped)" -gt 0
-    else
-        expect tx_errors "$(counter tx_errors)" -gt 0
-    fi
-}
-
-outage_at_first_contact() {
-    local helper
-
-    hosts_create
-    mpi_build_check
-    loss_set 100
-    {
-        until (($(loss_dropped) > 0)); do sleep 0.05; done
-        drop_all
-    } &
-    helper=$!
-    mpi_check --max-size 64K
-    wait "$helper"
-    expect "the number of packets dropped" "$(cat dropped)" -gt 0
-    expect tx_resends "$(counter tx_resends)" -gt 0
+    [ "$3" != link_down ] || expect tx_errors "$(counter tx_errors)" -gt 0
 }
 
 # Usage: add_devices COUNT. Adds eth1 and on, each in a subnet of its own.
@@ -113,6 +104,8 @@ many_devices() {
     hosts_create
     add_devices 31
     on a ip link set eth5 down
+    # Its other end goes on looking alive for up to a second
+    await on b grep -q down /sys/class/net/eth5/operstate
     DEVICE_A='' DEVICE_B='' CARRIER=link=udp
     mpi_check --max-size 1M
     expect "the interfaces on the dead device" \
@@ -175,9 +168,9 @@ guessed_settings() {
 
 run_case "an MTU black hole" black_hole
 run_case "a route with a smaller MTU" narrow_route
-run_case "an outage of 2 s at first contact" outage_at_first_contact
-run_case "an outage of 2 s in mid-transfer" outage 8000000 drop_all
-run_case "the link down for 2 s" outage 8000000 link_down
+run_case "an outage of 2 s at first contact" outage 1 64K drop_all
+run_case "an outage of 2 s in mid-transfer" outage 8000000 2M drop_all
+run_case "the link down for 2 s" outage 8000000 2M link_down
 run_case "a large transfer uses both of two named devices" two_devices
 run_case "32 devices, one of them down" many_devices
 run_case "hosts in different subnets" routed_subnets

@@ -58,7 +58,7 @@ expect_all_well() {
 
 # Usage: expect_received HOST COUNT. Waits for that server's verdict.
 expect_received() {
-    until grep -q "^serve $1: " "$1.log"; do sleep 0.02; done
+    await grep -q "^serve $1: " "$1.log"
     expect "what $1 says" "$(grep -E '^(received|serve)' "$1.log" | xargs)" = \
         "received $2 serve $1: Success"
 }
@@ -66,6 +66,13 @@ expect_received() {
 # Usage: ctl ACTION. Prints the step for it.
 ctl() {
     echo "sh $EMU --ctl $*"
+}
+
+# Usage: ctl_after COUNTER ACTION. Prints a step that leaves ACTION to be done as
+# soon as that counter of host a has moved from 0.
+ctl_after() {
+    echo "sh (until $EMU --ctl stats a | grep -q '^$1=[1-9]'; do sleep 0.02; done;" \
+        "$EMU --ctl ${*:2}) &"
 }
 
 # Usage: note COUNTER. Prints a step that prints that counter of host a.
@@ -262,7 +269,7 @@ lost_in_flight() {
     start
     serve b
     steps worker "connect b" "send b 5 100" "$(ctl drop a b)" \
-        "sh (sleep 0.3; $EMU --ctl lose a) &" "send b 100 60000"
+        "$(ctl_after fault_silence lose a)" "send b 100 60000"
     expect_step "send b 100 60000" "Input/output error"
     expect "reports" "$(grep -c dmesg output)" -eq 1
     expect_emu fault_silence -gt 0
@@ -274,7 +281,8 @@ firewall() {
     serve b
     serve c
     "$EMU" --ctl drop "$1" "$2"
-    UCX_EFA_TIMEOUT=1s steps worker "connect "{b,c} "send b 1 100" "send c 9 100"
+    # The timeout holds for c too, which may be off its CPU for a while
+    UCX_EFA_TIMEOUT=2s steps worker "connect "{b,c} "send b 1 100" "send c 9 100"
     expect_told '.*peer fe80:.* never answered.*security group.*inbound and outbound'
     expect_step "send b 1 100" "Endpoint timeout"
     expect_step "send c 9 100"
@@ -283,11 +291,10 @@ firewall() {
 
 # Longer than the device's patience, both at first contact and later.
 outage() {
-    local cut=("$(ctl outage b)" "sh (sleep 0.5; $EMU --ctl heal) &")
-
     start --timeout 100
     serve b
-    steps worker "${cut[@]}" "connect b" "send b 100 3000" "${cut[@]}" \
+    steps worker "$(ctl outage b)" "$(ctl_after code_15 heal)" "connect b" \
+        "send b 100 3000" "$(ctl outage b)" "$(ctl_after code_13 heal)" \
         "send b 100 3000" "send b 1 0"
     expect_all_well
     expect_received b 200
@@ -300,7 +307,8 @@ dead_peer() {
     serve c
     "$EMU" --host b "$EFA_RUN" "$STEPS" worker "sh echo \$PPID >pid" "serve b" &
     steps worker "connect "{b,c} "send b 1 100" \
-        "sh kill -KILL \$(cat pid); sleep 0.2" "send b 2 100" "send c 9 100"
+        "sh kill -KILL \$(cat pid); tail -s 0.02 --pid=\$(cat pid) -f /dev/null" \
+        "send b 2 100" "send c 9 100"
     expect_step "send b 2 100" "(Connection reset by remote peer|Endpoint timeout)"
     expect_step "send c 9 100"
     expect_emu code_9 -gt 0
@@ -311,6 +319,8 @@ bad_completion() {
     start
     serve b
     serve c
+    # Or UCP would greet c at once, and the fault might strike that too
+    export UCX_RESOLVE_REMOTE_EP_ID=off
     steps worker "connect "{b,c} "send b 1 100" \
         "$(ctl faults "error=100,code=$1" a)" "send b 2 100" \
         "$(ctl faults none a)" "send c 9 100"

@@ -37,6 +37,19 @@ expect_carried() {
     expect rx_bytes "$(counter rx_bytes "$CARRIER")" -ge "$2"
 }
 
+# Usage: await COMMAND...
+# Repeats it until it succeeds, or the case's time is up.
+await() {
+    echo "Waiting for: $*"
+    until "$@"; do sleep 0.02; done
+}
+
+# Usage: kernel_counter NAME. Prints the two hosts' sum of what nstat calls so.
+kernel_counter() {
+    { on a nstat -asz "$1" && on b nstat -asz "$1"; } |
+        awk -v name="$1" '$1 == name { sum += $2 } END { print sum }'
+}
+
 # After a run with loss_set: packets were lost, and resent.
 expect_recovered() {
     expect "the number of packets dropped by nftables" "$(loss_dropped)" -gt 0
