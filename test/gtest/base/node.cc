@@ -9,11 +9,13 @@
 extern "C" {
 #include <uct/efa/base/efa_component.h>
 #include <uct/efa/base/efa_iface.h>
+#include <uct/efa/proto/efa_types.h>
 }
 
 #include "node.h"
 
 #include <algorithm>
+#include <malloc.h>
 #include <stdexcept>
 #include <sys/mman.h>
 
@@ -113,6 +115,20 @@ ucs_status_t am_short(uct_ep_h ep, const local_span &local)
                            local.length - sizeof(header));
 }
 
+size_t free_bytes(const uct_efa_pools_t &pools)
+{
+    size_t total = 0;
+
+    for (const ucs_mpool_t &pool : pools.mp) {
+        for (auto *chunk = pool.data->chunks; chunk != nullptr;
+             chunk       = chunk->next) {
+            total += malloc_usable_size(chunk);
+        }
+    }
+
+    return total - pools.in_use;
+}
+
 } // namespace
 
 
@@ -191,6 +207,19 @@ ucs_status_t retry(const std::function<ucs_status_t()> &post)
         return status != UCS_ERR_NO_RESOURCE;
     }));
     return status;
+}
+
+size_t heap_in_use()
+{
+    std::deque<freeze> stopped;
+    size_t spare = 0;
+
+    for (node *each : open_nodes) {
+        stopped.emplace_back(*each);
+        spare += free_bytes(((uct_efa_iface_t *)each->iface)->proto->pools);
+    }
+
+    return heap_bytes() - spare;
 }
 
 completion::completion() :

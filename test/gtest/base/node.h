@@ -56,6 +56,9 @@ void progress_for(double seconds);
 /** Call for progress, and again for @a post, while that lacks resources. */
 ucs_status_t retry(const std::function<ucs_status_t()> &post);
 
+/** Bytes on the heap, less the free buffers in the pools of those nodes. */
+size_t heap_in_use();
+
 
 struct local_span {
     const void *data;

@@ -13,7 +13,8 @@ using base_churn   = pair_test;
 
 namespace {
 
-/* The first half of the rounds lets pools and tables reach their size */
+/* The first half of the rounds lets tables reach their size. A pool may get its
+ * first chunk in any round, so only the buffers that are taken from it count. */
 void expect_flat(size_t rounds, const std::function<void()> &round,
                  size_t bytes_per_round = 0)
 {
@@ -21,14 +22,14 @@ void expect_flat(size_t rounds, const std::function<void()> &round,
 
     for (size_t i = 0; i < rounds; ++i) {
         if (i == (rounds / 2)) {
-            heap        = heap_bytes();
+            heap        = heap_in_use();
             descriptors = open_descriptors();
         }
 
         round();
     }
 
-    EXPECT_LT(heap_bytes(), heap + (16 * KB) + (bytes_per_round * rounds / 2));
+    EXPECT_LT(heap_in_use(), heap + (16 * KB) + (bytes_per_round * rounds / 2));
     EXPECT_LE(open_descriptors(), descriptors + 1);
 }
 
@@ -122,7 +123,15 @@ TEST_F(base_churn, of_endpoints)
     /* So that no endpoint keeps the flow alive between rounds */
     ep.destroy();
     expect_flat(10000, [&] {
+        uint64_t seen = b.stats().rx_packets;
+
         endpoint(a, b.addr).send(sent++, 100);
+
+        /* The async thread then keeps a copy, as after any pause of ours */
+        if (sent == 9000) {
+            REQUIRE(sleep_until([&] { return b.stats().rx_packets > seen; }));
+        }
+
         REQUIRE(progress_until([&] { return received == sent; }));
     });
 }
@@ -146,7 +155,7 @@ TEST_F(base_churn, of_workers)
     };
 
     /* A peer that has closed is remembered for a minute, at an idle peer's cost,
- * so that late copies of its packets are not taken for new ones */
+     * so that late copies of its packets are not taken for new ones */
     expect_flat(100, visit, 512);
 }
 
