@@ -6,9 +6,9 @@
 #ifndef UCT_EFA_RCACHE_H_
 #define UCT_EFA_RCACHE_H_
 
-/* A registration cache. This is ucs_rcache, whose interface differs between UCX
- * releases, made to deregister memory soon after it is unmapped. Any thread may
- * use it. */
+/* A registration cache, for the releases of UCX in which UCP does not reuse
+ * registrations. This is ucs_rcache, made to deregister memory soon after it is
+ * unmapped. Any thread may use it. */
 
 #include "efa_def.h"
 
@@ -30,7 +30,10 @@ typedef struct uct_efa_rcache_params {
 } uct_efa_rcache_params_t;
 
 
-/** @return NULL, which is no error, if unmapping cannot be noticed here. */
+/**
+ * @return NULL, which is no error, if unmapping cannot be noticed here, or if
+ *         this release of UCX needs no such cache.
+ */
 uct_efa_rcache_t *uct_efa_rcache_create(const uct_efa_rcache_params_t *params);
 
 

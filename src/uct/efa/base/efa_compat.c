@@ -84,11 +84,18 @@ static ucs_status_t
 uct_efa_compat_mem_reg(uct_md_h md, void *address, size_t length,
                        const uct_md_mem_reg_params_t *params, uct_mem_h *memh_p)
 {
-    return uct_efa_md_mem_reg(md, address, length,
-                              UCT_MD_MEM_REG_FIELD_VALUE(params, flags,
-                                                         FIELD_FLAGS,
-                                                         UCT_MD_MEM_ACCESS_ALL),
-                              memh_p);
+    unsigned flags = UCT_MD_MEM_REG_FIELD_VALUE(params, flags, FIELD_FLAGS,
+                                                UCT_MD_MEM_ACCESS_ALL);
+
+    if (UCT_EFA_UCP_IGNORES_RIGHTS) {
+        flags |= UCT_MD_MEM_ACCESS_ALL;
+    } else if (!(flags & UCT_MD_MEM_ACCESS_RMA)) {
+        /* Without UCP_FEATURE_RMA, ucp_mem_map asks for no reading or writing
+         * at all, yet a rendezvous does both with the handle */
+        flags |= UCT_MD_MEM_ACCESS_RMA;
+    }
+
+    return uct_efa_md_mem_reg(md, address, length, flags, memh_p);
 }
 #else
 static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_t *attr)

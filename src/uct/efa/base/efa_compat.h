@@ -35,6 +35,10 @@ BEGIN_C_DECLS
  * pin the same pages again and again, and could not revoke a key at once. */
 #define UCT_EFA_UCP_REUSES_MEMORY UCT_EFA_UCX_SINCE(16)
 
+/* Whether that cache hands out a registration that has too few rights */
+#define UCT_EFA_UCP_IGNORES_RIGHTS \
+    (UCT_EFA_UCP_CACHES_MEMORY && !UCT_EFA_UCX_SINCE(17))
+
 /* Whether UCP tells a transport that the program does not handle its error */
 #define UCT_EFA_UCP_REFUSES_ERRORS (!UCT_EFA_UCX_SINCE(22))
 

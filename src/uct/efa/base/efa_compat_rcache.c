@@ -7,6 +7,8 @@
 
 #include <uct/efa/efa_rcache.h>
 
+#if !UCT_EFA_UCP_REUSES_MEMORY
+
 #include <ucm/api/ucm.h>
 #include <ucs/async/pipe.h>
 #include <ucs/memory/rcache.h>
@@ -75,11 +77,8 @@ static void uct_efa_rcache_dump(void *context, ucs_rcache_t *rcache,
 }
 
 static const ucs_rcache_ops_t uct_efa_rcache_ops = {
-        .mem_reg   = uct_efa_rcache_reg,
-        .mem_dereg = uct_efa_rcache_dereg,
-#if UCT_EFA_UCX_SINCE(18)
-        .merge = (void *)ucs_empty_function,
-#endif
+        .mem_reg     = uct_efa_rcache_reg,
+        .mem_dereg   = uct_efa_rcache_dereg,
         .dump_region = uct_efa_rcache_dump};
 
 static void uct_efa_rcache_ignore(void *arg)
@@ -104,12 +103,8 @@ uct_efa_rcache_lookup(uct_efa_rcache_t *cache, void *address, size_t length,
     uct_efa_rcache_entry_t *entry;
     ucs_rcache_region_t *region;
 
-    if (ucs_rcache_get(cache->rcache, address, length,
-#if UCT_EFA_UCX_SINCE(17)
-                       ucs_get_page_size(),
-#endif
-                       PROT_READ | PROT_WRITE, is_wanted ? cache : NULL,
-                       &region) != UCS_OK) {
+    if (ucs_rcache_get(cache->rcache, address, length, PROT_READ | PROT_WRITE,
+                       is_wanted ? cache : NULL, &region) != UCS_OK) {
         return NULL;
     }
 
@@ -177,23 +172,19 @@ uct_efa_rcache_unmapped(ucm_event_type_t type, ucm_event_t *event, void *arg)
 
 static ucs_status_t uct_efa_rcache_open(uct_efa_rcache_t *cache)
 {
-    ucs_rcache_params_t params = {.region_struct_size = sizeof(
-                                          uct_efa_rcache_entry_t),
-                                  .ucm_events         = UCM_EVENT_VM_UNMAPPED,
-                                  .ucm_event_priority = UCT_EFA_RCACHE_PRIORITY,
-                                  .ops                = &uct_efa_rcache_ops,
-                                  .context            = &cache->params,
-                                  .max_regions    = cache->params.max_entries,
-                                  .max_size       = cache->params.max_bytes,
-                                  .max_unreleased = SIZE_MAX};
+    ucs_rcache_params_t params = {
+            .region_struct_size = sizeof(uct_efa_rcache_entry_t),
+            .alignment          = ucs_get_page_size(),
+            .max_alignment      = ucs_get_page_size(),
+            .ucm_events         = UCM_EVENT_VM_UNMAPPED,
+            .ucm_event_priority = UCT_EFA_RCACHE_PRIORITY,
+            .ops                = &uct_efa_rcache_ops,
+            .context            = &cache->params,
+            .max_regions        = cache->params.max_entries,
+            .max_size           = cache->params.max_bytes,
+            .max_unreleased     = SIZE_MAX,
+    };
 
-#if !UCT_EFA_UCX_SINCE(17)
-    params.alignment     = ucs_get_page_size();
-    params.max_alignment = ucs_get_page_size();
-#endif
-#if UCT_EFA_UCX_SINCE(20)
-    params.flags |= UCS_RCACHE_FLAG_NEED_LRU_LOCK;
-#endif
     if (cache->params.purge_on_fork) {
         params.flags |= UCS_RCACHE_FLAG_PURGE_ON_FORK;
     }
@@ -269,3 +260,34 @@ void uct_efa_rcache_destroy(uct_efa_rcache_t *cache)
     ucs_rcache_destroy(cache->rcache);
     ucs_free(cache);
 }
+
+#else
+
+/* UCP has the cache. None is made here, so the rest only has to link. */
+
+uct_efa_rcache_t *uct_efa_rcache_create(const uct_efa_rcache_params_t *params)
+{
+    return NULL;
+}
+
+void uct_efa_rcache_destroy(uct_efa_rcache_t *cache)
+{
+}
+
+uct_efa_rcache_entry_t *uct_efa_rcache_get(uct_efa_rcache_t *cache,
+                                           void *address, size_t length,
+                                           void **registration_p)
+{
+    return NULL;
+}
+
+void uct_efa_rcache_put(uct_efa_rcache_t *cache, uct_efa_rcache_entry_t *entry,
+                        void (*revoked)(void *arg), void *arg)
+{
+}
+
+void uct_efa_rcache_purge(uct_efa_rcache_t *cache)
+{
+}
+
+#endif
