@@ -7,7 +7,38 @@ ACLOCAL_AMFLAGS = -I config/m4
 
 SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu test/fuzz
 
-EXTRA_DIST = LICENSE NEWS README.md docs autogen.sh config/get_ucx_src.sh
+dist_man_MANS = docs/man/ucx_efa_run.1
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(ucx_prefix) \
+                               --with-ucx-src=$(ucx_src) \
+                               --with-verbs=$(verbs_prefix)
+
+# A release holds every file of the project, so that contrib/ works from it too
+dist-hook: ucx-efa.spec
+	bash -c '. $(srcdir)/contrib/common.sh && project_files' >$(distdir).list
+	tar -C $(srcdir) -cf - -T - <$(distdir).list | \
+		tar -C $(distdir) -xf - --skip-old-files --no-same-owner
+	rm $(distdir).list
+	cp ucx-efa.spec $(distdir)
+
+if HAVE_GTEST
+check-local:
+	cd test/gtest && ./gtest
+endif
+
+# Over the loopback device, in one process
+installcheck-local:
+	UCX_TLS=efa UCX_EFA_LINKS=udp UCX_NET_DEVICES=lo UCX_EFA_STATS=stdout \
+		timeout 60 $(DESTDIR)$(bindir)/ucx_efa_run \
+		$(ucx_prefix)/bin/ucx_perftest -l -t tag_lat -n 100 -w 10 | \
+		grep '^efa_stats .* rx_packets=[1-9]'
+
+# UCX may have modules of its own in the first
+uninstall-hook:
+	for dir in $(libdir)/ucx $(bindir)/../lib/efa_emu $(pkgdatadir); do \
+		test ! -d "$(DESTDIR)$$dir" || \
+		rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir" || exit; \
+	done
 
 distclean-local:
 	rm -rf ucx_include

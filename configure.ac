@@ -14,6 +14,9 @@ AC_CONFIG_HEADERS([efa_config.h])
 AM_INIT_AUTOMAKE([1.13 foreign no-define subdir-objects tar-ustar])
 AM_SILENT_RULES([yes])
 
+AS_CASE(["$prefix$exec_prefix$bindir$libdir"], [*' '*|*:*],
+    [AC_MSG_ERROR([the prefix must have no space or colon, as LD_PRELOAD cannot name such a path])])
+
 : ${CFLAGS="-O2 -g"}
 : ${CXXFLAGS="-O2 -g"}
 AC_PROG_CC
@@ -36,7 +39,8 @@ AC_CONFIG_FILES([Makefile
                  src/ucp_glue/Makefile
                  src/uct/efa/Makefile
                  test/fuzz/Makefile
-                 test/gtest/Makefile])
+                 test/gtest/Makefile
+                 ucx-efa.spec])
 AC_OUTPUT
 
 AC_MSG_NOTICE([UCX:         $ucx_version in $ucx_prefix])

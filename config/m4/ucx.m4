@@ -4,7 +4,8 @@
 #
 
 # Finds the installed UCX and a matching source tree: UCX does not install the
-# headers that a transport needs. Sets UCX_LIBS and UCX_VERSION_MINOR.
+# headers that a transport needs. Sets UCX_LIBS, UCX_VERSION_MINOR, ucx_prefix
+# and ucx_src.
 AC_DEFUN([EFA_CHECK_UCX], [
 AC_ARG_WITH([ucx],
     [AS_HELP_STRING([--with-ucx=DIR],
@@ -25,6 +26,8 @@ AS_IF([test "x$ucx_prefix" != x/usr],
       [UCX_LIBS="-L$ucx_libdir -Wl,-rpath,$ucx_libdir $UCX_LIBS"])
 AC_SUBST([UCX_LIBS])
 AC_SUBST([UCX_VERSION_MINOR], [$ucx_minor])
+AC_SUBST([ucx_prefix])
+AC_SUBST([ucx_src])
 ])
 
 
@@ -75,8 +78,8 @@ AC_MSG_CHECKING([for the source of UCX $ucx_version])
 AS_IF([test ! -f "$with_ucx_src/src/uct/base/uct_iface.h"],
       [AC_MSG_ERROR([$with_ucx_src is not a UCX source tree. $ucx_src_help])])
 ucx_src=`cd "$with_ucx_src" && pwd`
-ucx_src_version=`$AWK -F, '/^define.*ucx_ver_(major|minor|patch)/ {
-    printf "%s%d", dot, $[]2; dot = "." }' "$ucx_src/configure.ac"`
+ucx_src_version=`$SHELL "$srcdir/config/ucx_src_version.sh" "$ucx_src"` ||
+    AC_MSG_ERROR([cannot tell which release $ucx_src holds. $ucx_src_help])
 AC_MSG_RESULT([$ucx_src])
 
 AS_CASE([$ucx_src_version],

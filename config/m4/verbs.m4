@@ -3,7 +3,8 @@
 # See file LICENSE for terms.
 #
 
-# Sets VERBS_CPPFLAGS, VERBS_LIBS, and HAVE_VERBS as a macro and a conditional.
+# Sets VERBS_CPPFLAGS, VERBS_LIBS, verbs_prefix ("no" if there is none), and
+# HAVE_VERBS as a macro and a conditional.
 AC_DEFUN([EFA_CHECK_VERBS], [
 AC_ARG_WITH([verbs],
     [AS_HELP_STRING([--with-verbs=DIR],
@@ -29,13 +30,15 @@ AS_IF([test "x$have_verbs" = xyes],
      verbs_summary="rdma-core in $verbs_prefix"],
     [AS_CASE([$with_verbs],
          [no], [verbs_summary="disabled; building the UDP link alone"],
-         [check], [verbs_summary="not found (package libibverbs-dev); building the UDP link alone"],
-         [AC_MSG_ERROR([no usable libibverbs and libefa in $verbs_prefix; install rdma-core's headers (package libibverbs-dev) or pass --without-verbs])])
+         [check], [verbs_summary="missing or too old in $verbs_prefix (package libibverbs-dev); building the UDP link alone"],
+         [AC_MSG_ERROR([no usable libibverbs and libefa in $verbs_prefix; install a recent rdma-core with its headers (package libibverbs-dev) or pass --without-verbs])])
+     verbs_prefix=no
      VERBS_CPPFLAGS=
      VERBS_LIBS=])
 
 AC_SUBST([VERBS_CPPFLAGS])
 AC_SUBST([VERBS_LIBS])
+AC_SUBST([verbs_prefix])
 AM_CONDITIONAL([HAVE_VERBS], [test "x$have_verbs" = xyes])
 ])
 
@@ -58,7 +61,8 @@ LIBS="$VERBS_LIBS $LIBS"
 AC_MSG_CHECKING([for libibverbs and libefa in $verbs_prefix])
 AC_LINK_IFELSE(
     [AC_LANG_PROGRAM([[#include <infiniband/efadv.h>]],
-                     [[return efadv_query_device(ibv_open_device(0), 0, 0);]])],
+                     [[return efadv_query_device(ibv_open_device(0), 0,
+                           EFADV_DEVICE_ATTR_CAPS_RNR_RETRY);]])],
     [have_verbs=yes])
 AC_MSG_RESULT([$have_verbs])
 

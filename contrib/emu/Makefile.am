@@ -11,6 +11,7 @@ AM_CFLAGS   = -std=gnu11 $(EMU_CFLAGS) -fvisibility=hidden -pthread
 emulibdir = $(bindir)/../lib/efa_emu
 
 bin_PROGRAMS       = efa_emu
+dist_man_MANS      = efa_emu.1
 emulib_LTLIBRARIES = libefa_emu.la
 noinst_LTLIBRARIES = libemu_fabric.la
 

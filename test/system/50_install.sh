@@ -16,16 +16,20 @@ copy_checkout() {
 }
 
 plain_build_outlives_checkout() {
-    copy_checkout checkout
+    copy_checkout origin
+    git -C origin init -q
+    git -C origin add --all
+    git -C origin -c user.name=test -c user.email=test@localhost commit -qm test
+    git clone -q "file://$CASE_DIR/origin" checkout
     (
         cd checkout
         ./autogen.sh
-        ./configure --prefix="$CASE_DIR/prefix" --without-verbs |
+        ./configure --prefix="$CASE_DIR/prefix" --without-verbs CFLAGS=-O0 |
             grep 'building the UDP link alone'
         make -j"$(nproc)"
         make install
     )
-    rm -rf checkout
+    rm -rf origin checkout
 
     EFA_RUN=$CASE_DIR/prefix/bin/ucx_efa_run
     hosts_create
@@ -48,6 +52,19 @@ wrong_source_tree() {
         --with-ucx-src=other
 }
 
+bad_options() {
+    configure_refuses 'not a UCX source tree.* release 1\..*releases/tag/v1\.' \
+        --with-ucx-src=nowhere
+    configure_refuses 'no space or colon' --prefix="$CASE_DIR/a b"
+
+    capture "$EFA_TOP/contrib/build.sh" --prefix 'a b'
+    expect "build.sh's status" "$STATUS" -ne 0
+    expect_output '^build.sh: .*no space or colon'
+    capture "$EFA_TOP/contrib/matrix.sh" .
+    expect "matrix.sh's status" "$STATUS" -ne 0
+    expect_output '^matrix.sh: .* holds no source tree'
+}
+
 # With an empty cache, so that the download too is done without root.
 demo_without_root() {
     local as_user=()
@@ -68,7 +85,8 @@ demo_without_root() {
         "$(grep -c '^efa sent [1-9]' output)" -eq 4
 }
 
-run_case "a plain build works after its checkout is deleted" \
+run_case "a build from a git URL works after its checkout is deleted" \
     plain_build_outlives_checkout
 run_case "configure refuses the source of another UCX" wrong_source_tree
+run_case "missing headers and a prefix with a space are explained" bad_options
 run_case "the demo builds and runs without root" demo_without_root
