@@ -5,7 +5,10 @@
 
 /* Before 1.22, UCX opens only the modules that it was built with. This library
  * is preloaded and opens the plugin when UCX first lists its components. A
- * process that never uses UCX pays nothing for it. */
+ * process that never uses UCX pays nothing for it.
+ *
+ * On every release it also ends a process that asks for efa and cannot have it.
+ * An error would not do: MPI takes that as a cue to try a slower network. */
 
 #include <uct/api/uct.h>
 #include <uct/efa/base/efa_abi.h>
@@ -16,43 +19,55 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UCT_EFA_LOADER_DIR    "ucx" /* Beside this library */
 #define UCT_EFA_LOADER_PLUGIN "/libuct_efa.so.0"
+#define UCT_EFA_LOADER_STATUS 125 /* As for ucx_efa_run's own failures */
 
 
 static ucs_status_t (*uct_efa_loader_real_query)(uct_component_h **,
                                                  unsigned *);
 
 
-static int uct_efa_loader_in_plugin_path(const char *dir)
+static int uct_efa_loader_list_has(const char *list, const char *separator,
+                                   const char *item)
 {
-    const char *list = getenv("UCX_PLUGIN_PATH");
-    size_t length    = strlen(dir);
+    size_t length = strlen(item);
 
     while (list != NULL) {
-        if ((strcspn(list, ":") == length) &&
-            (strncmp(list, dir, length) == 0)) {
+        if ((strcspn(list, separator) == length) &&
+            (strncmp(list, item, length) == 0)) {
             return 1;
         }
 
-        list = strchr(list, ':');
+        list = strpbrk(list, separator);
         list = (list != NULL) ? (list + 1) : NULL;
     }
 
     return 0;
 }
 
-static void uct_efa_loader_open_plugin(void)
+/* "all", and a list of transports to leave out, only allow efa */
+static int uct_efa_loader_is_required(void)
+{
+    const char *list = getenv("UCX_TLS");
+
+    return (list != NULL) && (list[0] != '^') &&
+           (uct_efa_loader_list_has(list, ",", "efa") ||
+            uct_efa_loader_list_has(list, ",", "\\efa"));
+}
+
+/* Returns 0 after saying why it could not */
+static int uct_efa_loader_open_plugin(int is_required)
 {
     char dir[PATH_MAX], path[PATH_MAX + sizeof(UCT_EFA_LOADER_PLUGIN)];
     const char *slash;
     Dl_info self;
 
     if (!dladdr(&uct_efa_loader_real_query, &self)) {
-        fprintf(stderr,
-                "efa: not loaded: the loader cannot find its own path\n");
-        return;
+        uct_efa_abi_refuse("the loader cannot find its own path");
+        return 0;
     }
 
     slash = strrchr(self.dli_fname, '/');
@@ -60,28 +75,39 @@ static void uct_efa_loader_open_plugin(void)
              (slash == NULL) ? 0 : (int)(slash + 1 - self.dli_fname),
              self.dli_fname);
 
-    /* Left to open the plugin itself, UCX also honours UCX_MODULES */
-    if ((UCT_VERNO_MINOR >= 22) && uct_efa_loader_in_plugin_path(dir)) {
-        return;
+    /* Left to open the plugin itself, UCX honours UCX_MODULES, but is silent if
+     * it fails */
+    if ((UCT_VERNO_MINOR >= 22) && !is_required &&
+        uct_efa_loader_list_has(getenv("UCX_PLUGIN_PATH"), ":", dir)) {
+        return 1;
     }
 
     snprintf(path, sizeof(path), "%s" UCT_EFA_LOADER_PLUGIN, dir);
     if (dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) == NULL) {
-        fprintf(stderr, "efa: not loaded: %s; rebuild and reinstall efa\n",
-                dlerror());
+        uct_efa_abi_refuse("%s; rebuild and reinstall efa", dlerror());
+        return 0;
     }
+
+    return 1;
 }
 
 static void uct_efa_loader_init(void)
 {
     /* RTLD_NEXT misses a UCX that was opened locally, as Python does. The
      * handle stays open, to keep the function in place. */
-    void *libuct = dlopen("libuct.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    void *libuct    = dlopen("libuct.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    int is_required = uct_efa_loader_is_required();
+    int is_loaded;
 
     uct_efa_loader_real_query = dlsym((libuct != NULL) ? libuct : RTLD_NEXT,
                                       "uct_query_components");
-    if (uct_efa_abi_is_compatible()) {
-        uct_efa_loader_open_plugin();
+
+    is_loaded = uct_efa_abi_is_compatible() &&
+                uct_efa_loader_open_plugin(is_required);
+    if (is_required && !is_loaded) {
+        /* Exit handlers could call UCX, which is in the middle of starting */
+        fflush(NULL);
+        _exit(UCT_EFA_LOADER_STATUS);
     }
 }
 

@@ -6,8 +6,8 @@
 # ucx_efa_run passes everything through, and works on either side of mpirun.
 
 # shellcheck disable=SC2016 # for the shells that the cases start
-# shellcheck source=test/system/runners.sh
-. "$(dirname "$0")/runners.sh"
+# shellcheck source=test/system/releases.sh
+. "$(dirname "$0")/releases.sh"
 
 keeps_arguments() {
     local arguments=('' 'a  b' '*' '$HOME' "'\"" --help -- $'x\ny' \\)
@@ -27,9 +27,7 @@ keeps_signals() {
 
     "$EFA_RUN" sh -c 'trap "exit 9" TERM; echo $$ >pid; sleep 20 & wait' &
     pid=$!
-    until [ -s pid ]; do
-        sleep 0.02
-    done
+    wait_until test -s pid
     expect "the command's process id" "$(cat pid)" -eq "$pid"
     kill -TERM "$pid"
     capture wait "$pid"
@@ -50,14 +48,15 @@ sets_defaults() {
 
 keeps_settings() {
     local settings=(UCX_TLS=tcp OMPI_MCA_pml=ob1 OMPI_MCA_osc=
-        OMPI_MCA_orte_fork_agent=nice name=1 self=2 libdir=3 'a.b=c d') setting
+        name=1 self=2 libdir=3 'a.b=c d') setting
 
     capture env -i "PATH=$PATH" "${settings[@]}" LD_PRELOAD=libm.so.6 \
-        "$EFA_RUN" "$EFA_RUN" env
+        OMPI_MCA_orte_fork_agent=nice "$EFA_RUN" "$EFA_RUN" env
     for setting in "${settings[@]}"; do
         expect_output "^$setting$"
     done
     expect_output '^LD_PRELOAD=libm.so.6:[^:]*/libucx_efa_loader.so$'
+    expect_output '^OMPI_MCA_orte_fork_agent=nice /usr/bin/env bash [^ ]*/ucx_efa_run$'
 }
 
 # Usage: refuses STATUS REGEX COMMAND...
@@ -79,6 +78,45 @@ explains_misuse() {
     cp -a "$EFA_PREFIX" copy
     rm copy/lib/ucx/libuct_efa.so*
     refuses 125 'libuct_efa.so.0 is missing' copy/bin/ucx_efa_run true
+
+    cp -a "$EFA_PREFIX" 'a b'
+    refuses 125 'no space or colon' 'a b/bin/ucx_efa_run' true
+}
+
+stops_only_if_asked_for() {
+    local transports
+
+    cp -a "$EFA_PREFIX" copy
+    echo text >copy/lib/ucx/libuct_efa.so.0
+    for transports in efa,sm,self tcp,efa '\efa,tcp'; do
+        UCX_TLS=$transports capture copy/bin/ucx_efa_run ucx_info -p -u t
+        expect "the status" "$STATUS" -eq 125
+        expect "the number of lines" "$(wc -l <output)" -eq 1
+        expect_output '^efa: not loaded: .*reinstall'
+    done
+
+    for transports in all tcp ^efa ^sm,efa; do
+        UCX_TLS=$transports capture copy/bin/ucx_efa_run ucx_info -p -u t
+        expect "the status" "$STATUS" -eq 0
+        expect_output '^efa: not loaded: '
+        expect_output 'resource .*tcp/lo'
+    done
+}
+
+# Usage: manual_has_options COMMAND
+manual_has_options() {
+    local option
+
+    "$EFA_PREFIX/bin/$1" --help >help
+    tr -d "\\" <"$EFA_PREFIX/share/man/man1/$1.1" >manual
+    while read -r option; do
+        grep -qwe "$option" manual || fail "$1.1 lacks $option"
+    done < <(grep -oE -- '--[a-z-]+|UCX_[A-Z_]+=[a-z0-9,]*[a-z0-9]' help)
+}
+
+manuals_match_help() {
+    manual_has_options ucx_efa_run
+    manual_has_options efa_emu
 }
 
 loads_nothing_without_ucx() {
@@ -103,8 +141,16 @@ run_case "signals reach the command" keeps_signals
 run_case "defaults select efa" sets_defaults
 run_case "the user's settings and LD_PRELOAD stay" keeps_settings
 run_case "misuse gets one clear line" explains_misuse
+run_case "a plugin that cannot load stops only what asks for efa" \
+    stops_only_if_asked_for
+run_case "the manual pages have what --help has" manuals_match_help
 run_case "a program without UCX loads none" loads_nothing_without_ucx
 run_case "the plugin exports nothing" exports_nothing
 run_case "before mpirun, settings reach every host" launcher_before_mpirun
 run_case "after mpirun" launcher_after_mpirun
 run_case "before oshrun" launcher_before_oshrun
+run_case "a remote rank keeps signals, status and the user's agent" \
+    launcher_keeps_remote_rank
+run_case "mpirun's -x can choose another transport" launcher_allows_other_transport
+run_case "a host without a working plugin stops the job" launcher_stops_broken_job
+run_case "the example sleeps, and outlives its peers" example_survives

@@ -5,8 +5,8 @@
 #
 # UCX 1.22 with Open MPI 5, and builds loaded into a UCX that is not theirs.
 
-# shellcheck source=test/system/runners.sh
-. "$(dirname "$0")/runners.sh"
+# shellcheck source=test/system/releases.sh
+. "$(dirname "$0")/releases.sh"
 
 # Whichever case comes first also downloads and builds
 CASE_LIMIT=600
@@ -52,6 +52,14 @@ stays_out() {
     expect_output "^efa: not loaded: built for UCX $1.* is UCX $2.*rebuild"
 }
 
+# Usage: stops BUILT_FOR RUNNING COMMAND...
+stops() {
+    capture "${@:3}"
+    expect "the status" "$STATUS" -eq 125
+    expect "the number of lines" "$(wc -l <output)" -eq 1
+    expect_output "^efa: not loaded: built for UCX $1.* is UCX $2.*rebuild"
+}
+
 loads_without_libucp() {
     build_uct_program "${STACK:-/usr}"
     capture "$EFA_RUN" ./uct_components
@@ -68,13 +76,19 @@ old_build_in_new_ucx() {
     stays_out "$OLD_VERSION" 1.22 env "$1" ./uct_components
 }
 
+upgrade_stops_program() {
+    need_conda_env
+    stops "$OLD_VERSION" 1.22 "$EFA_RUN" "$CONDA_ENV/bin/ucx_info" -p -u t
+}
+
 new_build_in_old_ucx() {
     local run=$NEW_PREFIX/bin/ucx_efa_run
 
     need_new_build
     build_uct_program /usr
-    stays_out 1.22 "$OLD_VERSION" "$run" ucx_info -d
-    stays_out 1.22 "$OLD_VERSION" "$run" ./uct_components
+    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$run" ucx_info -d
+    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$run" ./uct_components
+    stops 1.22 "$OLD_VERSION" "$run" ucx_info -p -u t
 }
 
 # Usage: other_configuration MACRO NAME
@@ -113,19 +127,6 @@ asks_for_source() {
     expect_output 'error: .*release 1\.22.*releases/tag/v1\.22.*--with-ucx-src'
 }
 
-perftests() {
-    local test
-
-    hosts_create
-    for test in "am_lat short" "am_bw bcopy" "am_bw zcopy" "put_lat short" \
-        "put_bw bcopy" "put_bw zcopy" "get bcopy" "get zcopy"; do
-        perftest_uct "${test% *}" "${test#* }"
-    done
-    for test in tag_lat {tag,stream,ucp_am,ucp_put}_bw ucp_get; do
-        perftest_ucp "$test"
-    done
-}
-
 mpi_job() {
     hosts_create
     mpi_check
@@ -156,16 +157,23 @@ run_case "an old build stays out of 1.22, by the loader" \
     old_build_in_new_ucx "LD_PRELOAD=$EFA_PREFIX/$LOADER"
 run_case "an old build stays out of 1.22, by UCX_PLUGIN_PATH" \
     old_build_in_new_ucx "UCX_PLUGIN_PATH=$EFA_PREFIX/lib/ucx"
+run_case "an upgrade of UCX stops a program that asks for efa" upgrade_stops_program
 run_case "configure says where the source of 1.22 is" asks_for_source
 
 run_case "1.22: its build stays out of an old UCX" new_build_in_old_ucx
 run_case "1.22: builds with its own rdma-core" with_new_ucx uses_own_rdma_core
 run_case "1.22: ucx_info" with_new_ucx listed_by_plugin_path
 run_case "1.22: loads without libucp" with_new_ucx loads_without_libucp
-run_case "1.22: ucx_perftest" with_new_ucx perftests
+run_case "1.22: ucx_perftest" with_new_ucx perftest_each_kind
 run_case "1.22: Open MPI 5" with_new_ucx mpi_job
 run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
 run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
 run_case "1.22: launcher after mpirun" with_new_ucx launcher_after_mpirun
 run_case "1.22: launcher before oshrun" with_new_ucx launcher_before_oshrun
+run_case "1.22: a remote rank keeps signals, status and the user's agent" \
+    with_new_ucx launcher_keeps_remote_rank
+run_case "1.22: mpirun's -x can choose another transport" \
+    with_new_ucx launcher_allows_other_transport
+run_case "1.22: a host without a working plugin stops the job" \
+    with_new_ucx launcher_stops_broken_job

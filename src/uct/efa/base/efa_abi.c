@@ -12,9 +12,11 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UCT_EFA_ABI_LIBUCS "libucs.so.0"
 #define UCT_EFA_ABI_LIBUCP "libucp.so.0"
@@ -102,13 +104,27 @@ static const char *uct_efa_abi_options(const uct_efa_abi_t *abi)
     return names[abi->asserts][abi->stats];
 }
 
+void uct_efa_abi_refuse(const char *format, ...)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    char reason[PATH_MAX];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(reason, sizeof(reason), format, args);
+    va_end(args);
+
+    gethostname(host, sizeof(host) - 1);
+    fprintf(stderr, "efa: not loaded: %s (host %s)\n", reason, host);
+}
+
 static int uct_efa_abi_report_unknown(void)
 {
     const char *cause = dlerror();
 
-    fprintf(stderr,
-            "efa: not loaded: built for UCX %u.%u, and cannot tell which UCX "
-            "is running (%s); use a shared UCX with libucp beside libucs\n",
+    uct_efa_abi_refuse(
+            "built for UCX %u.%u, and cannot tell which UCX is running (%s); "
+            "use a shared UCX with libucp beside libucs",
             uct_efa_abi_built.major, uct_efa_abi_built.minor,
             (cause != NULL) ? cause : "no shared UCX library answers");
     return 0;
@@ -133,10 +149,9 @@ static int uct_efa_abi_check(void *libucs)
         return 1;
     }
 
-    /* Not through UCX's log, whose settings are among what may differ */
-    fprintf(stderr,
-            "efa: not loaded: built for UCX %u.%u (%s), but %s is UCX %u.%u "
-            "(%s); rebuild efa with --with-ucx set to that UCX's prefix\n",
+    uct_efa_abi_refuse(
+            "built for UCX %u.%u (%s), but %s is UCX %u.%u (%s); rebuild efa "
+            "with --with-ucx set to that UCX's prefix",
             built->major, built->minor, uct_efa_abi_options(built), map->l_name,
             running.major, running.minor, uct_efa_abi_options(&running));
     return 0;

@@ -22,6 +22,14 @@ extern "C" {
  */
 int uct_efa_abi_is_compatible(void);
 
+
+/**
+ * Say in one line on stderr why efa is not loaded, and on which host. This does
+ * not use UCX's log, whose settings are among what may differ.
+ */
+void uct_efa_abi_refuse(const char *format, ...)
+        __attribute__((format(printf, 1, 2)));
+
 #ifdef __cplusplus
 }
 #endif

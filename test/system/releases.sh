@@ -1,0 +1,154 @@
+# shellcheck shell=bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# Cases that are run with more than one release of UCX or of Open MPI. Source
+# this in place of runners.sh.
+
+# shellcheck source=test/system/runners.sh
+. "$(dirname "${BASH_SOURCE[0]}")/runners.sh"
+
+perftest_each_kind() {
+    local test
+
+    hosts_create
+    for test in "am_lat short" "am_bw bcopy" "am_bw zcopy" "put_lat short" \
+        "put_bw bcopy" "put_bw zcopy" "get bcopy" "get zcopy"; do
+        perftest_uct "${test% *}" "${test#* }"
+    done
+    for test in tag_lat {tag,stream,ucp_am,ucp_put}_bw ucp_get; do
+        perftest_ucp "$test"
+    done
+
+    # With a handle from ucp_mem_map, in a context that has no RMA
+    perftest_run tag_bw 1048576 20 -z
+}
+
+#
+# ucx_efa_run before mpirun
+#
+
+# Usage: wait_until COMMAND.... The case's time limit ends a vain wait.
+wait_until() {
+    until "$@"; do
+        sleep 0.02
+    done
+}
+
+# The rank on b answers a signal to mpirun with a status of its own. It is also
+# started through the user's own agent.
+launcher_keeps_remote_rank() {
+    local job
+
+    hosts_create
+    cat >rank <<'END'
+#!/bin/sh
+case $(hostname) in
+*-a) trap '' USR1 ;;
+*) trap 'exit 42' USR1 ;;
+esac
+echo "$AGENT ${LD_PRELOAD##*/}" >"ready.$(hostname)"
+while :; do sleep 0.05; done
+END
+    chmod +x rank
+    mpi_command mpirun 1
+    "$HOSTS_SH" exec "$HOST_A" env "OMPI_MCA_orte_fork_agent=/usr/bin/env AGENT=mine" \
+        "PRTE_MCA_odls_base_exec_agent=/usr/bin/env AGENT=mine" \
+        "$EFA_RUN" "${COMMAND[@]}" "$PWD/rank" &
+    job=$!
+
+    wait_until test -s "ready.$HOST_A" -a -s "ready.$HOST_B"
+    expect "what the ranks got" "$(sort -u ready.*)" = 'mine libucx_efa_loader.so'
+    kill -USR1 "$job"
+    capture wait "$job"
+    expect "the job's status" "$STATUS" -eq 42
+}
+
+launcher_allows_other_transport() {
+    hosts_create
+    mpi_build_check
+    mpi_command mpirun 1
+    capture on a env OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_osc=ucx "$EFA_RUN" \
+        "${COMMAND[@]}" -x UCX_TLS=tcp,self "$PROGRAM" --max-size 1K
+    expect "the job's status" "$STATUS" -eq 0
+    expect_output ': passed'
+    expect "what efa sent" "$(counter tx_packets)" = none
+}
+
+# Usage: job_stops_on_b REGEX SHELL_COMMAND
+# The command spoils the files that host b sees. TCP could carry the job.
+job_stops_on_b() {
+    cat >agent <<END
+#!/bin/bash
+exec "$HOSTS_SH" rsh "\$2" "$2 || exit;" "\${@:3}"
+END
+    chmod +x agent
+    HOSTS_SH=$PWD/agent mpi_command mpirun 1
+    capture on a env UCX_TLS=efa,tcp,self OMPI_MCA_pml_ucx_tls=any \
+        OMPI_MCA_osc=ucx "$EFA_RUN" "${COMMAND[@]}" "$PROGRAM" --max-size 1K
+    expect "the job's status" "$STATUS" -ne 0
+    expect_output "$1"
+    expect_no_output ': passed'
+}
+
+launcher_stops_broken_job() {
+    local prefix=${EFA_RUN%/bin/*}
+
+    hosts_create
+    mpi_build_check
+    echo text >broken
+    job_stops_on_b "^efa: not loaded: .*libuct_efa.*reinstall.*\(host $HOST_B\)" \
+        "mount --bind $PWD/broken $prefix/lib/ucx/libuct_efa.so.0"
+    job_stops_on_b "^ucx_efa_run: .*libuct_efa.* is missing on $HOST_B" \
+        "mount -t tmpfs none $prefix/lib/ucx"
+    job_stops_on_b "$EFA_RUN: No such file" "mount -t tmpfs none $prefix/bin"
+}
+
+#
+# examples/heartbeat.c
+#
+
+# Usage: heartbeat_start a|b NAME PEER...
+heartbeat_start() {
+    "$HOSTS_SH" exec "$HOSTS-$1" env UCX_TLS=efa UCX_NET_DEVICES=eth0 \
+        "$EFA_RUN" ./heartbeat "${@:2}" >"$2.log" &
+}
+
+# Usage: has_heard LISTENER SENDER COUNT
+has_heard() {
+    (($(grep -c "^heard $2" "$1.log") >= $3))
+}
+
+# Usage: times_asleep PID. A main thread that polls never adds to this.
+times_asleep() {
+    awk '$1 == "voluntary_ctxt_switches:" { print $2 }' "/proc/$1/status"
+}
+
+example_survives() {
+    local one two three slept
+
+    cc -Wall -Werror -o heartbeat "$EFA_TOP/examples/heartbeat.c" -lucp -lucs \
+        ${STACK:+"-I$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"}
+    hosts_create
+    touch {one,two,three}.log
+    heartbeat_start a one two three
+    one=$!
+    heartbeat_start b two one three
+    two=$!
+    heartbeat_start b three one two
+    three=$!
+    wait_until has_heard one two 2
+    wait_until has_heard three two 2
+
+    slept=$(times_asleep "$one")
+    kill -KILL "$two"
+    wait_until grep -q '^lost two' one.log
+    wait_until has_heard one three $(($(grep -c '^heard three' one.log) + 5))
+    expect "the times that it slept" "$(times_asleep "$one")" -gt "$slept"
+
+    kill -KILL "$three"
+    wait "$one"
+    grep '^lost three' one.log
+    expect peer_failures "$(counter peer_failures device=eth0)" -ge 2
+}
