@@ -97,6 +97,16 @@ configure_in() {
     fi
 }
 
+# Usage: conda_create PREFIX PACKAGE...
+# Installs those packages of conda-forge, unless an earlier call has.
+conda_create() {
+    [ ! -e "$1/.complete" ] || return 0
+
+    rm -rf "$1"
+    micromamba create --yes --quiet --prefix "$1" --override-channels \
+        --channel conda-forge "${@:2}" && touch "$1/.complete"
+}
+
 # Usage: make_in DIR [TARGET...]
 make_in() {
     make --no-print-directory -j"$(nproc)" -C "$@"
