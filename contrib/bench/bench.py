@@ -3,50 +3,84 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-"""Times efa, UCX's tcp and a bare UDP socket between two network namespaces
-joined by veth, one core each. Needs root. Veth is not a NIC: the figures show
-what each costs in software."""
+"""Measures efa beside its rivals, and judges it by its targets. Most rows are
+timed between network namespaces joined by veth, which needs root. Veth is not
+a NIC: the figures show what each transport costs in software. SRD is counted
+on the emulator, not timed."""
 
 import argparse
-import json
 import os
 import signal
 import sys
 import tempfile
+import time
 from dataclasses import asdict
 from pathlib import Path
 
+import bottleneck
+import mpi
+import plots
 import report
-from rows import ROWS, TCP_SETTINGS, Network, Row
-from runners import (BareUdp, BenchError, Efa, Hosts, Perftest, Runner,
+import scale
+import srd
+import timed
+from results import Record
+from rows import Network
+from session import (HERE, BenchError, Group, Session, Skipped, matches,
                      output_of)
 
-HERE = Path(__file__).resolve().parent
-DEFAULT_PREFIX = HERE.parent.parent / "install"
+TOP = HERE.parent.parent
+BUILD_ROOT = Path(os.environ.get("EFA_BUILD_ROOT", TOP / "build"))
+DEFAULT_PREFIX = TOP / "install"
+GROUPS = [timed.HEADLINE, *timed.OTHERS, bottleneck.GROUP, srd.GROUP,
+          *scale.GROUPS, *mpi.GROUPS]
+ROWS = [name for group in GROUPS for name in group.rows]
+
+
+def title(group: Group) -> str:
+    return group.rows[0].rpartition("/")[0] or "headline"
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("tests", nargs="*", metavar="TEST",
-        help="rows to run (default: all): " + " ".join(r.name for r in ROWS))
+        help="rows, groups, or globs such as 'sweep*/tag_bw:*K' (default: "
+        "all). The groups are: " + " ".join(map(title, GROUPS)))
+    add("--list", action="store_true", help="print the rows' names, and stop")
     add("--prefix", type=Path, default=DEFAULT_PREFIX, metavar="DIR",
         help="where efa is installed (default: install/, built if need be)")
+    add("--build", type=Path, metavar="DIR",
+        help="where it was built, for the scale rows (default: the prefix's "
+        "parent if it was built there, or else build/release)")
     add("--ucx", type=Path, metavar="DIR",
         help="prefix of the UCX it was built for (default: the one in PATH)")
+    add("--rounds", type=int, default=7,
+        help="default: %(default)s; slow groups run about half as many")
+    add("--seconds", type=float, default=0.3,
+        help="length of one run (default: %(default)s); the sweeps' are "
+        "shorter, and the bottleneck's longer")
+    add("--output", type=Path, metavar="DIR",
+        help="for the samples, tables, plots and callgrind's profiles "
+        "(default: a new directory in build/bench)")
+    add("--json", type=Path, metavar="FILE", help="also write every sample")
+    add("--load", type=Path, action="append", metavar="FILE",
+        help="measure nothing, and report these samples; if repeated, later "
+        "files replace rows of earlier ones")
+
+    add = parser.add_argument_group(
+        "the network of the headline rows",
+        "With any of these, those rows are the default.").add_argument
     add("--mtu", type=int, default=Network.mtu, help="default: %(default)s")
     add("--gso-max-segs", type=int, metavar="N",
         help="1 makes veth carry single packets, not whole batches")
     add("--loss", type=float, default=0.0, metavar="PERCENT",
         help="packets to drop each way, for efa and tcp alike")
-    add("--rounds", type=int, default=7, help="default: %(default)s")
-    add("--seconds", type=float, default=0.5,
-        help="length of one run (default: %(default)s)")
-    add("--json", type=Path, metavar="FILE", help="also write every sample")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
 
-    for name in set(options.tests) - {row.name for row in ROWS}:
-        parser.error(f"unknown test '{name}'; see --help")
+    for pattern in options.tests:
+        if not any(matches(name, pattern) for name in ROWS):
+            parser.error(f"unknown test '{pattern}'; see --list")
     if options.rounds < 1 or not options.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
     if not 0 <= options.loss < 100:
@@ -54,134 +88,113 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def find_launcher(prefix: Path) -> str:
+def find_prefix(prefix: Path) -> Path:
     launcher = prefix / "bin" / "ucx_efa_run"
     if prefix == DEFAULT_PREFIX and not launcher.exists():
         print(f"Building into {prefix}", flush=True)
-        output_of(str(HERE.parent / "build.sh"))
+        output_of(str(HERE.parent / "build.sh"), limit=3600)
     if not launcher.exists():
         raise BenchError(f"{launcher} is missing; run contrib/build.sh")
-    return str(launcher.resolve())
+    return prefix.resolve()
 
 
-def calibrate(runner: Runner, row: Row, seconds: float) -> int:
-    """Returns how many messages take that long."""
-    count = max(4, min(2000, (16 << 20) // row.size))
-    usec = runner.run(row, count)
-
-    # Start-up weighs on so short a run
-    longer = int(seconds * 0.25e6 / usec)
-    if longer > 2 * count:
-        usec = runner.run(row, longer)
-    return max(4, int(seconds * 1e6 / usec))
+def make_output(options: argparse.Namespace) -> Path:
+    output: Path = options.output or (
+        BUILD_ROOT / "bench" / time.strftime("%Y%m%d-%H%M%S"))
+    output.mkdir(parents=True, exist_ok=True)
+    return output.resolve()
 
 
-class Bench:
-    def __init__(self, options: argparse.Namespace, hosts: Hosts,
-                 work: Path) -> None:
-        self.options = options
-        self.hosts = hosts
-        ucx_bin = f"{options.ucx}/bin/" if options.ucx else ""
-        self.ucx_version = output_of(f"{ucx_bin}ucx_info", "-v").split("\n")[0]
-        self.perftest = f"{ucx_bin}ucx_perftest"
-        self.efa = Efa(hosts, [find_launcher(options.prefix), self.perftest],
-                       work)
-        self.udp = BareUdp(hosts, work / "udp_bare")
-        output_of("cc", "-O2", "-o", str(self.udp.program),
-                  str(HERE / "udp_bare.c"))
+def open_session(options: argparse.Namespace, work: Path,
+                 output: Path) -> Session:
+    prefix = find_prefix(options.prefix)
+    build = options.build or (
+        prefix.parent if (prefix.parent / "config.status").exists()
+        else BUILD_ROOT / "release")
+    network = Network(options.mtu, options.gso_max_segs, options.loss)
+    patterns = options.tests or ["*" if network == Network() else "headline"]
+    return Session(prefix, build.resolve(),
+                   options.ucx and options.ucx.resolve(), network,
+                   options.rounds, options.seconds, patterns, work, output)
 
-    def tcp(self, settings: str) -> Runner:
-        return Perftest(self.hosts, [self.perftest],
-                        {"UCX_TLS": "tcp", **TCP_SETTINGS[settings]})
 
-    def best_tcp_settings(self, row: Row) -> str:
-        count = calibrate(self.tcp("defaults"), row, self.options.seconds / 3)
-        return min(TCP_SETTINGS, key=lambda name: min(
-            self.tcp(name).run(row, count) for _ in range(2)))
+def run_group(session: Session, group: Group, record: Record) -> bool:
+    """Returns whether it ran without an error. What it measured is kept either
+    way, and the other groups go on."""
+    start = time.monotonic()
+    is_sound = True
+    try:
+        for result in group.run(session):
+            record.rows[result.name] = result
+            record.save(session.output / "results.json")
+    except Skipped as reason:
+        print(f"\nSKIPPED {title(group)}: {reason}", flush=True)
+    except BenchError as error:
+        print(f"\nFAILED {title(group)}: {error}", flush=True)
+        session.take_counters("a failed run", 0)
+        is_sound = False
 
-    def measure(self, row: Row) -> report.Result:
-        tcp_settings = self.best_tcp_settings(row)
-        runners: dict[str, Runner] = {"efa": self.efa,
-                                      "tcp": self.tcp(tcp_settings)}
-        if row.bare is not None and self.hosts.network.loss == 0:
-            runners["udp"] = self.udp
+    if results := record.groups().get(title(group)):
+        print(f"\n{report.table(results)}\n"
+              f"({time.monotonic() - start:.0f} s)", flush=True)
+    return is_sound
 
-        counts = {name: calibrate(runner, row, self.options.seconds)
-                  for name, runner in runners.items()}
-        samples: dict[str, list[float]] = {name: [] for name in runners}
-        order = list(runners)
-        for _ in range(self.options.rounds):
-            for name in order:
-                usec = runners[name].run(row, counts[name])
-                samples[name].append(row.metric.convert(usec, row.size))
-            # None always runs first, or always after the same rival
-            order.reverse()
-        return report.Result(row, tcp_settings, samples)
 
-    def print_evidence(self) -> None:
-        totals = self.efa.totals
+def measure(session: Session) -> tuple[Record, int]:
+    """Also returns the number of groups that failed."""
+    record = Record(session.describe(), asdict(session.network))
+    print(f"{record.setup}\n{report.LEGEND}", flush=True)
+    failures = sum(not run_group(session, group, record) for group in GROUPS
+                   if any(map(session.wants, group.rows)))
+
+    if totals := session.totals:
         print(f"\nefa's counters: {totals['tx_bytes']} bytes in "
               f"{totals['tx_packets']} packets, {totals['tx_resends']} resent")
-        if self.hosts.network.loss > 0:
-            dropped = self.hosts.dropped()
-            print(f"nftables dropped {dropped} packets")
-            if dropped == 0:
-                raise BenchError("no packet was lost; make the runs longer")
-
-    def run(self) -> list[report.Result]:
-        network = self.hosts.network
-        print(f"UCX {self.ucx_version.split()[-1]}, "
-              f"Linux {os.uname().release}, veth with MTU {network.mtu}, "
-              f"gso_max_segs {network.gso_max_segs or 'default'}, "
-              f"{network.loss:g}% loss, {self.options.rounds} rounds")
-        print(report.header(), flush=True)
-
-        results = []
-        for row in ROWS:
-            if not self.options.tests or row.name in self.options.tests:
-                results.append(self.measure(row))
-                print(report.line(results[-1]), flush=True)
-
-        self.print_evidence()
-        print()
-        for result in results:
-            for target in result.row.targets:
-                print(report.verdict(result, target, network))
-        return results
+    return record, failures
 
 
-def write_json(path: Path, network: Network,
-               results: list[report.Result]) -> None:
-    rows = {result.row.name: {"unit": result.row.metric.unit,
-                              "tcp_settings": result.tcp_settings,
-                              "samples": result.samples}
-            for result in results}
-    path.write_text(json.dumps({"network": asdict(network), "rows": rows},
-                               indent=2) + "\n")
+def load(paths: list[Path], patterns: list[str]) -> Record:
+    try:
+        record = Record.load(paths)
+    except (ValueError, KeyError, TypeError) as error:
+        raise BenchError("--load needs the results.json of a run: "
+                         f"{error!r}") from error
+    record.rows = {name: row for name, row in record.rows.items()
+                   if any(matches(name, pattern) for pattern in patterns)}
+    print(f"{record.setup}\n{report.LEGEND}")
+    for results in record.groups().values():
+        print(f"\n{report.table(results)}")
+    return record
 
 
 def main() -> None:
     options = parse_options()
-    if os.geteuid() != 0:
-        raise BenchError("needs root, for network namespaces")
+    if options.list:
+        print("\n".join(ROWS))
+        return
 
-    network = Network(options.mtu, options.gso_max_segs, options.loss)
-    hosts = Hosts(network)
-    try:
-        hosts.create()
+    output = make_output(options)
+    if options.load:
+        record, failures = load(options.load, options.tests or ["*"]), 0
+    else:
         with tempfile.TemporaryDirectory() as work:
-            results = Bench(options, hosts, Path(work)).run()
-    finally:
-        hosts.destroy()
+            record, failures = measure(open_session(options, Path(work),
+                                                    output))
 
+    (output / "tables.md").write_text(report.markdown(record))
+    plots.draw(record, output)
     if options.json:
-        write_json(options.json, network, results)
+        record.save(options.json)
+    print(f"\n{report.verdicts(record)}\n\nThe files are in {output}")
+    if failures:
+        raise BenchError(f"{failures} of the groups failed")
 
 
 if __name__ == "__main__":
     # Unwind on these too, so that the hosts are removed
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
     try:
         main()
     except (BenchError, OSError) as error:

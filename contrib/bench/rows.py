@@ -2,10 +2,12 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-"""What the benchmark measures. To measure something more, add a Row."""
+"""What ucx_perftest measures. To measure something more, add a Row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Callable, Optional
+
+from results import Target
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -30,14 +32,16 @@ class Network:
     gso_max_segs: Optional[int] = None
     loss: float = 0.0  # Percent, each way
 
+    def __str__(self) -> str:
+        return (f"veth with MTU {self.mtu}, gso_max_segs "
+                f"{self.gso_max_segs or 'default'}, {self.loss:g}% loss")
 
-@dataclass(frozen=True)
-class Target:
-    """A bound on efa's figure divided by a rival's, on one network."""
 
-    rival: str
-    ratio: float
-    network: Network = Network()
+def size_name(size: int) -> str:
+    for suffix, scale in (("M", MIB), ("K", KIB)):
+        if size % scale == 0:
+            return f"{size // scale}{suffix}"
+    return str(size)
 
 
 @dataclass(frozen=True)
@@ -45,25 +49,42 @@ class Row:
     test: str  # Of ucx_perftest
     size: int
     metric: Metric
+    targets: tuple[Target, ...] = ()
     bare: Optional[str] = None  # The like mode of udp_bare
-    targets: list[Target] = field(default_factory=list)
+    group: str = ""
 
     @property
     def name(self) -> str:
-        for suffix, scale in (("M", MIB), ("K", KIB)):
-            if self.size % scale == 0:
-                return f"{self.test}:{self.size // scale}{suffix}"
-        return f"{self.test}:{self.size}"
+        return f"{self.group}/{self.test}:{size_name(self.size)}".lstrip("/")
 
 
-ROWS = [
-    Row("tag_lat", 8, LATENCY, "pingpong", [Target("tcp", 1.0)]),
-    Row("tag_bw", 8, RATE, None, [Target("tcp", 3.0)]),
-    Row("tag_bw", 8 * KIB, BANDWIDTH),
-    Row("tag_bw", MIB, BANDWIDTH, "stream", [Target("tcp", 1.0)]),
-    Row("ucp_put_bw", MIB, BANDWIDTH, "stream"),
-    Row("ucp_get", MIB, BANDWIDTH, "stream"),
-]
+def headline(ucx_minor: int) -> list[Row]:
+    bulk = (Target(2, "tcp"), Target(0.7, "udp"))
+    latency = (Target(0.9 if ucx_minor >= 22 else 0.8, "tcp"),
+               Target(1.15, "udp"))
+    return [Row("tag_lat", 8, LATENCY, latency, "pingpong"),
+            Row("tag_bw", 8, RATE, (Target(10, "tcp"),)),
+            Row("tag_bw", 8 * KIB, BANDWIDTH, (Target(2, "tcp"),)),
+            Row("tag_bw", MIB, BANDWIDTH, bulk, "stream"),
+            Row("ucp_put_bw", MIB, BANDWIDTH, bulk, "stream"),
+            Row("ucp_get", MIB, BANDWIDTH, (Target(3, "tcp"),), "stream")]
+
+
+def without_targets(rows: list[Row], group: str) -> list[Row]:
+    return [replace(row, targets=(), group=group) for row in rows]
+
+
+def sweep(group: str) -> list[Row]:
+    level = (Target(1, "tcp", within_noise=True),)
+    return [Row(test, 1 << shift, metric, level, group=group)
+            for test, metric in (("tag_lat", LATENCY), ("tag_bw", BANDWIDTH))
+            for shift in range(25)]
+
+
+LOSS = [Row("tag_lat", 8, LATENCY, (Target(0.1, "tcp"),), group="loss"),
+        Row("tag_bw", MIB, BANDWIDTH, (Target(1.5, "tcp"),), group="loss")]
+SINGLE = [Row("tag_bw", MIB, BANDWIDTH, bare="stream", group="single")]
+BUFFER = [Row("tag_bw", MIB, BANDWIDTH, (Target(1, "tcp"),), group="buffer")]
 
 # Each row tries tcp with each of these, and keeps the fastest
 _LARGE_SEGMENTS = {"UCX_TCP_TX_SEG_SIZE": "256K",

@@ -1,0 +1,69 @@
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+"""Counts instructions with callgrind, by the code that they belong to."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+# These only ever work for their caller
+_HELPERS = re.compile(r"/(libc\.so|ld-linux)[^/]*$")
+
+
+def command(output: Path) -> list[str]:
+    """For a program that says itself what to collect, and when to dump it."""
+    for old in output.parent.glob(f"{output.name}*"):
+        old.unlink()
+    return ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no",
+            "--collect-atstart=no", f"--callgrind-out-file={output}"]
+
+
+def name_dumps(output: Path) -> None:
+    """Renames each OUTPUT.NUMBER to OUTPUT.LABEL, by the program's label."""
+    output.unlink()
+    for path in list(output.parent.glob(f"{output.name}.[0-9]*")):
+        label = re.search(r"Client Request: (\S+)", path.read_text())
+        if label:
+            path.rename(f"{output}.{label[1]}")
+
+
+@dataclass
+class Profile:
+    own: dict[str, int]  # Instructions, by object file
+    calls: dict[tuple[str, str], int]  # Inclusive, by caller's and callee's
+
+    @staticmethod
+    def read(path: Path) -> "Profile":
+        profile = Profile({}, {})
+        names: dict[str, str] = {}
+        caller = callee = ""
+        is_call = False
+        for line in path.read_text().splitlines():
+            if match := re.match(r"(c?ob)=(\(\d+\)) ?(.*)", line):
+                callee = names.setdefault(match[2], match[3])
+                caller = callee if match[1] == "ob" else caller
+            elif line.startswith("calls="):
+                is_call = True
+            elif match := re.match(r"[-+*\d]\S*(?: (\d+))?$", line):
+                cost = int(match[1] or 0)
+                if is_call:
+                    edge = caller, callee
+                    profile.calls[edge] = profile.calls.get(edge, 0) + cost
+                else:
+                    profile.own[caller] = profile.own.get(caller, 0) + cost
+                callee, is_call = caller, False
+        return profile
+
+    def within(self, objects: str) -> int:
+        """Instructions in the object files that match a regular expression,
+        and in the C library on their behalf."""
+        return (sum(cost for name, cost in self.own.items()
+                    if re.search(objects, name))
+                + sum(cost for (caller, callee), cost in self.calls.items()
+                      if re.search(objects, caller)
+                      and _HELPERS.search(callee)))
+
+    def total(self) -> int:
+        return sum(self.own.values())

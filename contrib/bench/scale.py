@@ -1,0 +1,85 @@
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+"""What idle peers cost, and what opening an interface does."""
+
+import shlex
+from typing import Iterator
+
+import callgrind
+from hosts import Process, two_hosts
+from results import OURS, Result, Target
+from rows import MIB, Network
+from session import (BenchError, Counters, Group, Session, Skipped,
+                     need_packages, output_of, parse_fields, with_settings)
+
+FEW = 10
+MANY = (10_000, 100_000)
+FLAT = Target(1.05, f"{FEW} peers")
+WORKS = {"message": "8 B sent, 8 B received and their acknowledgements",
+         "idle": "a progress call that finds nothing"}
+
+
+def _build_scale_peers(session: Session) -> str:
+    """The plugin hides its core, so this links the build's own objects."""
+    library = session.build / "src/uct/efa/.libs/libefa_impl.a"
+    if not library.exists():
+        raise Skipped(f"{library} is missing; see --build")
+    flags = output_of(
+        "make", "-s", "-C", str(session.build), "--eval",
+        "flags:; @echo $(BASE_CPPFLAGS) $(UCX_LIBS) $(VERBS_LIBS)",
+        f"top_builddir={session.build}", "flags")
+    return session.compile("scale_peers.c", flags=(
+        str(library), *shlex.split(flags), *session.ucx_flags()))
+
+
+def _peers(session: Session) -> Iterator[Result]:
+    wanted = [peers for peers in MANY if any(
+        session.wants(f"scale/{row}:{peers}") for row in ("heap", *WORKS))]
+    need_packages("valgrind")
+    dumps = session.output / "callgrind.scale"
+    output = output_of(*callgrind.command(dumps), _build_scale_peers(session),
+                       *map(str, (FEW, *wanted)), limit=600)
+    callgrind.name_dumps(dumps)
+    first, *others, last = map(parse_fields, output.splitlines())
+
+    def cost(work: str, line: Counters) -> list[float]:
+        path = dumps.with_name(f"{dumps.name}.{work}.{line['peers']}")
+        return [callgrind.Profile.read(path).total() / line["rounds"]]
+
+    for line in others:
+        peers = line["peers"]
+        yield Result(f"scale/heap:{peers}", "B", True,
+                     {OURS: [(line["heap"] - first["heap"]) / (peers - FEW)]},
+                     [Target(512)], "for each idle peer, of which its "
+                     f"endpoint takes {last['endpoint']}")
+        for work, note in WORKS.items():
+            yield Result(f"scale/{work}:{peers}", "instructions", True,
+                         {OURS: cost(work, line),
+                          str(FLAT.rival): cost(work, first)}, [FLAT], note)
+
+
+def _open(session: Session) -> Iterator[Result]:
+    program = session.compile("scale_open.c", "uct_node.c",
+                              flags=session.ucx_flags())
+    command = [*with_settings({"UCX_EFA_STATS": "stdout"}), session.launcher,
+               program]
+    runs: dict[str, list[Counters]] = {OURS: [], "tcp": []}
+    with two_hosts(Network()) as hosts:
+        for name in list(runs) * session.rounds:
+            output = Process(hosts.a, [*command, name, "eth0"]).finish()
+            if name == OURS and "link=udp" not in output:
+                raise BenchError(f"efa did not open on UDP:\n{output}")
+            runs[name].append(parse_fields(output))
+
+    for row, unit, field, scale, bound in (("time", "ms", "usec", 1000, 10),
+                                           ("rss", "MiB", "resident", MIB, 8)):
+        yield Result(f"open/{row}", unit, True,
+                     {name: [run[field] / scale for run in fields]
+                      for name, fields in runs.items()}, [Target(bound)])
+
+
+GROUPS = [Group([f"scale/{row}:{peers}" for peers in MANY
+                 for row in ("heap", *WORKS)], _peers),
+          Group(["open/time", "open/rss"], _open)]

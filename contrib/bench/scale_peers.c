@@ -1,0 +1,355 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+/* The cost of one reliability core as its idle peers grow in number.
+ *
+ *   scale_peers COUNT...
+ *
+ * For each count of peers, in rising order, it prints the bytes on the heap and
+ * makes two callgrind dumps of that core's calls: for messages to and from ten
+ * of the peers, and for progress calls that find nothing.
+ *
+ * Every peer is a real core, joined by a link in memory. It exchanges a message
+ * each way. All but those ten then vanish without a word, which the core cannot
+ * tell from being idle, so that the heap holds only what the core keeps. */
+
+/* Before UCX's headers, which may turn it off */
+#include "callgrind_requests.h"
+
+#include <uct/efa/base/efa_ep.h>
+#include <uct/efa/link/efa_udp.h>
+#include <uct/efa/proto/efa_chan.h>
+
+#include <malloc.h>
+
+#define SCALE_BUSY   10
+#define SCALE_ROUNDS 1000
+#define SCALE_MTU    1400
+#define SCALE_QUEUE  16                  /* Packets between two polls */
+#define SCALE_PAUSE  (10 * UCT_EFA_MSEC) /* Nothing due sooner: it is idle */
+
+
+typedef struct {
+    uct_efa_link_t link;
+    uint32_t port;
+    uct_efa_proto_t *proto;
+    uct_efa_chan_t *to_hub;
+    uct_efa_chan_t *from_hub;
+    unsigned long messages;
+    unsigned queued;
+    uct_efa_link_event_t events[SCALE_QUEUE];
+    char packets[SCALE_QUEUE][SCALE_MTU];
+} scale_host_t;
+
+
+/* As large as UDP's */
+typedef union {
+    struct {
+        uct_efa_link_peer_t super;
+        uint32_t port;
+    };
+    uct_efa_udp_peer_t udp;
+} scale_peer_t;
+
+
+/* Port 0 is the hub's, and the last host takes each later port in turn */
+static scale_host_t hosts[1 + SCALE_BUSY + 1];
+static scale_host_t *const hub = hosts;
+static uct_efa_regions_t *regions;
+static uint64_t now = UCT_EFA_SEC;
+static int is_counting;
+
+
+static void scale_require(int condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "scale_peers: %s\n", what);
+        exit(1);
+    }
+}
+
+static scale_host_t *scale_host(uint32_t port)
+{
+    return &hosts[ucs_min(port, SCALE_BUSY + 1)];
+}
+
+static ucs_status_t scale_peer_create(uct_efa_link_t *link,
+                                      const uct_efa_link_addr_t *addr,
+                                      void *owner, uct_efa_link_peer_t **peer_p)
+{
+    scale_peer_t *peer = calloc(1, sizeof(*peer));
+
+    scale_require(peer != NULL, "out of memory");
+    peer->super.owner = owner;
+    peer->super.mtu   = SCALE_MTU;
+    memcpy(&peer->port, &addr->port, sizeof(peer->port));
+    *peer_p = &peer->super;
+    return UCS_OK;
+}
+
+static void scale_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
+{
+    free(peer);
+}
+
+static void
+scale_peer_name(const uct_efa_link_peer_t *peer, char *name, size_t max)
+{
+    snprintf(name, max, "port %u", ((const scale_peer_t *)peer)->port);
+}
+
+static unsigned scale_send(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                           const uct_efa_link_pkt_t *pkts, unsigned count)
+{
+    uint32_t port    = ((scale_peer_t *)peer)->port;
+    scale_host_t *to = scale_host(port);
+    const uct_efa_link_pkt_t *pkt;
+    char *packet;
+
+    scale_require(to->port == port, "a packet was sent to an idle peer");
+    scale_require(to->queued + count <= SCALE_QUEUE, "too many packets");
+    for (pkt = pkts; pkt < pkts + count; ++pkt) {
+        packet = to->packets[to->queued];
+        memcpy(packet, pkt->header, pkt->header_length);
+        if (pkt->data_length > 0) {
+            memcpy(packet + pkt->header_length, pkt->data, pkt->data_length);
+        }
+
+        to->events[to->queued++] = (uct_efa_link_event_t){
+                .ptr    = packet,
+                .length = pkt->header_length + pkt->data_length,
+                .type   = UCT_EFA_LINK_EVENT_RECV};
+    }
+
+    return count;
+}
+
+/* Hosts take turns, so no packet arrives while these are being read */
+static unsigned
+scale_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
+{
+    scale_host_t *host = (scale_host_t *)link;
+    unsigned count     = host->queued;
+
+    host->queued = 0;
+    *events_p    = host->events;
+    return count;
+}
+
+static void scale_on_message(void *arg, uint8_t id, void *data, size_t length)
+{
+    ++((scale_host_t *)arg)->messages;
+}
+
+static void scale_on_failure(void *owner, ucs_status_t status)
+{
+    scale_require(0, "a peer failed");
+}
+
+/* As scattered as the random ones of real interfaces */
+static uint64_t scale_id(uint32_t port)
+{
+    return (port + 1) * 0x9e3779b97f4a7c15ull;
+}
+
+static scale_host_t *scale_open(uint32_t port)
+{
+    static const uct_efa_link_ops_t link_ops = {
+            .peer_create  = scale_peer_create,
+            .peer_destroy = scale_peer_destroy,
+            .peer_name    = scale_peer_name,
+            .send         = scale_send,
+            .poll         = scale_poll};
+    static const uct_efa_proto_ops_t ops = {.message = scale_on_message,
+                                            .fail    = scale_on_failure};
+    scale_host_t *host                   = scale_host(port);
+    uct_efa_proto_params_t params        = {.ops         = &ops,
+                                            .arg         = host,
+                                            .name        = "memory",
+                                            .link        = &host->link,
+                                            .regions     = regions,
+                                            .timeout     = 60 * UCT_EFA_SEC,
+                                            .credit_pool = 32 * UCS_MBYTE};
+
+    params.id = params.seed = scale_id(port);
+    host->port              = port;
+    host->link              = (uct_efa_link_t){.ops  = &link_ops,
+                                               .attr = {.mtu         = SCALE_MTU,
+                                                        .burst_bytes = 65000,
+                                                        .rx_capacity = UCS_MBYTE,
+                                                        .event_fd    = -1,
+                                                        .latency     = 5e-6,
+                                                        .bandwidth   = 1e9,
+                                                        .remedy      = ""}};
+    memcpy(&host->link.attr.addr.port, &port, sizeof(port));
+    scale_require(uct_efa_proto_create(&params, &host->proto) == UCS_OK,
+                  "cannot create a core");
+    return host;
+}
+
+static uct_efa_chan_t *
+scale_connect(scale_host_t *from, const scale_host_t *to, void *owner)
+{
+    uct_efa_chan_t *chan = NULL;
+
+    scale_require(uct_efa_chan_create(from->proto, scale_id(to->port),
+                                      &to->link.attr.addr, owner,
+                                      &chan) == UCS_OK,
+                  "cannot create a channel");
+    return chan;
+}
+
+static void scale_toggle(const scale_host_t *host)
+{
+    if (is_counting && (host == hub)) {
+        CALLGRIND_TOGGLE_COLLECT;
+    }
+}
+
+static void scale_progress(scale_host_t *host)
+{
+    now += UCT_EFA_USEC;
+    scale_toggle(host);
+    uct_efa_proto_poll(host->proto, now, SCALE_QUEUE);
+    while (uct_efa_proto_dispatch(host->proto)) {
+    }
+
+    while (uct_efa_proto_has_output(host->proto) &&
+           uct_efa_proto_transmit(host->proto, now)) {
+    }
+
+    scale_toggle(host);
+}
+
+static void
+scale_message(scale_host_t *from, uct_efa_chan_t *chan, scale_host_t *to)
+{
+    unsigned long expected = to->messages + 1;
+    void *dest             = NULL;
+
+    scale_toggle(from);
+    scale_require(uct_efa_chan_am_short(chan, 1, sizeof(now), &dest) == UCS_OK,
+                  "cannot send");
+    memcpy(dest, &now, sizeof(now));
+    uct_efa_proto_transmit(from->proto, now);
+    scale_toggle(from);
+
+    scale_progress(to);
+    scale_require(to->messages == expected, "a message did not arrive");
+}
+
+/* A message each way, and whatever follows until both ends are idle */
+static void scale_exchange(scale_host_t *peer)
+{
+    uint64_t due;
+
+    scale_message(hub, peer->from_hub, peer);
+    scale_message(peer, peer->to_hub, hub);
+    for (;;) {
+        due = (hub->queued + peer->queued > 0) ?
+                      now :
+                      ucs_min(uct_efa_proto_deadline(hub->proto),
+                              uct_efa_proto_deadline(peer->proto));
+        if (due > now + SCALE_PAUSE) {
+            return;
+        }
+
+        now = ucs_max(now, due);
+        scale_progress(hub);
+        scale_progress(peer);
+    }
+}
+
+/* The hub's channel belongs to an endpoint, which lasts as long as it */
+static uct_efa_chan_t *scale_add_endpoint(const scale_host_t *peer)
+{
+    return scale_connect(hub, peer, malloc(sizeof(uct_efa_ep_t)));
+}
+
+static void scale_add_peer(uint32_t port)
+{
+    scale_host_t *peer = scale_open(port);
+
+    peer->from_hub = scale_add_endpoint(peer);
+    peer->to_hub   = scale_connect(peer, hub, peer);
+    scale_exchange(peer);
+    if (port > SCALE_BUSY) {
+        uct_efa_proto_destroy(peer->proto);
+    }
+}
+
+static void scale_dump(const char *work, uint32_t peers)
+{
+    char name[64];
+
+    snprintf(name, sizeof(name), "%s.%u", work, peers);
+    CALLGRIND_DUMP_STATS_AT(name);
+}
+
+static size_t scale_heap(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
+}
+
+/* The bytes for one more endpoint to a peer that has one already */
+static size_t scale_endpoint_heap(void)
+{
+    size_t before = scale_heap();
+    unsigned i;
+
+    for (i = 0; i < SCALE_ROUNDS; ++i) {
+        scale_add_endpoint(&hosts[1]);
+    }
+
+    return (scale_heap() - before) / SCALE_ROUNDS;
+}
+
+static void scale_measure(uint32_t peers)
+{
+    unsigned round;
+
+    printf("peers=%u heap=%zu rounds=%u\n", peers, scale_heap(), SCALE_ROUNDS);
+
+    CALLGRIND_START_INSTRUMENTATION;
+    is_counting = 1;
+    for (round = 0; round < SCALE_ROUNDS; ++round) {
+        scale_exchange(&hosts[1 + (round % SCALE_BUSY)]);
+    }
+
+    scale_dump("message", peers);
+    for (round = 0; round < SCALE_ROUNDS; ++round) {
+        scale_progress(hub);
+    }
+
+    scale_dump("idle", peers);
+    is_counting = 0;
+    CALLGRIND_STOP_INSTRUMENTATION;
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t peers = 0;
+    int i;
+
+    /* Or every peer that comes and goes maps its pools anew */
+    mallopt(M_MMAP_THRESHOLD, 32 * UCS_MBYTE);
+    mallopt(M_TRIM_THRESHOLD, 64 * UCS_MBYTE);
+
+    scale_require(uct_efa_regions_create(&regions) == UCS_OK, "out of memory");
+    scale_open(0);
+    for (i = 1; i < argc; ++i) {
+        while (peers < strtoul(argv[i], NULL, 10)) {
+            scale_add_peer(++peers);
+        }
+
+        scale_require(peers >= SCALE_BUSY, "a count must be at least 10");
+        scale_measure(peers);
+    }
+
+    printf("endpoint=%zu\n", scale_endpoint_heap());
+    return 0;
+}

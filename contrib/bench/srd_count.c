@@ -1,0 +1,284 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+/* Active messages between two interfaces of one transport, for callgrind to
+ * count on an emulated device.
+ *
+ *   srd_count TRANSPORT DEVICE ROUNDS COMMAND...
+ *
+ * For each work it makes a callgrind dump of the sender's calls and one of the
+ * receiver's, and prints a line. COMMAND runs before and after the sender's, to
+ * print the device's counters.
+ *
+ * Callgrind slows a program by some 50 times, which would make every burst look
+ * like lone messages and every pause like an absence. So one thread drives both
+ * ends in a fixed order, and UCX sees a clock that only this program moves. */
+
+#include "callgrind_requests.h"
+#include "uct_node.h"
+
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define COUNT_AM_ID     1
+#define COUNT_BURST     64
+#define COUNT_LARGE     65536
+#define COUNT_CALL_NSEC 200    /* The time that a call into UCT takes */
+#define COUNT_GAP_NSEC  20000  /* Between rounds: about a round trip of SRD */
+#define COUNT_MAX_CALLS 100000 /* In one wait, before it counts as a hang */
+
+
+typedef struct {
+    const char *name;
+    void (*post)(void);
+    unsigned divisor; /* Of the number of rounds */
+} count_work_t;
+
+
+extern char **environ;
+double ucs_get_cpu_clocks_per_sec(void); /* Its header is not installed */
+
+/* In place of UCS's own: it then reads the time from gettimeofday */
+int ucs_arch_x86_enable_rdtsc = 0;
+
+static node_t sender, receiver;
+static uct_ep_h ep;
+static size_t bytes_sent, bytes_received;
+
+static const node_t *counted;     /* Whose calls callgrind collects */
+static unsigned long empty_calls; /* Its progress calls that found nothing */
+static uint64_t clock_nsec;
+static int is_clock_held; /* Not while opening or closing, which wait on it */
+
+
+static uint64_t count_real_nsec(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
+}
+
+int gettimeofday(struct timeval *restrict tv, void *restrict tz)
+{
+    uint64_t nsec = is_clock_held ? clock_nsec : count_real_nsec();
+
+    tv->tv_sec  = (time_t)(nsec / 1000000000);
+    tv->tv_usec = (suseconds_t)(nsec % 1000000000 / 1000);
+    return 0;
+}
+
+/* By that clock the program never stops polling, so no timer would fire */
+int timerfd_settime(int ufd, int flags, const struct itimerspec *utmr,
+                    struct itimerspec *otmr)
+{
+    static const struct itimerspec never;
+
+    return (int)syscall(SYS_timerfd_settime, ufd, flags,
+                        is_clock_held ? &never : utmr, otmr);
+}
+
+static void count_toggle(const node_t *node)
+{
+    if (node == counted) {
+        CALLGRIND_TOGGLE_COLLECT;
+    }
+}
+
+static unsigned count_progress(const node_t *node)
+{
+    unsigned events;
+
+    clock_nsec += COUNT_CALL_NSEC;
+    count_toggle(node);
+    events = uct_iface_progress(node->iface);
+    count_toggle(node);
+    empty_calls += (node == counted) && (events == 0);
+    return events;
+}
+
+/* Until all has arrived, and neither end has anything left to do */
+static void count_settle(void)
+{
+    unsigned calls, events;
+
+    for (calls = 0; calls < COUNT_MAX_CALLS; ++calls) {
+        events = count_progress(&sender);
+        events += count_progress(&receiver);
+        if ((events == 0) && (calls > 0) && (bytes_received == bytes_sent)) {
+            return;
+        }
+    }
+
+    node_check(UCS_ERR_TIMED_OUT, "a message did not arrive");
+}
+
+static size_t count_pack(void *dest, void *arg)
+{
+    memset(dest, 1, *(size_t *)arg);
+    return *(size_t *)arg;
+}
+
+static ucs_status_t
+count_receive(void *arg, void *data, size_t length, unsigned flags)
+{
+    bytes_received += length;
+    return UCS_OK;
+}
+
+static ssize_t count_try_send(size_t length)
+{
+    ssize_t result;
+
+    clock_nsec += COUNT_CALL_NSEC;
+    count_toggle(&sender);
+    if (length == sizeof(uint64_t)) {
+        result = uct_ep_am_short(ep, COUNT_AM_ID, bytes_sent, "", 0);
+    } else {
+        result = uct_ep_am_bcopy(ep, COUNT_AM_ID, count_pack, &length, 0);
+    }
+
+    count_toggle(&sender);
+    return result;
+}
+
+static void count_send(size_t length)
+{
+    unsigned tries = 0;
+    ssize_t result;
+
+    while (((result = count_try_send(length)) == UCS_ERR_NO_RESOURCE) &&
+           (++tries < COUNT_MAX_CALLS)) {
+        count_settle();
+    }
+
+    node_check((result < 0) ? (ucs_status_t)result : UCS_OK, "a send");
+    bytes_sent += length;
+}
+
+static void count_post_nothing(void)
+{
+}
+
+static void count_post_lone(void)
+{
+    count_send(sizeof(uint64_t));
+}
+
+static void count_post_burst(void)
+{
+    unsigned i;
+
+    for (i = 0; i < COUNT_BURST; ++i) {
+        count_post_lone();
+    }
+}
+
+static void count_post_large(void)
+{
+    size_t most = sender.attr.cap.am.max_bcopy;
+    size_t left;
+
+    for (left = COUNT_LARGE; left > most; left -= most) {
+        count_send(most);
+    }
+
+    count_send(left);
+}
+
+static void count_repeat(const count_work_t *work, unsigned rounds)
+{
+    while (rounds-- > 0) {
+        work->post();
+        count_settle();
+        if (work->post != count_post_nothing) {
+            clock_nsec += COUNT_GAP_NSEC;
+        }
+    }
+}
+
+static void count_side(const count_work_t *work, unsigned rounds,
+                       const node_t *node, const char *side)
+{
+    char name[64];
+
+    counted     = node;
+    empty_calls = 0;
+    count_repeat(work, rounds);
+    counted = NULL;
+
+    snprintf(name, sizeof(name), "%s.%s", work->name, side);
+    CALLGRIND_DUMP_STATS_AT(name);
+    printf("dump %s rounds=%u empty_calls=%lu\n", name, rounds, empty_calls);
+}
+
+static void count_spawn(char **command)
+{
+    int status = -1;
+    pid_t pid;
+
+    fflush(stdout);
+    if (posix_spawn(&pid, command[0], NULL, NULL, command, environ) == 0) {
+        waitpid(pid, &status, 0);
+    }
+
+    node_check((status == 0) ? UCS_OK : UCS_ERR_IO_ERROR, command[0]);
+}
+
+int main(int argc, char **argv)
+{
+    static const count_work_t works[] = {{"lone", count_post_lone, 1},
+                                         {"idle", count_post_nothing, 1},
+                                         {"burst", count_post_burst, 16},
+                                         {"large", count_post_large, 16}};
+    unsigned rounds = (argc > 4) ? strtoul(argv[3], NULL, 10) : 0;
+    const count_work_t *work;
+
+    if (rounds < 16) {
+        fprintf(stderr, "Usage: srd_count TRANSPORT DEVICE ROUNDS COMMAND...\n"
+                        "ROUNDS is at least 16\n");
+        return 2;
+    }
+
+    if (ucs_get_cpu_clocks_per_sec() != 1e6) {
+        node_check(UCS_ERR_UNSUPPORTED, "UCX does not use gettimeofday here");
+    }
+
+    node_init(&sender, argv[1], argv[2]);
+    node_init(&receiver, argv[1], argv[2]);
+    node_open(&sender);
+    node_open(&receiver);
+    node_check(uct_iface_set_am_handler(receiver.iface, COUNT_AM_ID,
+                                        count_receive, NULL, 0),
+               "uct_iface_set_am_handler");
+    ep = node_connect(&sender, &receiver);
+
+    clock_nsec    = count_real_nsec();
+    is_clock_held = 1;
+    CALLGRIND_START_INSTRUMENTATION;
+    for (work = works; work < works + (sizeof(works) / sizeof(*work)); ++work) {
+        count_repeat(work, rounds / work->divisor); /* Warm up */
+        count_spawn(argv + 4);
+        count_side(work, rounds / work->divisor, &sender, "sender");
+        count_spawn(argv + 4);
+        count_side(work, rounds / work->divisor, &receiver, "receiver");
+    }
+
+    CALLGRIND_STOP_INSTRUMENTATION;
+    is_clock_held = 0;
+    count_settle(); /* Sets the timers, so that each answers as the other closes */
+    uct_ep_destroy(ep);
+    node_close(&sender);
+    node_close(&receiver);
+    return 0;
+}
