@@ -13,6 +13,7 @@ libefa_impl_la_LIBADD   = $(UCX_LIBS) $(VERBS_LIBS) -ldl
 libefa_impl_la_SOURCES  = \
 	efa_def.c \
 	efa_def.h \
+	efa_index.h \
 	efa_stats.h \
 	base/efa_abi.c \
 	base/efa_abi.h \
@@ -80,6 +81,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_pool.h \
 	proto/efa_post.c \
 	proto/efa_post.h \
+	proto/efa_queues.c \
+	proto/efa_queues.h \
 	proto/efa_proto.c \
 	proto/efa_proto.h \
 	proto/efa_region.c \

@@ -154,7 +154,8 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
         goto err;
     }
 
-    iter = kh_put(uct_efa_udp_peer, &udp->by_token, port->token, &ret);
+    peer->token = port->token;
+    iter        = kh_put(uct_efa_udp_peer, &udp->by_token, &peer->token, &ret);
     if (ret == UCS_KH_PUT_FAILED) {
         goto err;
     }
@@ -162,11 +163,10 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     peer->super = (uct_efa_link_peer_t){owner,
                                         ucs_min(dev->mtu, link->attr.mtu), 0,
                                         0};
-    peer->token = port->token;
     peer->slot  = -1;
     peer->heat  = 0;
     uct_efa_sockaddr_set(dev, port->port, &peer->addr);
-    kh_val(&udp->by_token, iter) = peer;
+    kh_key(&udp->by_token, iter) = &peer->token;
     *peer_p                      = &peer->super;
     return UCS_OK;
 
@@ -181,11 +181,11 @@ uct_efa_udp_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer)
 {
     uct_efa_udp_peer_t *peer = ucs_derived_of(link_peer, uct_efa_udp_peer_t);
     uct_efa_udp_t *udp       = ucs_derived_of(link, uct_efa_udp_t);
-    khiter_t iter = kh_get(uct_efa_udp_peer, &udp->by_token, peer->token);
+    khiter_t iter = kh_get(uct_efa_udp_peer, &udp->by_token, &peer->token);
 
     /* Tokens come off the wire, so two peers could claim the same */
     if ((iter != kh_end(&udp->by_token)) &&
-        (kh_val(&udp->by_token, iter) == peer)) {
+        (kh_key(&udp->by_token, iter) == &peer->token)) {
         kh_del(uct_efa_udp_peer, &udp->by_token, iter);
     }
 

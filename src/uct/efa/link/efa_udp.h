@@ -11,7 +11,7 @@
 
 #include "efa_netdev.h"
 
-#include <ucs/datastruct/khash.h>
+#include <uct/efa/efa_index.h>
 
 BEGIN_C_DECLS
 
@@ -70,7 +70,7 @@ typedef union uct_efa_udp_cmsg {
 } uct_efa_udp_cmsg_t;
 
 
-KHASH_MAP_INIT_INT64(uct_efa_udp_peer, uct_efa_udp_peer_t *)
+UCT_EFA_INDEX_INIT(uct_efa_udp_peer, uct_efa_udp_token_t)
 
 
 typedef struct uct_efa_udp {

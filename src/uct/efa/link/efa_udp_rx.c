@@ -120,13 +120,16 @@ static int uct_efa_udp_error_event(uct_efa_udp_t *udp,
                                    const struct sock_extended_err *error,
                                    uct_efa_link_event_t *event)
 {
-    khiter_t iter = kh_get(uct_efa_udp_peer, &udp->by_token, token);
+    const uct_efa_udp_peer_t *peer = UCT_EFA_INDEX_FIND(uct_efa_udp_peer,
+                                                        &udp->by_token, &token,
+                                                        uct_efa_udp_peer_t,
+                                                        token);
 
-    if (iter == kh_end(&udp->by_token)) {
+    if (peer == NULL) {
         return 0;
     }
 
-    event->ptr = kh_val(&udp->by_token, iter)->super.owner;
+    event->ptr = peer->super.owner;
     if (error->ee_errno == ECONNREFUSED) {
         event->type = UCT_EFA_LINK_EVENT_GONE;
     } else if (error->ee_errno == EMSGSIZE) {

@@ -64,7 +64,7 @@ static int uct_efa_abort_copy_started(uct_efa_chan_t *chan)
 {
     uct_efa_op_t *op;
 
-    ucs_queue_for_each(op, &chan->flow->tx.ops, order) {
+    ucs_queue_for_each(op, &chan->flow->tx.q->ops, order) {
         if ((op->chan == chan) && uct_efa_op_is_am(op) &&
             (op->flags & UCT_EFA_OP_STARTED) && !uct_efa_abort_copy(op)) {
             return 0;
@@ -96,9 +96,9 @@ void uct_efa_abort_ops(uct_efa_chan_t *chan, ucs_status_t status)
     }
 
     ++chan->refs;
-    ucs_queue_for_each_safe(op, iter, &tx->ops, order) {
+    ucs_queue_for_each_safe(op, iter, &tx->q->ops, order) {
         if (op->chan == chan) {
-            ucs_queue_del_iter(&tx->ops, iter);
+            ucs_queue_del_iter(&tx->q->ops, iter);
             uct_efa_abort_op(op, status);
         }
     }
@@ -112,7 +112,7 @@ void uct_efa_abort_ops(uct_efa_chan_t *chan, ucs_status_t status)
         flow->flags |= UCT_EFA_FLOW_UNCONFIRMED | UCT_EFA_FLOW_UNSOLICITED;
     }
 
-    if (ucs_queue_is_empty(&tx->ops) &&
+    if (ucs_queue_is_empty(&tx->q->ops) &&
         (was_confirmed || (ucs_list_is_only(&flow->chans, &chan->list) &&
                            !(flow->flags & UCT_EFA_FLOW_INHERITED)))) {
         uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);
@@ -158,7 +158,7 @@ void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
     size_t count = 0;
     uct_efa_op_t *op;
 
-    ucs_queue_for_each(op, &flow->tx.ops, order) {
+    ucs_queue_for_each(op, &flow->tx.q->ops, order) {
         count += uct_efa_abort_has_data(op) &&
                  (op->chan->flags & UCT_EFA_CHAN_ORPHAN);
     }
@@ -190,7 +190,7 @@ void uct_efa_abort_flow(uct_efa_flow_t *flow, uct_efa_cause_t cause)
     }
 
     uct_efa_op_seal_pack(flow);
-    ucs_queue_for_each_extract(op, &flow->tx.ops, order, 1) {
+    ucs_queue_for_each_extract(op, &flow->tx.q->ops, order, 1) {
         if (op->chan != NULL) {
             op->chan->flags |= uct_efa_abort_has_data(op) ? UCT_EFA_CHAN_LOST :
                                                             0;
@@ -213,8 +213,8 @@ static void uct_efa_abort_queue(ucs_queue_head_t *queue)
 
 void uct_efa_abort_queues(uct_efa_flow_t *flow)
 {
-    uct_efa_abort_queue(&flow->tx.sendq);
-    uct_efa_abort_queue(&flow->tx.replyq);
+    uct_efa_abort_queue(&flow->tx.q->sendq);
+    uct_efa_abort_queue(&flow->tx.q->replyq);
 }
 
 void uct_efa_abort_detach(uct_efa_chan_t *chan)
@@ -224,13 +224,13 @@ void uct_efa_abort_detach(uct_efa_chan_t *chan)
     uct_efa_op_t *op;
 
     uct_efa_op_seal_pack(flow);
-    ucs_queue_for_each_safe(op, iter, &flow->tx.ops, order) {
+    ucs_queue_for_each_safe(op, iter, &flow->tx.q->ops, order) {
         if (op->chan != chan) {
             continue;
         }
 
         if (op->type == UCT_EFA_OP_GET) {
-            ucs_queue_del_iter(&flow->tx.ops, iter);
+            ucs_queue_del_iter(&flow->tx.q->ops, iter);
             uct_efa_abort_op(op, UCS_ERR_CANCELED);
             continue;
         }

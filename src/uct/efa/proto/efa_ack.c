@@ -58,7 +58,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_pkt_t *pkt, *next;
 
-    ucs_list_for_each_safe(pkt, next, &tx->packets, by_psn) {
+    ucs_list_for_each_safe(pkt, next, &tx->q->packets, by_psn) {
         if (uct_efa_psn_diff(pkt->psn, ack) >= 0) {
             break;
         }
@@ -91,7 +91,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
 
     /* The peer had it, and has stopped short of it, so it was refused in its
      * turn. Sending it again makes up for a NAK that was lost. */
-    if (!ucs_list_is_empty(&tx->packets) && (pkt->psn == ack) &&
+    if (!ucs_list_is_empty(&tx->q->packets) && (pkt->psn == ack) &&
         uct_efa_pkt_is_shelved(pkt)) {
         uct_efa_pkt_requeue(pkt);
     }
@@ -116,7 +116,7 @@ static void uct_efa_ack_selective(uct_efa_flow_t *flow,
         uct_efa_cc_reordered(&tx->cc);
     }
 
-    ucs_list_for_each_safe(pkt, next, &tx->packets, by_psn) {
+    ucs_list_for_each_safe(pkt, next, &tx->q->packets, by_psn) {
         bit = pkt->psn - tx->acked_psn;
         if (bit >= (sack->words * 64u)) {
             break;
@@ -215,7 +215,7 @@ void uct_efa_ack_refused(uct_efa_flow_t *flow, uint32_t psn, uint8_t access)
 {
     uct_efa_pkt_t *pkt;
 
-    ucs_list_for_each(pkt, &flow->tx.packets, by_psn) {
+    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
         if ((pkt->psn != psn) || (pkt->type != UCT_EFA_PKT_PUT)) {
             continue;
         }
@@ -260,7 +260,7 @@ static void uct_efa_ack_suspect_mtu(uct_efa_flow_t *flow, uct_efa_pkt_t *lost)
     }
 
     /* Earlier losses say nothing of the new size */
-    ucs_list_for_each(pkt, &flow->tx.packets, by_psn) {
+    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
         pkt->losses = 0;
     }
 }
@@ -290,7 +290,7 @@ uint64_t uct_efa_ack_detect_loss(uct_efa_flow_t *flow)
     uct_efa_pkt_t *pkt, *next;
     uint64_t overdue_at;
 
-    ucs_list_for_each_safe(pkt, next, &tx->flight, by_time) {
+    ucs_list_for_each_safe(pkt, next, &tx->q->flight, by_time) {
         if (uct_efa_psn_diff(pkt->serial, tx->rack_serial) > 0) {
             break;
         }

@@ -209,7 +209,7 @@ int uct_efa_chan_is_on_device(const uct_efa_chan_t *chan)
         return chan->deferred > 0;
     }
 
-    ucs_queue_for_each(op, &chan->flow->tx.ops, order) {
+    ucs_queue_for_each(op, &chan->flow->tx.q->ops, order) {
         if ((op->chan == chan) && (op->posted > 0) &&
             (op->flags & UCT_EFA_OP_ZCOPY)) {
             return 1;

@@ -116,7 +116,7 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
     uct_efa_pkt_t *pkt;
     size_t length;
 
-    if (op == flow->tx.pack) {
+    if (op == flow->tx.q->pack) {
         uct_efa_op_seal_pack(flow);
     }
 
@@ -137,7 +137,7 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
 
     if (type >= UCT_EFA_PKT_GET) {
         op->flags |= UCT_EFA_OP_READING;
-        ucs_queue_push(&flow->tx.reads, &op->read);
+        ucs_queue_push(&flow->tx.q->reads, &op->read);
         ++flow->tx.read_count;
     } else if (type != UCT_EFA_PKT_REPLY) {
         flow->flags |= UCT_EFA_FLOW_UNSOLICITED;
@@ -221,16 +221,17 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_op_t *op;
 
-    if (ucs_queue_is_empty(&tx->sendq)) {
+    if (ucs_queue_is_empty(&tx->q->sendq)) {
         return UCT_EFA_CUT_IDLE;
     }
 
-    op = ucs_queue_head_elem_non_empty(&tx->sendq, uct_efa_op_t, send);
+    op = ucs_queue_head_elem_non_empty(&tx->q->sendq, uct_efa_op_t, send);
     if (ucs_unlikely(uct_efa_op_is_barrier(op))) {
         return uct_efa_cut_barrier(op);
     }
 
-    if (!has_window || ((op == tx->pack) && (flow == flow->proto->filling))) {
+    if (!has_window ||
+        ((op == tx->q->pack) && (flow == flow->proto->filling))) {
         return UCT_EFA_CUT_IDLE;
     }
 
@@ -243,7 +244,7 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
         return UCT_EFA_CUT_IDLE;
     }
 
-    return uct_efa_cut_packet(op, &tx->sendq);
+    return uct_efa_cut_packet(op, &tx->q->sendq);
 }
 
 /* Brings the first operation that may go to the head of 'replyq'. A get that
@@ -253,11 +254,11 @@ static uct_efa_op_t *uct_efa_cut_pick_reply(uct_efa_flow_tx_t *tx)
     ucs_queue_iter_t iter;
     uct_efa_op_t *op;
 
-    ucs_queue_for_each_safe(op, iter, &tx->replyq, send) {
+    ucs_queue_for_each_safe(op, iter, &tx->q->replyq, send) {
         if ((op->type != UCT_EFA_OP_GET) ||
             (tx->read_count < (2 * UCT_EFA_MAX_READS))) {
-            ucs_queue_del_iter(&tx->replyq, iter);
-            ucs_queue_push_head(&tx->replyq, &op->send);
+            ucs_queue_del_iter(&tx->q->replyq, iter);
+            ucs_queue_push_head(&tx->q->replyq, &op->send);
             return op;
         }
     }
@@ -272,7 +273,7 @@ uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
     uct_efa_op_t *reply   = NULL;
 
     has_window = has_window && uct_efa_cut_has_psn(flow, UCT_EFA_CUT_RESERVE);
-    if (has_window && !ucs_queue_is_empty(&tx->replyq)) {
+    if (has_window && !ucs_queue_is_empty(&tx->q->replyq)) {
         reply = uct_efa_cut_pick_reply(tx);
     }
 
@@ -282,7 +283,7 @@ uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
     }
 
     return ((result == UCT_EFA_CUT_IDLE) && (reply != NULL)) ?
-                   uct_efa_cut_packet(reply, &tx->replyq) :
+                   uct_efa_cut_packet(reply, &tx->q->replyq) :
                    result;
 }
 
@@ -292,12 +293,12 @@ static int uct_efa_cut_ping_on_last(uct_efa_flow_t *flow)
     uct_efa_pkt_t *pkt;
 
     /* A probe cannot wait for the window, and has to be small */
-    if (ucs_list_is_empty(&flow->tx.packets) ||
+    if (ucs_list_is_empty(&flow->tx.q->packets) ||
         (flow->flags & UCT_EFA_FLOW_SEND_PROBE)) {
         return 0;
     }
 
-    pkt = ucs_list_tail(&flow->tx.packets, uct_efa_pkt_t, by_psn);
+    pkt = ucs_list_tail(&flow->tx.q->packets, uct_efa_pkt_t, by_psn);
     if ((pkt->flags & UCT_EFA_PKT_SENT) ||
         ((pkt->psn + 1) != flow->tx.next_psn)) {
         return 0;

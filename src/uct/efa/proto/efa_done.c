@@ -115,7 +115,7 @@ static void uct_efa_done_fall_back(uct_efa_op_t *op)
 {
     op->flags &= ~UCT_EFA_OP_NATIVE;
     op->flags |= UCT_EFA_OP_FALLBACK | UCT_EFA_OP_QUEUED;
-    ucs_queue_push(&op->flow->tx.replyq, &op->send);
+    ucs_queue_push(&op->flow->tx.q->replyq, &op->send);
 }
 
 static void uct_efa_done_rdma(uct_efa_op_t *op, uct_efa_link_result_t result)

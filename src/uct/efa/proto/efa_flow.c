@@ -40,14 +40,7 @@ static void uct_efa_flow_start_epoch(uct_efa_flow_t *flow, uint32_t psn)
     uct_efa_proto_t *proto = flow->proto;
     uct_efa_flow_tx_t *tx  = &flow->tx;
 
-    memset(tx, 0, sizeof(*tx));
-    ucs_queue_head_init(&tx->ops);
-    ucs_queue_head_init(&tx->sendq);
-    ucs_queue_head_init(&tx->replyq);
-    ucs_queue_head_init(&tx->reads);
-    ucs_list_head_init(&tx->packets);
-    ucs_list_head_init(&tx->flight);
-    ucs_list_head_init(&tx->unsent);
+    *tx = (uct_efa_flow_tx_t){.q = tx->q};
     uct_efa_cc_init(&tx->cc, proto->is_reliable);
 
     /* One counter serves all flows, so that a flow which was forgotten and
@@ -100,9 +93,10 @@ static void uct_efa_flow_free(uct_efa_flow_t *flow)
     uct_efa_proto_t *proto = flow->proto;
 
     kh_del(uct_efa_flow_id, &proto->by_flow_id,
-           kh_get(uct_efa_flow_id, &proto->by_flow_id, flow->id));
+           kh_get(uct_efa_flow_id, &proto->by_flow_id, &flow->id));
     kh_del(uct_efa_peer_id, &proto->by_peer_id,
-           kh_get(uct_efa_peer_id, &proto->by_peer_id, flow->peer_id));
+           kh_get(uct_efa_peer_id, &proto->by_peer_id, &flow->peer_id));
+    flow->tx.q->flow = NULL;
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_READY, &flow->ready);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_TIMED, &flow->timed);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);
@@ -114,27 +108,24 @@ static void uct_efa_flow_free(uct_efa_flow_t *flow)
 static ucs_status_t uct_efa_flow_index(uct_efa_flow_t *flow)
 {
     uct_efa_proto_t *proto = flow->proto;
-    khiter_t id_iter, peer_iter;
+    khiter_t id_iter;
     int ret;
 
     do {
         flow->id = uct_efa_random(proto);
     } while ((flow->id == 0) || (uct_efa_flow_find(proto, flow->id) != NULL));
 
-    id_iter = kh_put(uct_efa_flow_id, &proto->by_flow_id, flow->id, &ret);
+    id_iter = kh_put(uct_efa_flow_id, &proto->by_flow_id, &flow->id, &ret);
     if (ret == UCS_KH_PUT_FAILED) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    peer_iter = kh_put(uct_efa_peer_id, &proto->by_peer_id, flow->peer_id,
-                       &ret);
+    kh_put(uct_efa_peer_id, &proto->by_peer_id, &flow->peer_id, &ret);
     if (ret == UCS_KH_PUT_FAILED) {
         kh_del(uct_efa_flow_id, &proto->by_flow_id, id_iter);
         return UCS_ERR_NO_MEMORY;
     }
 
-    kh_val(&proto->by_flow_id, id_iter)   = flow;
-    kh_val(&proto->by_peer_id, peer_iter) = flow;
     return UCS_OK;
 }
 
@@ -151,6 +142,7 @@ uct_efa_flow_create(uct_efa_proto_t *proto, uint64_t peer_id,
 
     flow->proto   = proto;
     flow->peer_id = peer_id;
+    flow->tx.q    = &proto->no_queues;
     ucs_list_head_init(&flow->chans);
     uct_efa_flow_start_epoch(flow, proto->params.psn);
 
@@ -178,14 +170,11 @@ ucs_status_t uct_efa_flow_get(uct_efa_proto_t *proto, uint64_t peer_id,
                               const uct_efa_link_addr_t *addr,
                               uct_efa_flow_t **flow_p)
 {
-    khiter_t iter = kh_get(uct_efa_peer_id, &proto->by_peer_id, peer_id);
-
-    if (iter == kh_end(&proto->by_peer_id)) {
-        return uct_efa_flow_create(proto, peer_id, addr, flow_p);
-    }
-
-    *flow_p = kh_val(&proto->by_peer_id, iter);
-    return uct_efa_flow_attach(*flow_p, addr);
+    *flow_p = UCT_EFA_INDEX_FIND(uct_efa_peer_id, &proto->by_peer_id, &peer_id,
+                                 uct_efa_flow_t, peer_id);
+    return (*flow_p != NULL) ?
+                   uct_efa_flow_attach(*flow_p, addr) :
+                   uct_efa_flow_create(proto, peer_id, addr, flow_p);
 }
 
 static void uct_efa_flow_expire_later(uct_efa_flow_t *flow)
@@ -281,7 +270,7 @@ uct_efa_flow_is_read_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
         return 0;
     }
 
-    ucs_queue_for_each(op, &flow->tx.reads, read) {
+    ucs_queue_for_each(op, &flow->tx.q->reads, read) {
         if (uct_efa_psn_diff(op->psn, hello->cut_psn) < 0) {
             return 1;
         }

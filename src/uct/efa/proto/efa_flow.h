@@ -61,11 +61,8 @@ uint64_t uct_efa_random(uct_efa_proto_t *proto);
 static UCS_F_ALWAYS_INLINE uct_efa_flow_t *
 uct_efa_flow_find(uct_efa_proto_t *proto, uint32_t id)
 {
-    khiter_t iter = kh_get(uct_efa_flow_id, &proto->by_flow_id, id);
-
-    return (iter == kh_end(&proto->by_flow_id)) ?
-                   NULL :
-                   kh_val(&proto->by_flow_id, iter);
+    return UCT_EFA_INDEX_FIND(uct_efa_flow_id, &proto->by_flow_id, &id,
+                              uct_efa_flow_t, id);
 }
 
 
@@ -126,7 +123,7 @@ uct_efa_flow_arm(uct_efa_flow_t *flow, uint64_t when)
 /** Whether we are waiting for the peer, so that its silence counts. */
 static UCS_F_ALWAYS_INLINE int uct_efa_flow_is_unanswered(uct_efa_flow_t *flow)
 {
-    return !ucs_list_is_empty(&flow->tx.packets) ||
+    return !ucs_list_is_empty(&flow->tx.q->packets) ||
            (flow->tx.owed_psn != flow->tx.acked_psn);
 }
 
@@ -143,9 +140,9 @@ uct_efa_flow_is_in_doubt(const uct_efa_flow_t *flow)
 /** Whether anything waits to be sent, or to be sent again. */
 static UCS_F_ALWAYS_INLINE int uct_efa_flow_has_backlog(uct_efa_flow_t *flow)
 {
-    return !ucs_queue_is_empty(&flow->tx.sendq) ||
-           !ucs_queue_is_empty(&flow->tx.replyq) ||
-           !ucs_list_is_empty(&flow->tx.unsent);
+    return !ucs_queue_is_empty(&flow->tx.q->sendq) ||
+           !ucs_queue_is_empty(&flow->tx.q->replyq) ||
+           !ucs_list_is_empty(&flow->tx.q->unsent);
 }
 
 

@@ -5,6 +5,7 @@
 
 #include "efa_op.h"
 #include "efa_credit.h"
+#include "efa_queues.h"
 
 #include <ucs/debug/memtrack_int.h>
 
@@ -24,7 +25,8 @@ uct_efa_op_alloc(uct_efa_flow_t *flow, uct_efa_op_type_t type, size_t size)
 
     UCS_STATIC_ASSERT(sizeof(*op) <= UCT_EFA_POOL_HEADROOM);
 
-    op = uct_efa_pool_get(&proto->pools, pool);
+    op = uct_efa_queues_hold(flow) ? uct_efa_pool_get(&proto->pools, pool) :
+                                     NULL;
     if (ucs_unlikely(op == NULL)) {
         return NULL;
     }
@@ -123,13 +125,13 @@ static void uct_efa_op_add_to_burst(uct_efa_flow_t *flow, size_t length)
 
 void uct_efa_op_seal_pack(uct_efa_flow_t *flow)
 {
-    uct_efa_op_t *op = flow->tx.pack;
+    uct_efa_op_t *op = flow->tx.q->pack;
 
     if (op == NULL) {
         return;
     }
 
-    flow->tx.pack = NULL;
+    flow->tx.q->pack = NULL;
     uct_efa_op_set_inline(op, op->length);
     uct_efa_op_add_to_burst(flow, op->length);
     if (op->type == UCT_EFA_OP_AM_PACK) {
@@ -142,7 +144,7 @@ void uct_efa_op_seal_pack(uct_efa_flow_t *flow)
  * arrives early, which large puts are spared unless they are such a case. */
 static int uct_efa_op_wants_order(const uct_efa_op_t *put)
 {
-    ucs_queue_head_t *ops = &put->flow->tx.ops;
+    ucs_queue_head_t *ops = &put->flow->tx.q->ops;
     const uct_efa_op_t *last;
 
     if (!(put->flags & UCT_EFA_OP_ZCOPY)) {
@@ -182,8 +184,8 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
     }
 
     op->flags |= UCT_EFA_OP_LISTED | UCT_EFA_OP_QUEUED;
-    ucs_queue_push(&flow->tx.ops, &op->order);
-    ucs_queue_push(&flow->tx.sendq, &op->send);
+    ucs_queue_push(&flow->tx.q->ops, &op->order);
+    ucs_queue_push(&flow->tx.q->sendq, &op->send);
     uct_efa_flow_enlist(flow, UCT_EFA_FLOW_BUSY, &flow->proto->busy,
                         &flow->busy);
     uct_efa_flow_schedule(flow, 0);
@@ -200,8 +202,8 @@ void uct_efa_op_dequeue(uct_efa_op_t *op)
     op->flags &= ~UCT_EFA_OP_QUEUED;
     ucs_queue_remove(((op->type == UCT_EFA_OP_REPLY) ||
                       (op->flags & UCT_EFA_OP_FALLBACK)) ?
-                             &tx->replyq :
-                             &tx->sendq,
+                             &tx->q->replyq :
+                             &tx->q->sendq,
                      &op->send);
 }
 
@@ -214,7 +216,7 @@ void uct_efa_op_stop_reading(uct_efa_op_t *op)
     }
 
     op->flags &= ~UCT_EFA_OP_READING;
-    ucs_queue_remove(&flow->tx.reads, &op->read);
+    ucs_queue_remove(&flow->tx.q->reads, &op->read);
     --flow->tx.read_count;
     if (uct_efa_flow_has_backlog(flow)) {
         uct_efa_flow_schedule(flow, 0);
@@ -328,7 +330,7 @@ void uct_efa_op_retire(uct_efa_flow_t *flow)
 {
     uct_efa_op_t *op;
 
-    ucs_queue_for_each_extract(op, &flow->tx.ops, order,
+    ucs_queue_for_each_extract(op, &flow->tx.q->ops, order,
                                uct_efa_op_is_finished(op)) {
         if (uct_efa_op_is_am(op)) {
             uct_efa_op_await_order(op);
@@ -343,7 +345,7 @@ void uct_efa_op_retire(uct_efa_flow_t *flow)
         uct_efa_op_put(op);
     }
 
-    if (ucs_queue_is_empty(&flow->tx.ops) &&
+    if (ucs_queue_is_empty(&flow->tx.q->ops) &&
         !(flow->flags & UCT_EFA_FLOW_UNCONFIRMED)) {
         uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);
     }
@@ -354,8 +356,9 @@ ucs_status_t uct_efa_op_barrier(uct_efa_flow_t *flow, uct_efa_chan_t *chan,
 {
     uct_efa_op_t *op;
 
-    if ((comp == NULL) && !ucs_queue_is_empty(&flow->tx.ops)) {
-        op = ucs_queue_tail_elem_non_empty(&flow->tx.ops, uct_efa_op_t, order);
+    if ((comp == NULL) && !ucs_queue_is_empty(&flow->tx.q->ops)) {
+        op = ucs_queue_tail_elem_non_empty(&flow->tx.q->ops, uct_efa_op_t,
+                                           order);
         /* Another channel's fence goes away if that channel is cancelled */
         if ((type == UCT_EFA_OP_FLUSH) ?
                     uct_efa_op_is_barrier(op) :

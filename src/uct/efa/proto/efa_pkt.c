@@ -4,14 +4,20 @@
  */
 
 #include "efa_pkt.h"
+#include "efa_queues.h"
 
 
 static UCS_F_ALWAYS_INLINE uct_efa_pkt_t *
 uct_efa_pkt_alloc(uct_efa_flow_t *flow, uct_efa_op_t *op)
 {
-    uct_efa_pkt_t *pkt = uct_efa_pool_get(&flow->proto->pools,
-                                          uct_efa_pool_select(sizeof(*pkt)));
+    uct_efa_pkt_t *pkt;
 
+    if ((op == NULL) && !uct_efa_queues_hold(flow)) {
+        return NULL;
+    }
+
+    pkt = uct_efa_pool_get(&flow->proto->pools,
+                           uct_efa_pool_select(sizeof(*pkt)));
     if (ucs_unlikely(pkt == NULL)) {
         return NULL;
     }
@@ -60,8 +66,8 @@ uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
         tx->owed_psn = tx->next_psn;
     }
 
-    ucs_list_add_tail(&tx->packets, &pkt->by_psn);
-    ucs_list_add_tail(&tx->unsent, &pkt->by_time);
+    ucs_list_add_tail(&tx->q->packets, &pkt->by_psn);
+    ucs_list_add_tail(&tx->q->unsent, &pkt->by_time);
     return pkt;
 }
 
@@ -112,7 +118,7 @@ void uct_efa_pkt_sent(uct_efa_pkt_t *pkt)
     pkt->serial  = ++tx->serial;
     tx->in_flight += uct_efa_pkt_weight(pkt);
     ucs_list_del(&pkt->by_time);
-    ucs_list_add_tail(&tx->flight, &pkt->by_time);
+    ucs_list_add_tail(&tx->q->flight, &pkt->by_time);
 }
 
 static UCS_F_ALWAYS_INLINE void uct_efa_pkt_land(uct_efa_pkt_t *pkt)
@@ -132,10 +138,10 @@ void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt)
     uct_efa_pkt_land(pkt);
 
     /* Only the oldest packet's arrival puts the timeout off */
-    if (tx->packets.next == &pkt->by_psn) {
-        ucs_list_add_head(&tx->unsent, &pkt->by_time);
+    if (tx->q->packets.next == &pkt->by_psn) {
+        ucs_list_add_head(&tx->q->unsent, &pkt->by_time);
     } else {
-        ucs_list_add_tail(&tx->unsent, &pkt->by_time);
+        ucs_list_add_tail(&tx->q->unsent, &pkt->by_time);
     }
 
     uct_efa_flow_schedule(pkt->flow, 0);
@@ -162,7 +168,7 @@ void uct_efa_pkt_release_all(uct_efa_flow_t *flow)
 {
     uct_efa_pkt_t *pkt, *next;
 
-    ucs_list_for_each_safe(pkt, next, &flow->tx.packets, by_psn) {
+    ucs_list_for_each_safe(pkt, next, &flow->tx.q->packets, by_psn) {
         uct_efa_pkt_release(pkt);
     }
 }

@@ -60,7 +60,7 @@ ucs_status_t uct_efa_post_begin(uct_efa_chan_t *chan, uct_efa_op_type_t type,
 static UCS_F_ALWAYS_INLINE void *
 uct_efa_post_append(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t size)
 {
-    uct_efa_op_t *op = chan->flow->tx.pack;
+    uct_efa_op_t *op = chan->flow->tx.q->pack;
     void *dest;
 
     if ((op == NULL) || (op->chan != chan) || (op->type != type) ||
@@ -78,7 +78,7 @@ static UCS_F_ALWAYS_INLINE int
 uct_efa_post_wants_pack(uct_efa_chan_t *chan, size_t size)
 {
     return ((chan->flags & UCT_EFA_CHAN_BURST) ||
-            !ucs_queue_is_empty(&chan->flow->tx.sendq)) &&
+            !ucs_queue_is_empty(&chan->flow->tx.q->sendq)) &&
            ((2 * size) <= uct_efa_flow_room(chan->flow));
 }
 
@@ -95,7 +95,7 @@ uct_efa_post_open_pack(uct_efa_chan_t *chan, uct_efa_op_type_t type)
 
     op->capacity = capacity;
     uct_efa_op_enqueue(op, chan);
-    chan->flow->tx.pack = op;
+    chan->flow->tx.q->pack = op;
     return UCS_OK;
 }
 

@@ -8,6 +8,7 @@
 #include "efa_cause.h"
 #include "efa_credit.h"
 #include "efa_done.h"
+#include "efa_queues.h"
 #include "efa_rx.h"
 #include "efa_timer.h"
 #include "efa_tx.h"
@@ -39,8 +40,12 @@ ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
 
     status = uct_efa_pools_init(&proto->pools);
     if (status != UCS_OK) {
-        ucs_free(proto);
-        return status;
+        goto err_free;
+    }
+
+    status = uct_efa_queues_init(proto);
+    if (status != UCS_OK) {
+        goto err_cleanup_pools;
     }
 
     proto->params      = *params;
@@ -63,16 +68,30 @@ ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
 
     *proto_p = proto;
     return UCS_OK;
+
+err_cleanup_pools:
+    uct_efa_pools_cleanup(&proto->pools);
+err_free:
+    ucs_free(proto);
+    return status;
+}
+
+static void uct_efa_proto_for_each_flow(uct_efa_proto_t *proto,
+                                        void (*func)(uct_efa_flow_t *))
+{
+    const uint32_t *id;
+
+    kh_foreach_key(&proto->by_flow_id, id,
+                   func(ucs_container_of(id, uct_efa_flow_t, id)))
+        ;
 }
 
 void uct_efa_proto_destroy(uct_efa_proto_t *proto)
 {
-    uct_efa_flow_t *flow;
-
-    kh_foreach_value(&proto->by_flow_id, flow, { uct_efa_flow_abandon(flow); })
-
-        kh_destroy_inplace(uct_efa_peer_id, &proto->by_peer_id);
+    uct_efa_proto_for_each_flow(proto, uct_efa_flow_abandon);
+    kh_destroy_inplace(uct_efa_peer_id, &proto->by_peer_id);
     kh_destroy_inplace(uct_efa_flow_id, &proto->by_flow_id);
+    uct_efa_queues_cleanup(proto);
     uct_efa_pools_cleanup(&proto->pools);
     ucs_free(proto);
 }
@@ -86,13 +105,9 @@ uct_efa_proto_set_time(uct_efa_proto_t *proto, uint64_t now)
     }
 }
 
-static void uct_efa_proto_link_lost(uct_efa_proto_t *proto)
+static void uct_efa_proto_wake_flow(uct_efa_flow_t *flow)
 {
-    uct_efa_flow_t *flow;
-
-    proto->is_link_lost = 1;
-    kh_foreach_value(&proto->by_flow_id, flow,
-                     { uct_efa_flow_schedule(flow, 0); })
+    uct_efa_flow_schedule(flow, 0);
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -114,7 +129,8 @@ uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
         uct_efa_ack_reduce_mtu(event->ptr, event->length);
         break;
     default:
-        uct_efa_proto_link_lost(proto);
+        proto->is_link_lost = 1;
+        uct_efa_proto_for_each_flow(proto, uct_efa_proto_wake_flow);
         break;
     }
 }
@@ -206,7 +222,7 @@ int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now)
         result = uct_efa_tx_flow(flow);
         uct_efa_flow_delist(flow, UCT_EFA_FLOW_READY, &flow->ready);
         if ((result != UCT_EFA_CUT_IDLE) ||
-            ((flow == proto->filling) && (flow->tx.pack != NULL))) {
+            ((flow == proto->filling) && (flow->tx.q->pack != NULL))) {
             uct_efa_flow_schedule(flow, 0);
         }
 
@@ -317,10 +333,8 @@ ucs_status_t uct_efa_proto_fence(uct_efa_proto_t *proto)
 
 void uct_efa_proto_close(uct_efa_proto_t *proto)
 {
-    uct_efa_flow_t *flow;
-
     proto->is_closing = 1;
-    kh_foreach_value(&proto->by_flow_id, flow, { uct_efa_flow_close(flow); })
+    uct_efa_proto_for_each_flow(proto, uct_efa_flow_close);
 }
 
 int uct_efa_proto_is_closed(const uct_efa_proto_t *proto)

@@ -105,7 +105,7 @@ static void uct_efa_rma_send_reply(uct_efa_op_t *op)
     }
 
     op->flags |= UCT_EFA_OP_QUEUED;
-    ucs_queue_push(&op->flow->tx.replyq, &op->send);
+    ucs_queue_push(&op->flow->tx.q->replyq, &op->send);
     uct_efa_flow_schedule(op->flow, 0);
 }
 
@@ -175,7 +175,7 @@ static uct_efa_op_t *uct_efa_rma_find_read(uct_efa_flow_t *flow, uint32_t psn)
 {
     uct_efa_op_t *op;
 
-    ucs_queue_for_each(op, &flow->tx.reads, read) {
+    ucs_queue_for_each(op, &flow->tx.q->reads, read) {
         if (op->psn == psn) {
             return op;
         }

@@ -252,7 +252,7 @@ static int uct_efa_rx_awaits_rdma(uct_efa_flow_t *flow)
 {
     uct_efa_op_t *op;
 
-    ucs_queue_for_each(op, &flow->tx.ops, order) {
+    ucs_queue_for_each(op, &flow->tx.q->ops, order) {
         if ((op->posted > 0) && !(op->flags & UCT_EFA_OP_STARTED)) {
             return 1;
         }

@@ -45,7 +45,7 @@ static uct_efa_pkt_t *uct_efa_timer_pick_probe(uct_efa_flow_t *flow)
     uct_efa_pkt_t *pkt;
 
     if (flow->proto->is_reliable) {
-        ucs_list_for_each(pkt, &tx->packets, by_psn) {
+        ucs_list_for_each(pkt, &tx->q->packets, by_psn) {
             if (pkt->flags & UCT_EFA_PKT_NEEDS_ACK) {
                 return pkt;
             }
@@ -54,11 +54,11 @@ static uct_efa_pkt_t *uct_efa_timer_pick_probe(uct_efa_flow_t *flow)
         return NULL;
     }
 
-    if (ucs_list_is_empty(&tx->flight)) {
+    if (ucs_list_is_empty(&tx->q->flight)) {
         return NULL;
     }
 
-    pkt = ucs_list_tail(&tx->flight, uct_efa_pkt_t, by_time);
+    pkt = ucs_list_tail(&tx->q->flight, uct_efa_pkt_t, by_time);
     if ((pkt->op == NULL) ||
         ((tx->next_psn - tx->acked_psn) >= UCT_EFA_WINDOW)) {
         return pkt;
@@ -79,8 +79,8 @@ static void uct_efa_timer_probe(uct_efa_flow_t *flow)
     uct_efa_pkt_t *pkt;
 
     tx->sent_at = flow->proto->now;
-    if (!ucs_list_is_empty(&tx->unsent) &&
-        (flow->proto->is_reliable || ucs_list_is_empty(&tx->flight) ||
+    if (!ucs_list_is_empty(&tx->q->unsent) &&
+        (flow->proto->is_reliable || ucs_list_is_empty(&tx->q->flight) ||
          (tx->probes < UCT_EFA_TIMER_LARGE_PROBES))) {
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_PROBE);
     } else if (tx->owed_psn == tx->acked_psn) {
@@ -145,7 +145,7 @@ static uint64_t uct_efa_timer_waiting(uct_efa_flow_t *flow)
     uint32_t request      = UCT_EFA_FLOW_SEND_PING;
     uint64_t ask_at;
 
-    if (!ucs_queue_is_empty(&tx->reads)) {
+    if (!ucs_queue_is_empty(&tx->q->reads)) {
         ask_at = ucs_max(tx->sent_at, flow->rx.heard_at) +
                  UCT_EFA_TIMER_MAX_INTERVAL;
     } else if (flow->flags & (UCT_EFA_FLOW_STALLED | UCT_EFA_FLOW_CLOSING)) {
@@ -163,7 +163,8 @@ static uint64_t uct_efa_timer_waiting(uct_efa_flow_t *flow)
         return ask_at;
     }
 
-    if ((flow->flags & UCT_EFA_FLOW_CLOSING) && ucs_queue_is_empty(&tx->ops)) {
+    if ((flow->flags & UCT_EFA_FLOW_CLOSING) &&
+        ucs_queue_is_empty(&tx->q->ops)) {
         request = UCT_EFA_FLOW_SEND_CLOSE;
     }
 

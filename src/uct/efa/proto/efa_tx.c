@@ -50,7 +50,7 @@ static UCS_F_ALWAYS_INLINE uct_efa_cut_t uct_efa_tx_cut(uct_efa_flow_t *flow,
                                                         size_t budget,
                                                         size_t limit)
 {
-    ucs_list_link_t *unsent = &flow->tx.unsent;
+    ucs_list_link_t *unsent = &flow->tx.q->unsent;
     ucs_list_link_t *last   = unsent;
     size_t bytes            = 0;
     size_t count            = 0;
@@ -84,7 +84,7 @@ uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
         budget = ucs_max(budget, 1);
     }
 
-    ucs_list_for_each(pkt, &flow->tx.unsent, by_time) {
+    ucs_list_for_each(pkt, &flow->tx.q->unsent, by_time) {
         /* The flow's own packets are small, and are what opens the window */
         if ((pkt->flags & UCT_EFA_PKT_POSTED) ||
             ((pkt->op != NULL) &&
@@ -143,8 +143,8 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
 /* A close has no sequence number, so it waits until it can overtake nothing */
 static int uct_efa_tx_can_close(uct_efa_flow_t *flow)
 {
-    if (!ucs_queue_is_empty(&flow->tx.sendq) ||
-        !ucs_queue_is_empty(&flow->tx.replyq)) {
+    if (!ucs_queue_is_empty(&flow->tx.q->sendq) ||
+        !ucs_queue_is_empty(&flow->tx.q->replyq)) {
         return 0;
     }
 
@@ -156,14 +156,14 @@ static int uct_efa_tx_can_close(uct_efa_flow_t *flow)
         return 0;
     }
 
-    return ucs_queue_is_empty(&flow->tx.ops);
+    return ucs_queue_is_empty(&flow->tx.q->ops);
 }
 
 /* Nothing can be sent any more, so what is posted fails */
 static void uct_efa_tx_refuse(uct_efa_flow_t *flow)
 {
     if (flow->flags & UCT_EFA_FLOW_CLOSED) {
-        if (!ucs_queue_is_empty(&flow->tx.ops)) {
+        if (!ucs_queue_is_empty(&flow->tx.q->ops)) {
             uct_efa_flow_fail(flow, UCT_EFA_CAUSE_CLOSED);
             uct_efa_flow_trim(flow);
         }

@@ -14,7 +14,7 @@
 #include "efa_chan.h"
 #include "efa_pool.h"
 
-#include <ucs/datastruct/khash.h>
+#include <uct/efa/efa_index.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/datastruct/queue.h>
 
@@ -245,9 +245,9 @@ enum {
 };
 
 
-/* What we send. A failure restarts it in a new epoch, and leaves the other
- * direction alone. */
-typedef struct uct_efa_flow_tx {
+/* What a flow has outstanding. An idle flow gives these up to one that needs
+ * them, and then points to the core's 'no_queues', which stay empty. */
+typedef struct uct_efa_queues {
     ucs_queue_head_t ops;    /* As posted; they retire in this order */
     ucs_queue_head_t sendq;  /* Not yet wholly cut into packets */
     ucs_queue_head_t replyq; /* The same, for what no fence may hold back */
@@ -256,6 +256,15 @@ typedef struct uct_efa_flow_tx {
     ucs_list_link_t flight; /* In the order of their last transmission */
     ucs_list_link_t unsent; /* Lost, or refused by the link */
     uct_efa_op_t *pack;     /* Last in 'sendq', and still being filled */
+    uct_efa_flow_t *flow;   /* NULL if they are nobody's */
+    ucs_queue_elem_t all;
+} uct_efa_queues_t;
+
+
+/* What we send. A failure restarts it in a new epoch, and leaves the other
+ * direction alone. */
+typedef struct uct_efa_flow_tx {
+    uct_efa_queues_t *q;
     uint64_t sent_at;
     uint64_t waiting_since; /* For the peer to make progress */
     uint64_t resume_at;
@@ -327,8 +336,8 @@ struct uct_efa_flow {
 };
 
 
-KHASH_MAP_INIT_INT(uct_efa_flow_id, uct_efa_flow_t *)
-KHASH_MAP_INIT_INT64(uct_efa_peer_id, uct_efa_flow_t *)
+UCT_EFA_INDEX_INIT(uct_efa_flow_id, uint32_t)
+UCT_EFA_INDEX_INIT(uct_efa_peer_id, uint64_t)
 
 
 struct uct_efa_proto {
@@ -372,6 +381,9 @@ struct uct_efa_proto {
     } senders;
     khash_t(uct_efa_flow_id) by_flow_id;
     khash_t(uct_efa_peer_id) by_peer_id;
+    uct_efa_queues_t no_queues;
+    ucs_queue_head_t all_queues; /* Those looked at longest ago come first */
+    ucs_mpool_t queues_pool;
     uct_efa_proto_params_t params;
 };
 
