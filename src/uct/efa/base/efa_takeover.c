@@ -257,10 +257,23 @@ static void uct_efa_takeover_close_fds(uct_efa_takeover_t *takeover)
     ucs_close_fd(&takeover->epoll_fd);
 }
 
+static ucs_status_t
+uct_efa_takeover_check_handler(uct_efa_iface_t *iface, ucs_status_t status)
+{
+    if (status != UCS_OK) {
+        ucs_error("efa %s: cannot add a handler to UCX's async events: %s; "
+                  "check 'ulimit -n' and 'ulimit -u'",
+                  iface->name, ucs_status_string(status));
+    }
+
+    return status;
+}
+
 static ucs_status_t uct_efa_takeover_start_thread(uct_efa_iface_t *iface)
 {
     uct_efa_takeover_t *takeover = &iface->takeover;
     struct epoll_event event     = {.events = EPOLLIN};
+    ucs_status_t status;
 
     if (((takeover->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0) ||
         ((takeover->wakeup_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0) ||
@@ -281,9 +294,10 @@ static ucs_status_t uct_efa_takeover_start_thread(uct_efa_iface_t *iface)
 
     /* With no context: given one, UCS's thread would spin whenever it found the
      * lock taken, which it mostly is while the application polls */
-    return ucs_async_set_event_handler(iface->async->mode, takeover->epoll_fd,
-                                       UCS_EVENT_SET_EVREAD,
-                                       uct_efa_takeover_handler, iface, NULL);
+    status = ucs_async_set_event_handler(iface->async->mode, takeover->epoll_fd,
+                                         UCS_EVENT_SET_EVREAD,
+                                         uct_efa_takeover_handler, iface, NULL);
+    return uct_efa_takeover_check_handler(iface, status);
 }
 
 ucs_status_t uct_efa_takeover_start(uct_efa_iface_t *iface)
@@ -305,6 +319,7 @@ ucs_status_t uct_efa_takeover_start(uct_efa_iface_t *iface)
                 ucs_time_from_sec((double)UCT_EFA_TAKEOVER_DELAY / UCT_EFA_SEC),
                 uct_efa_takeover_tick, iface, iface->async,
                 &takeover->handler_id);
+        status = uct_efa_takeover_check_handler(iface, status);
     }
 
     if (status != UCS_OK) {

@@ -171,7 +171,6 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     return UCS_OK;
 
 err:
-    ucs_error("efa %s: out of memory for a new peer", udp->dev.name);
     ucs_free(peer);
     return UCS_ERR_NO_MEMORY;
 }

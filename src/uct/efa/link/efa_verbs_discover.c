@@ -150,17 +150,37 @@ uct_efa_verbs_report(struct ibv_device **devices, int count,
     return UCS_OK;
 }
 
+/* A host whose kernel has no RDMA gives no list, and that is no error. A lack of
+ * resources must not pass for it, or UDP would silently take a device's place. */
+static ucs_status_t
+uct_efa_verbs_list(struct ibv_device ***devices_p, int *count_p)
+{
+    *devices_p = ibv_get_device_list(count_p);
+    if ((*devices_p == NULL) &&
+        ((errno == ENOMEM) || (errno == EMFILE) || (errno == ENFILE))) {
+        ucs_error("efa: cannot list the RDMA devices: %m; check 'ulimit -n' "
+                  "and free memory");
+        return UCS_ERR_IO_ERROR;
+    }
+
+    return UCS_OK;
+}
+
 ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
                                          uct_efa_domain_desc_t **domains_p,
                                          unsigned *count_p)
 {
     int i, count = 0;
-    /* This fails on a host whose kernel has no RDMA, leaving the count at 0 */
-    struct ibv_device **devices = ibv_get_device_list(&count);
+    struct ibv_device **devices;
     char(*problems)[UCT_EFA_VERBS_TEXT_MAX];
     uct_efa_domain_desc_t *domains;
     unsigned usable = 0;
     ucs_status_t status;
+
+    status = uct_efa_verbs_list(&devices, &count);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     domains  = ucs_calloc(count + 1, sizeof(*domains), "efa_domains");
     problems = ucs_calloc(count + 1, sizeof(*problems), "efa_problems");
@@ -222,11 +242,16 @@ uct_efa_verbs_find_device(struct ibv_device **devices, const char *name)
 ucs_status_t
 uct_efa_verbs_open_device(const char *name, struct ibv_context **context_p)
 {
-    struct ibv_device **devices = ibv_get_device_list(NULL);
-    struct ibv_device *device   = uct_efa_verbs_find_device(devices, name);
-    ucs_status_t status         = UCS_OK;
     char text[UCT_EFA_VERBS_TEXT_MAX];
+    struct ibv_device **devices, *device;
+    ucs_status_t status;
 
+    status = uct_efa_verbs_list(&devices, NULL);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    device = uct_efa_verbs_find_device(devices, name);
     if (device == NULL) {
         ucs_error("efa: there is no RDMA device '%s'; see what 'ibv_devinfo' "
                   "lists",
@@ -260,7 +285,7 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     uct_efa_device_desc_t *devices;
     uct_efa_verbs_port_t port;
     unsigned number, count = 0;
-    const char *problem;
+    const char *problem = NULL;
 
     devices = ucs_calloc(domain->attr.phys_port_cnt + 1, sizeof(*devices),
                          "efa_devices");
@@ -279,6 +304,11 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
         } else {
             uct_efa_verbs_port_name(domain, number, devices[count++].name);
         }
+    }
+
+    /* The domain was listed for a port that worked, and UCX would say nothing */
+    if ((count == 0) && (problem != NULL)) {
+        ucs_warn("efa %s: skipping the device: %s", domain->name, problem);
     }
 
     *devices_p = devices;

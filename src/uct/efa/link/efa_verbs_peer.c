@@ -141,7 +141,6 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     }
 
     if ((peer == NULL) || (peer->ah == NULL)) {
-        ucs_error("efa %s: out of memory for a new peer", verbs->name);
         ucs_free(peer);
         return UCS_ERR_NO_MEMORY;
     }
