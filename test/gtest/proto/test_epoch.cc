@@ -65,6 +65,53 @@ TEST_P(proto_epoch, starts_anew_after_a_timeout)
     expect_to_work(b, a);
 }
 
+/* Or the answer to the first message of a new endpoint would go into an epoch
+ * that is about to end, and its sender would wait for ever */
+TEST_P(proto_epoch, ends_at_once_an_epoch_that_a_peer_timed_out_on)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    site.block(1, 0, TIMEOUT + (2 * SEC));
+    ab.post({PUT_SHORT, 100});
+    site.run_for(SEC / 2);
+    ba.post({PUT_SHORT, 100});
+    site.run_for(TIMEOUT - WHILE);
+    ASSERT_TRUE(ab.has_failed);
+    ASSERT_FALSE(ba.has_failed);
+
+    channel &request = *site.connect(a, b);
+    request.post({AM_SHORT, 8});
+    site.run_for(MSEC);
+    ASSERT_EQ(1u, request.received);
+
+    channel &answer = *site.connect(b, a);
+    answer.post({AM_SHORT, 8});
+    site.run_for(3 * SEC);
+    EXPECT_TRUE(ba.has_failed);
+    EXPECT_FALSE(request.has_failed);
+    EXPECT_FALSE(answer.has_failed);
+    EXPECT_EQ(1u, answer.received);
+}
+
+TEST_P(proto_epoch, fails_a_sender_whose_answer_the_peer_gave_up_on)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    site.block(1, 0, TIMEOUT + SEC);
+    ba.post({PUT_SHORT, 100});
+    site.run_for(TIMEOUT / 2);
+
+    /* This arrives, but whatever 'b' sends in return is lost with its epoch */
+    ab.post({PUT_SHORT, 100});
+    site.run_for(TIMEOUT);
+    EXPECT_TRUE(ba.has_failed);
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, ab.failure_status);
+    expect_to_work(a, b);
+    expect_to_work(b, a);
+}
+
 TEST_P(proto_epoch, remembers_a_peer_that_was_idle_through_the_outage)
 {
     channel &ba = *site.connect(b, a);

@@ -259,15 +259,23 @@ void uct_efa_flow_close(uct_efa_flow_t *flow)
     uct_efa_flow_arm(flow, flow->proto->now);
 }
 
-/* Whether the peer, when it gave up its last epoch, dropped replies that we are
- * waiting for */
+/* Whether the peer, when it gave up its last epoch, may have dropped answers
+ * that we wait for: replies, or messages that it sent in return for packets
+ * whose acknowledgement did not get through either */
 static int
-uct_efa_flow_is_read_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
+uct_efa_flow_is_answer_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
 {
+    ucs_list_link_t *packets = &flow->tx.q->packets;
     uct_efa_op_t *op;
 
     if (hello->cut_epoch != flow->tx.epoch) {
         return 0;
+    }
+
+    if (!ucs_list_is_empty(packets) &&
+        (uct_efa_psn_diff(ucs_list_head(packets, uct_efa_pkt_t, by_psn)->psn,
+                          hello->cut_psn) < 0)) {
+        return 1;
     }
 
     ucs_queue_for_each(op, &flow->tx.q->reads, read) {
@@ -279,6 +287,18 @@ uct_efa_flow_is_read_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
     return 0;
 }
 
+/* Whether an outage that the peer has timed out on is about to end our epoch
+ * too, and with it what we would answer to the peer's new endpoints */
+static int uct_efa_flow_is_doomed(uct_efa_flow_t *flow)
+{
+    uint64_t timeout = flow->proto->params.timeout;
+
+    return (flow->flags & UCT_EFA_FLOW_RX_OPEN) &&
+           uct_efa_flow_is_unanswered(flow) &&
+           ((flow->proto->now - flow->tx.waiting_since) >=
+            (timeout - (timeout / 8)));
+}
+
 static void
 uct_efa_flow_follow(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
 {
@@ -286,7 +306,8 @@ uct_efa_flow_follow(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
     int is_forgotten = !(flow->flags & UCT_EFA_FLOW_HELLO) &&
                        (hello->src_flow != flow->peer_flow);
 
-    if (uct_efa_flow_is_read_cut(flow, hello) ||
+    if (uct_efa_flow_is_answer_cut(flow, hello) ||
+        uct_efa_flow_is_doomed(flow) ||
         (is_forgotten && (flow->flags & UCT_EFA_FLOW_BUSY))) {
         uct_efa_flow_fail(flow, UCT_EFA_CAUSE_RESET);
     } else if (is_forgotten) {
