@@ -265,6 +265,17 @@ static void uct_efa_ack_suspect_mtu(uct_efa_flow_t *flow, uct_efa_pkt_t *lost)
     }
 }
 
+void uct_efa_ack_link_full(uct_efa_flow_t *flow)
+{
+    uct_efa_flow_tx_t *tx = &flow->tx;
+
+    if (!flow->proto->is_reliable && (tx->in_flight > 0) &&
+        (tx->recover_psn == tx->acked_psn)) {
+        tx->recover_psn = tx->next_psn;
+        uct_efa_cc_lost(&tx->cc, flow->mtu, 0);
+    }
+}
+
 static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;

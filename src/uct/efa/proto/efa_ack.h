@@ -31,6 +31,12 @@ uint64_t uct_efa_ack_detect_loss(uct_efa_flow_t *flow);
 /** Use smaller packets from now on. */
 void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu);
 
+/**
+ * The link has refused packets. Its queue is the path's bottleneck, then, and
+ * others need a share of it, so that counts as congestion.
+ */
+void uct_efa_ack_link_full(uct_efa_flow_t *flow);
+
 END_C_DECLS
 
 #endif

@@ -9,13 +9,22 @@
 
 #define UCT_EFA_CC_INITIAL_WINDOW (128 * UCS_KBYTE)
 #define UCT_EFA_CC_MAX_WINDOW     (8 * UCS_MBYTE)
-#define UCT_EFA_CC_MIN_PACKETS    2
 #define UCT_EFA_CC_MAX_RTT        (500 * UCT_EFA_MSEC)
 
-/* Where the round trip is much shorter than this, no queue is building, and a
- * loss says little about the window: it then grows back faster. */
+/* A round trip this much above the shortest shows a standing queue. Without one
+ * a loss says little about the window, which then grows back by up to
+ * UCT_EFA_CC_MAX_GAIN packets per round trip. */
+#define UCT_EFA_CC_QUEUE_TIME    (150 * UCT_EFA_USEC)
 #define UCT_EFA_CC_REFERENCE_RTT (400 * UCT_EFA_USEC)
 #define UCT_EFA_CC_MAX_GAIN      8
+
+/* With a queue, the window grows by a byte at most for this many that arrive,
+ * until it is well past where it last overflowed. A packet per round trip would
+ * overflow a short queue every few packets. */
+#define UCT_EFA_CC_QUEUED_GROWTH 128
+
+/* The least window with a queue is this fraction of a packet */
+#define UCT_EFA_CC_MIN_FRACTION 4
 
 #define UCT_EFA_CC_MAX_REORDER_SHIFT 10
 #define UCT_EFA_CC_REORDER_MEMORY    16
@@ -48,6 +57,11 @@ void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
     cc->min_rtt = ucs_min(cc->min_rtt, sample);
 }
 
+static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
+{
+    return cc->srtt >= (cc->min_rtt + UCT_EFA_CC_QUEUE_TIME);
+}
+
 void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
                       unsigned mtu)
 {
@@ -60,6 +74,9 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
 
     if (cc->cwnd < cc->ssthresh) {
         growth = bytes;
+    } else if (uct_efa_cc_sees_queue(cc) && (cc->cwnd < (2 * cc->ssthresh))) {
+        growth = 1 + ucs_min(mtu * bytes / cc->cwnd,
+                             bytes / UCT_EFA_CC_QUEUED_GROWTH);
     } else {
         gain   = UCT_EFA_CC_REFERENCE_RTT / (cc->srtt + 1ul);
         gain   = ucs_min(gain, UCT_EFA_CC_MAX_GAIN);
@@ -72,17 +89,27 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
 
 void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage)
 {
-    uint32_t least  = UCT_EFA_CC_MIN_PACKETS * mtu;
-    uint32_t window = uct_efa_cc_window(cc) / 10 * 7;
+    uint32_t unpaced = UCT_EFA_CC_UNPACED_PACKETS * mtu;
+    uint32_t least   = uct_efa_cc_sees_queue(cc) ?
+                               (mtu / UCT_EFA_CC_MIN_FRACTION) :
+                               unpaced;
+    uint32_t window  = uct_efa_cc_window(cc) / 10 * 7;
 
     cc->ssthresh = ucs_max(window, least);
-    cc->cwnd     = is_outage ? least : cc->ssthresh;
+    cc->cwnd     = is_outage ? ucs_min(cc->ssthresh, unpaced) : cc->ssthresh;
 
     if ((cc->reorder_shift > 0) &&
         (++cc->reorder_age == UCT_EFA_CC_REORDER_MEMORY)) {
         cc->reorder_age = 0;
         --cc->reorder_shift;
     }
+}
+
+uint64_t uct_efa_cc_pause(const uct_efa_cc_t *cc, size_t bytes)
+{
+    /* A packet from before the path narrowed can be far above the window */
+    bytes = ucs_min(bytes, (size_t)cc->cwnd * UCT_EFA_CC_MIN_FRACTION);
+    return cc->srtt * bytes / cc->cwnd;
 }
 
 void uct_efa_cc_reordered(uct_efa_cc_t *cc)

@@ -16,6 +16,10 @@ BEGIN_C_DECLS
 #define UCT_EFA_ACK_DELAY (100 * UCT_EFA_USEC)
 
 
+/* A window of fewer packets is kept by pauses between them */
+#define UCT_EFA_CC_UNPACED_PACKETS 2
+
+
 typedef struct uct_efa_cc {
     uint32_t cwnd; /* Bytes */
     uint32_t ssthresh;
@@ -73,6 +77,16 @@ static UCS_F_ALWAYS_INLINE uint32_t uct_efa_cc_window(const uct_efa_cc_t *cc)
 {
     return ucs_min(cc->cwnd, cc->rwnd);
 }
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_cc_is_paced(const uct_efa_cc_t *cc, unsigned mtu)
+{
+    return cc->cwnd < (UCT_EFA_CC_UNPACED_PACKETS * mtu);
+}
+
+
+/** The time that @a bytes take at the rate of one window per round trip. */
+uint64_t uct_efa_cc_pause(const uct_efa_cc_t *cc, size_t bytes);
 
 END_C_DECLS
 

@@ -65,10 +65,10 @@ static uct_efa_pkt_t *uct_efa_timer_pick_probe(uct_efa_flow_t *flow)
     }
 
     /* The answer to a resend could be to any copy, so it measures no round trip
-     * and may not show what was lost before it */
+     * and may not show what was lost before it. A large packet is more often
+     * late than lost, and a copy would lengthen the queue that it waits in. */
     return ((pkt->flags & UCT_EFA_PKT_RESENT) ||
-            ((tx->probes >= UCT_EFA_TIMER_LARGE_PROBES) &&
-             (pkt->length > UCT_EFA_LINK_MIN_MTU))) ?
+            (pkt->length > UCT_EFA_LINK_MIN_MTU)) ?
                    NULL :
                    pkt;
 }
@@ -200,7 +200,8 @@ static uint64_t uct_efa_timer_flow(uct_efa_flow_t *flow)
                       uct_efa_timer_waiting(flow);
     ack_at = uct_efa_timer_once(flow, UCT_EFA_FLOW_ACK_DELAYED, flow->rx.ack_at,
                                 UCT_EFA_FLOW_SEND_ACK);
-    resume_at = uct_efa_timer_once(flow, UCT_EFA_FLOW_BACKOFF,
+    resume_at = uct_efa_timer_once(flow,
+                                   UCT_EFA_FLOW_BACKOFF | UCT_EFA_FLOW_PAUSED,
                                    flow->tx.resume_at, 0);
     next_at   = ucs_min(next_at, ack_at);
     return ucs_min(next_at, resume_at);

@@ -4,6 +4,7 @@
  */
 
 #include "efa_tx.h"
+#include "efa_ack.h"
 #include "efa_batch.h"
 #include "efa_credit.h"
 #include "efa_timer.h"
@@ -29,8 +30,12 @@ static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
     uint32_t left;
 
     *limit_p = (size_t)UCT_EFA_TX_BURSTS * (burst / flow->mtu);
-    if (flow->tx.in_flight >= window) {
+    if ((flow->tx.in_flight >= window) || (flow->flags & UCT_EFA_FLOW_PAUSED)) {
         return 0;
+    }
+
+    if (ucs_unlikely(uct_efa_cc_is_paced(&flow->tx.cc, flow->mtu))) {
+        return flow->mtu;
     }
 
     left = window - flow->tx.in_flight;
@@ -172,9 +177,18 @@ static void uct_efa_tx_refuse(uct_efa_flow_t *flow)
     }
 }
 
+static void uct_efa_tx_pause(uct_efa_flow_t *flow, size_t sent_bytes)
+{
+    flow->flags |= UCT_EFA_FLOW_PAUSED;
+    flow->tx.resume_at = flow->proto->now +
+                         uct_efa_cc_pause(&flow->tx.cc, sent_bytes);
+    uct_efa_flow_arm(flow, flow->tx.resume_at);
+}
+
 uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
+    uint32_t in_flight    = tx->in_flight;
     int is_closing        = 0;
     uct_efa_batch_t batch;
     uct_efa_cut_t result;
@@ -228,6 +242,7 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
 
     uct_efa_batch_add_ack(&batch);
     if (!uct_efa_batch_send(&batch)) {
+        uct_efa_ack_link_full(flow);
         result = UCT_EFA_CUT_RETRY;
     } else if ((batch.last_pkt != NULL) || is_closing) {
         flow->flags &= ~(UCT_EFA_FLOW_SEND_PROBE |
@@ -241,6 +256,11 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
     if ((batch.last_pkt != NULL) || is_closing) {
         tx->sent_at = flow->proto->now;
         uct_efa_flow_arm(flow, tx->sent_at + uct_efa_timer_probe_time(flow));
+    }
+
+    if (ucs_unlikely(uct_efa_cc_is_paced(&tx->cc, flow->mtu)) &&
+        (tx->in_flight > (in_flight + UCT_EFA_PKT_WEIGHT))) {
+        uct_efa_tx_pause(flow, tx->in_flight - in_flight);
     }
 
     return result;

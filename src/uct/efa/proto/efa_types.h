@@ -244,6 +244,9 @@ enum {
     UCT_EFA_FLOW_SUSPECT = UCS_BIT(30)
 };
 
+/* A flag of the flow, too large for an enum: its data waits for 'resume_at' */
+#define UCT_EFA_FLOW_PAUSED (1u << 31)
+
 
 /* What a flow has outstanding. An idle flow gives these up to one that needs
  * them, and then points to the core's 'no_queues', which stay empty. */
