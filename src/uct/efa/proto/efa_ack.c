@@ -272,7 +272,7 @@ void uct_efa_ack_link_full(uct_efa_flow_t *flow)
     if (!flow->proto->is_reliable && (tx->in_flight > 0) &&
         (tx->recover_psn == tx->acked_psn)) {
         tx->recover_psn = tx->next_psn;
-        uct_efa_cc_lost(&tx->cc, flow->mtu, 0);
+        uct_efa_cc_lost(&tx->cc, flow->mtu, tx->rack_rtt, 0);
     }
 }
 
@@ -282,9 +282,11 @@ static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
 
     if (uct_efa_psn_diff(pkt->psn, tx->recover_psn) >= 0) {
         tx->recover_psn = tx->next_psn;
-        uct_efa_cc_lost(&tx->cc, flow->mtu,
+        uct_efa_cc_lost(&tx->cc, flow->mtu, tx->rack_rtt,
                         tx->probes >= UCT_EFA_ACK_OUTAGE_PROBES);
         flow->flags |= UCT_EFA_FLOW_SEND_PROBE;
+    } else {
+        uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight(pkt), flow->mtu);
     }
 
     if (++pkt->losses == UCT_EFA_ACK_BLACK_HOLE_LOSSES) {

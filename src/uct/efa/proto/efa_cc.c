@@ -18,10 +18,17 @@
 #define UCT_EFA_CC_REFERENCE_RTT (400 * UCT_EFA_USEC)
 #define UCT_EFA_CC_MAX_GAIN      8
 
+/* A flow that starts behind a queue never measures the path without it. So no
+ * path is taken to be longer than this, as none is within a cluster. */
+#define UCT_EFA_CC_MAX_BASE_RTT (150 * UCT_EFA_USEC)
+
+#define UCT_EFA_CC_MAX_OVERFLOWS 32
+#define UCT_EFA_CC_DAMAGE_WEIGHT 2
+
 /* With a queue, the window grows by a byte at most for this many that arrive,
  * until it is well past where it last overflowed. A packet per round trip would
  * overflow a short queue every few packets. */
-#define UCT_EFA_CC_QUEUED_GROWTH 128
+#define UCT_EFA_CC_QUEUED_GROWTH 192
 
 /* The least window with a queue is this fraction of a packet */
 #define UCT_EFA_CC_MIN_FRACTION 4
@@ -35,7 +42,8 @@ void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable)
     memset(cc, 0, sizeof(*cc));
     cc->cwnd = is_reliable ? UCT_EFA_CC_MAX_WINDOW : UCT_EFA_CC_INITIAL_WINDOW;
     cc->rwnd = cc->cwnd;
-    cc->ssthresh = UCT_EFA_CC_MAX_WINDOW;
+    cc->ssthresh  = UCT_EFA_CC_MAX_WINDOW;
+    cc->overflows = (UCT_EFA_CC_MAX_OVERFLOWS / 2) + UCT_EFA_CC_DAMAGE_WEIGHT;
 }
 
 void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
@@ -47,6 +55,7 @@ void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
         cc->srtt    = sample;
         cc->rttvar  = sample / 2;
         cc->min_rtt = sample;
+
         return;
     }
 
@@ -59,7 +68,21 @@ void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
 
 static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
 {
-    return cc->srtt >= (cc->min_rtt + UCT_EFA_CC_QUEUE_TIME);
+    return cc->overflows >= (UCT_EFA_CC_MAX_OVERFLOWS / 2);
+}
+
+/* A queue overflows only when it is at its longest, while damage strikes at any
+ * round trip. One loss proves neither, so they are weighed against each other. */
+static void uct_efa_cc_judge_loss(uct_efa_cc_t *cc, uint32_t rtt)
+{
+    uint32_t base = ucs_min(cc->min_rtt, UCT_EFA_CC_MAX_BASE_RTT);
+
+    if ((rtt >= (base + UCT_EFA_CC_QUEUE_TIME)) &&
+        (rtt >= (cc->srtt / 4 * 3))) {
+        cc->overflows += (cc->overflows < UCT_EFA_CC_MAX_OVERFLOWS);
+    } else {
+        cc->overflows -= ucs_min(cc->overflows, UCT_EFA_CC_DAMAGE_WEIGHT);
+    }
 }
 
 void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
@@ -74,7 +97,8 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
 
     if (cc->cwnd < cc->ssthresh) {
         growth = bytes;
-    } else if (uct_efa_cc_sees_queue(cc) && (cc->cwnd < (2 * cc->ssthresh))) {
+    } else if (uct_efa_cc_sees_queue(cc) &&
+               (cc->cwnd < (2 * (cc->ssthresh + mtu)))) {
         growth = 1 + ucs_min(mtu * bytes / cc->cwnd,
                              bytes / UCT_EFA_CC_QUEUED_GROWTH);
     } else {
@@ -87,13 +111,16 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
     cc->cwnd = ucs_min(cc->cwnd + growth, UCT_EFA_CC_MAX_WINDOW);
 }
 
-void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage)
+void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
+                     int is_outage)
 {
     uint32_t unpaced = UCT_EFA_CC_UNPACED_PACKETS * mtu;
-    uint32_t least   = uct_efa_cc_sees_queue(cc) ?
-                               (mtu / UCT_EFA_CC_MIN_FRACTION) :
-                               unpaced;
     uint32_t window  = uct_efa_cc_window(cc) / 10 * 7;
+    uint32_t least;
+
+    uct_efa_cc_judge_loss(cc, rtt);
+    least = uct_efa_cc_sees_queue(cc) ? (mtu / UCT_EFA_CC_MIN_FRACTION) :
+                                        ucs_min(cc->cwnd, unpaced);
 
     cc->ssthresh = ucs_max(window, least);
     cc->cwnd     = is_outage ? ucs_min(cc->ssthresh, unpaced) : cc->ssthresh;
@@ -102,6 +129,15 @@ void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage)
         (++cc->reorder_age == UCT_EFA_CC_REORDER_MEMORY)) {
         cc->reorder_age = 0;
         --cc->reorder_shift;
+    }
+}
+
+void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu)
+{
+    /* A queue that overflows shows by how much the window is too large */
+    if (uct_efa_cc_sees_queue(cc) && (cc->cwnd >= (bytes + mtu))) {
+        cc->cwnd -= bytes / 10 * 7;
+        cc->ssthresh = cc->cwnd;
     }
 }
 

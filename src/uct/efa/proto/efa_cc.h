@@ -27,6 +27,7 @@ typedef struct uct_efa_cc {
     uint32_t srtt; /* Nanoseconds; 0 until measured */
     uint32_t rttvar;
     uint32_t min_rtt;
+    uint8_t overflows;     /* How surely the losses come from a full queue */
     uint8_t reorder_shift; /* Widens the wait for a late packet */
     uint8_t reorder_age;   /* Losses since the wait last proved too short */
 } uct_efa_cc_t;
@@ -47,9 +48,15 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
 /**
  * Call once for all the losses of a round trip.
  *
+ * @param rtt        Of the last packet that arrived.
  * @param is_outage  Nothing at all got through for a while.
  */
-void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, int is_outage);
+void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
+                     int is_outage);
+
+
+/** Another packet of that round trip was lost. */
+void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu);
 
 
 /** A packet that was taken for lost had only been overtaken. */
