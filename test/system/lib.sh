@@ -229,8 +229,5 @@ need_conda_env() {
     [[ -z ${EFA_CONDA_ENV-} && ! -e $CONDA_ENV/.complete ]] || return 0
 
     command -v micromamba >/dev/null || skip "micromamba is not installed"
-    rm -rf "$CONDA_ENV"
-    micromamba create --yes --quiet --prefix "$CONDA_ENV" --override-channels \
-        --channel conda-forge ucx=1.22 openmpi=5 rdma-core
-    touch "$CONDA_ENV/.complete"
+    conda_create "$CONDA_ENV" ucx=1.22 openmpi=5 rdma-core
 }
