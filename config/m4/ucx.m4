@@ -74,13 +74,11 @@ AS_CASE([$with_ucx_src],
          "$ucx_libdir/libuct.so.0" "${EFA_CACHE_DIR:-$ucx_cache}"` ||
          AC_MSG_ERROR([UCX's source is needed for its headers. $ucx_src_help])])
 
-AC_MSG_CHECKING([for the source of UCX $ucx_version])
 AS_IF([test ! -f "$with_ucx_src/src/uct/base/uct_iface.h"],
       [AC_MSG_ERROR([$with_ucx_src is not a UCX source tree. $ucx_src_help])])
 ucx_src=`cd "$with_ucx_src" && pwd`
 ucx_src_version=`$SHELL "$srcdir/config/ucx_src_version.sh" "$ucx_src"` ||
     AC_MSG_ERROR([cannot tell which release $ucx_src holds. $ucx_src_help])
-AC_MSG_RESULT([$ucx_src])
 
 AS_CASE([$ucx_src_version],
     ["$ucx_version"], [],
