@@ -20,7 +20,7 @@
 
 #include <uct/efa/base/efa_ep.h>
 #include <uct/efa/link/efa_udp.h>
-#include <uct/efa/proto/efa_chan.h>
+#include <uct/efa/proto/efa_proto.inl>
 
 #include <malloc.h>
 

@@ -220,12 +220,18 @@ static void owner_unpack(void *arg, const void *data, size_t length)
 static ucs_status_t owner_send(uct_efa_chan_t *chan, owner_op_t *op,
                                const uct_efa_iov_t *iov, fuzz_input_t *input)
 {
+    static const uint8_t zeros[UCT_EFA_MAX_DIRECT];
     ucs_status_t status;
     size_t length;
     void *dest;
 
     switch (fuzz_choose(input, 3)) {
     case 0:
+        if ((op->length >= sizeof(uint64_t)) &&
+            uct_efa_chan_am_direct(chan, 1, 0, zeros, op->length, 0)) {
+            return UCS_OK;
+        }
+
         status = uct_efa_chan_am_short(chan, 1, op->length % 8192, &dest);
         if (status == UCS_OK) {
             memset(dest, 0, op->length % 8192);

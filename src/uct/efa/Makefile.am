@@ -8,7 +8,7 @@
 noinst_LTLIBRARIES = libefa_impl.la
 
 libefa_impl_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VERBS_CPPFLAGS)
-libefa_impl_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+libefa_impl_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden -fno-plt
 libefa_impl_la_LIBADD   = $(UCX_LIBS) $(VERBS_LIBS) -ldl
 libefa_impl_la_SOURCES  = \
 	efa_def.c \
@@ -40,6 +40,7 @@ libefa_impl_la_SOURCES  = \
 	base/efa_send.h \
 	base/efa_takeover.c \
 	base/efa_takeover.h \
+	base/efa_takeover.inl \
 	link/efa_driver.h \
 	link/efa_link.h \
 	link/efa_netdev.c \
@@ -69,6 +70,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_credit.h \
 	proto/efa_cut.c \
 	proto/efa_cut.h \
+	proto/efa_direct.c \
+	proto/efa_direct.h \
 	proto/efa_done.c \
 	proto/efa_done.h \
 	proto/efa_flow.c \
@@ -85,6 +88,7 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_queues.h \
 	proto/efa_proto.c \
 	proto/efa_proto.h \
+	proto/efa_proto.inl \
 	proto/efa_region.c \
 	proto/efa_region.h \
 	proto/efa_reorder.c \

@@ -65,7 +65,8 @@ const names ON_DATAGRAMS = {"duplicated",
 
 const names WITH_COMPLETIONS = {"data read late", "device lost"};
 
-const names ON_SRD = {"not ready",
+const names ON_SRD = {"direct",
+                      "not ready",
                       "unknown, delivered",
                       "unknown, delivered late",
                       "unknown, not delivered",

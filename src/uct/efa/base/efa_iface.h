@@ -13,7 +13,7 @@
 #include "efa_settings.h"
 #include "efa_takeover.h"
 
-#include <uct/efa/proto/efa_chan.h>
+#include <uct/efa/proto/efa_proto.inl>
 
 BEGIN_C_DECLS
 

@@ -95,18 +95,16 @@ uct_efa_progress_send_burst(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
     now = uct_efa_iface_now(iface);
     uct_efa_burst_sent(&iface->burst, start, now);
     iface->burst.held = uct_efa_proto_has_output(iface->proto);
-    uct_efa_takeover_drained(iface, now);
+    uct_efa_takeover_drained(iface, now, 0);
 }
 
 void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now)
 {
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
-    uint64_t end;
 
     if (!is_held) {
-        end = uct_efa_progress_transmit(iface, now);
-        uct_efa_burst_sent(&iface->burst, now, end);
-        uct_efa_takeover_posted(iface, end);
+        uct_efa_progress_sent(iface, now,
+                              uct_efa_progress_transmit(iface, now));
     } else if (uct_efa_chan_has_burst(ep->chan)) {
         uct_efa_progress_send_burst(ep, iface);
     } else if (!iface->in_progress) {
@@ -115,22 +113,22 @@ void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now)
     }
 }
 
-static UCS_F_ALWAYS_INLINE unsigned
-uct_efa_progress_call_user(uct_efa_iface_t *iface, uint64_t now)
+static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_iface_t *iface)
 {
-    unsigned count, reports = 0;
+    unsigned count = 0;
 
-    iface->in_progress = 1;
-    count              = uct_efa_proto_poll(iface->proto, now,
-                                            UCT_EFA_PROGRESS_MAX_MESSAGES);
-    while ((reports < UCT_EFA_PROGRESS_MAX_REPORTS) &&
+    while ((count < UCT_EFA_PROGRESS_MAX_REPORTS) &&
            uct_efa_proto_dispatch(iface->proto)) {
-        ++reports;
+        ++count;
     }
 
-    uct_efa_pending_dispatch(iface);
-    iface->in_progress = 0;
-    return count + reports;
+    return count;
+}
+
+static UCS_F_NOINLINE uint64_t
+uct_efa_progress_transmit_now(uct_efa_iface_t *iface)
+{
+    return uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
 }
 
 unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
@@ -139,17 +137,24 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
     unsigned count         = 0;
     uint64_t now;
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     if (ucs_likely(!iface->in_progress)) {
-        now = uct_efa_iface_now(iface);
         uct_efa_burst_progress(&iface->burst);
-        if (iface->burst.held > 0) {
-            now = uct_efa_progress_transmit(iface, now);
+        now = ucs_unlikely(iface->burst.held > 0) ?
+                      uct_efa_progress_transmit_now(iface) :
+                      uct_efa_iface_now(iface);
+
+        iface->in_progress = 1;
+        count              = uct_efa_proto_poll(iface->proto, now,
+                                                UCT_EFA_PROGRESS_MAX_MESSAGES);
+        if (uct_efa_proto_has_reports(iface->proto)) {
+            count += uct_efa_progress_report(iface);
         }
 
-        count = uct_efa_progress_call_user(iface, now);
+        uct_efa_pending_dispatch(iface);
+        iface->in_progress = 0;
         if (uct_efa_proto_has_output(iface->proto)) {
-            now = uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
+            now = uct_efa_progress_transmit_now(iface);
         }
 
         uct_efa_takeover_polled(iface, now, count);

@@ -9,6 +9,7 @@
 /* Driving the core, and passing on what it reports. Callers hold the lock. */
 
 #include "efa_ep.h"
+#include "efa_takeover.inl"
 
 BEGIN_C_DECLS
 
@@ -33,6 +34,14 @@ void uct_efa_progress_push(uct_efa_iface_t *iface);
 
 /** Send or hold an operation that was posted at @a now. */
 void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now);
+
+/** An operation has left at once, between @a start and @a end. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_progress_sent(uct_efa_iface_t *iface, uint64_t start, uint64_t end)
+{
+    uct_efa_burst_sent(&iface->burst, start, end);
+    uct_efa_takeover_posted(iface, end);
+}
 
 END_C_DECLS
 

@@ -60,7 +60,7 @@ static UCS_F_ALWAYS_INLINE void
 uct_efa_send_lock(uct_efa_send_t *send, uct_ep_h tl_ep)
 {
     send->ep = ucs_derived_of(tl_ep, uct_efa_ep_t);
-    UCS_ASYNC_BLOCK(uct_efa_ep_iface(send->ep)->async);
+    uct_efa_takeover_lock(uct_efa_ep_iface(send->ep));
 }
 
 /* Returns whether the operation may be posted */
@@ -152,11 +152,30 @@ uct_efa_send_fill_short(void *dest, uint64_t header, const void *payload,
     }
 }
 
+/* Returns 0 if the message is yet to be posted */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_send_direct(const uct_efa_send_t *send, uint8_t id, uint64_t header,
+                    const void *payload, size_t total)
+{
+    uct_efa_iface_t *iface = uct_efa_ep_iface(send->ep);
+
+    /* What is held for other peers leaves with the first that is not */
+    if (send->is_held || (iface->burst.held > 0) ||
+        !uct_efa_chan_am_direct(send->ep->chan, id, header, payload, total,
+                                send->now)) {
+        return 0;
+    }
+
+    /* A device takes it in far less than the shortest pause between bursts */
+    uct_efa_progress_sent(iface, send->now, send->now);
+    return 1;
+}
+
 ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
                                  const void *payload, unsigned length)
 {
-    size_t total        = sizeof(header) + length;
-    ucs_status_t status = UCS_ERR_NO_RESOURCE;
+    size_t total = sizeof(header) + length;
+    ucs_status_t status;
     uct_efa_send_t send;
     void *dest;
 
@@ -166,20 +185,23 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
 
     /* Most of a burst goes this way, without a look at the clock */
     uct_efa_send_lock(&send, tl_ep);
-    if (!uct_efa_ep_must_queue(send.ep) &&
+    if (uct_efa_chan_is_packing(send.ep->chan) &&
+        !uct_efa_ep_must_queue(send.ep) &&
         ((dest = uct_efa_chan_am_append(send.ep->chan, id, total)) != NULL)) {
         uct_efa_send_fill_short(dest, header, payload, length);
-        UCS_ASYNC_UNBLOCK(uct_efa_ep_iface(send.ep)->async);
-        return UCS_OK;
+    } else if (!uct_efa_send_admit(&send)) {
+        return uct_efa_send_end(&send, UCS_ERR_NO_RESOURCE);
+    } else if (!uct_efa_send_direct(&send, id, header, payload, total)) {
+        status = uct_efa_chan_am_short(send.ep->chan, id, total, &dest);
+        if (status == UCS_OK) {
+            uct_efa_send_fill_short(dest, header, payload, length);
+        }
+
+        return uct_efa_send_end(&send, status);
     }
 
-    if (uct_efa_send_admit(&send) &&
-        ((status = uct_efa_chan_am_short(send.ep->chan, id, total, &dest)) ==
-         UCS_OK)) {
-        uct_efa_send_fill_short(dest, header, payload, length);
-    }
-
-    return uct_efa_send_end(&send, status);
+    UCS_ASYNC_UNBLOCK(uct_efa_ep_iface(send.ep)->async);
+    return UCS_OK;
 }
 
 ucs_status_t uct_efa_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,

@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_takeover.h"
+#include "efa_takeover.inl"
 #include "efa_progress.h"
 
 #include <ucs/sys/sock.h>
@@ -20,10 +20,18 @@
 /* The thread is shared by all of UCX, so even a busy link gives it pauses */
 #define UCT_EFA_TAKEOVER_MIN_PAUSE (20 * UCT_EFA_USEC)
 
-#define UCT_EFA_LOAD(_field) __atomic_load_n(&(_field), __ATOMIC_RELAXED)
-#define UCT_EFA_STORE(_field, _value) \
-    __atomic_store_n(&(_field), _value, __ATOMIC_RELAXED)
 
+ucs_async_context_t *uct_efa_takeover_driven;
+
+/* The thread holds it for as long as the above is set */
+static pthread_mutex_t uct_efa_takeover_driving = PTHREAD_MUTEX_INITIALIZER;
+
+
+void uct_efa_takeover_wait(void)
+{
+    pthread_mutex_lock(&uct_efa_takeover_driving);
+    pthread_mutex_unlock(&uct_efa_takeover_driving);
+}
 
 /* Set the timer, which also clears it, and start or stop watching the link */
 static void uct_efa_takeover_set(uct_efa_iface_t *iface, int is_watching,
@@ -72,12 +80,6 @@ static int uct_efa_takeover_disarm(uct_efa_takeover_t *takeover)
     return __atomic_exchange_n(&takeover->armed, 0, __ATOMIC_SEQ_CST) != 0;
 }
 
-static void uct_efa_takeover_mark_seen(uct_efa_iface_t *iface)
-{
-    iface->takeover.seen_writes  = uct_efa_proto_write_count(iface->proto);
-    iface->takeover.seen_retires = uct_efa_proto_retire_count(iface->proto);
-}
-
 /* Whether an application that waits for @a events has something to look at */
 static int uct_efa_takeover_has_news(uct_efa_iface_t *iface, unsigned events)
 {
@@ -118,11 +120,11 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
     uct_efa_takeover_t *takeover = &iface->takeover;
     int should_wake;
 
+    pthread_mutex_lock(&uct_efa_takeover_driving);
+    UCT_EFA_STORE(uct_efa_takeover_driven, iface->async);
     if (uct_efa_async_try_block(iface->async)) {
-        if (!UCT_EFA_LOAD(takeover->is_watching)) {
-            ++iface->link->stats.takeovers;
-            takeover->polls = 0;
-        }
+        iface->link->stats.takeovers += !UCT_EFA_LOAD(takeover->is_watching);
+        takeover->polls = 0;
 
         uct_efa_burst_abandoned(&iface->burst);
         uct_efa_takeover_step(iface);
@@ -133,6 +135,9 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
         uct_efa_takeover_set(iface, 0, uct_efa_iface_now(iface), UCT_EFA_NEVER);
         should_wake = uct_efa_takeover_disarm(takeover);
     }
+
+    UCT_EFA_STORE(uct_efa_takeover_driven, NULL);
+    pthread_mutex_unlock(&uct_efa_takeover_driving);
 
     /* After the unlock: on a shared core, the woken thread would spin on the
      * lock while we, who hold it, wait for the core */
@@ -153,13 +158,11 @@ uct_efa_takeover_tick(int id, ucs_event_set_types_t events, void *arg)
     }
 }
 
-void uct_efa_takeover_posted(uct_efa_iface_t *iface, uint64_t now)
+void uct_efa_takeover_hand_over(uct_efa_iface_t *iface, uint64_t now)
 {
     uct_efa_takeover_t *takeover = &iface->takeover;
 
-    /* Only a timer that was set for a distant deadline can be this late */
-    if (ucs_unlikely(UCT_EFA_LOAD(takeover->timer_at) >
-                     (now + UCT_EFA_TAKEOVER_DELAY)) &&
+    if (uct_efa_takeover_is_far(takeover, now) &&
         (uct_efa_proto_deadline(iface->proto) <
          UCT_EFA_LOAD(takeover->timer_at))) {
         uct_efa_takeover_set(iface, UCT_EFA_LOAD(takeover->is_watching), now,
@@ -171,38 +174,29 @@ void uct_efa_takeover_posted(uct_efa_iface_t *iface, uint64_t now)
     }
 }
 
-void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now)
-{
-    uct_efa_takeover_t *takeover = &iface->takeover;
-
-    if (UCT_EFA_LOAD(takeover->armed) != 0) {
-        uct_efa_takeover_posted(iface, now);
-    } else if (UCT_EFA_LOAD(takeover->is_watching)) {
-        if (++takeover->polls >= UCT_EFA_TAKEOVER_POLLS) {
-            uct_efa_takeover_set(iface, 0, now, UCT_EFA_NEVER);
-        } else {
-            uct_efa_takeover_posted(iface, now);
-        }
-    } else if ((UCT_EFA_LOAD(takeover->timer_at) <
-                (now + (UCT_EFA_TAKEOVER_DELAY / 4))) &&
-               uct_efa_takeover_can_wake(takeover)) {
-        uct_efa_takeover_set(iface, 0, now, UCT_EFA_NEVER);
-    }
-}
-
-void uct_efa_takeover_polled(uct_efa_iface_t *iface, uint64_t now,
-                             unsigned count)
+void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now,
+                              unsigned count)
 {
     uct_efa_takeover_t *takeover = &iface->takeover;
 
     /* Another thread may be the one that sleeps */
-    if (ucs_unlikely(UCT_EFA_LOAD(takeover->armed) != 0) && (count > 0) &&
+    if ((UCT_EFA_LOAD(takeover->armed) != 0) && (count > 0) &&
         uct_efa_takeover_disarm(takeover)) {
         uct_efa_takeover_wake(takeover);
     }
 
-    uct_efa_takeover_mark_seen(iface);
-    uct_efa_takeover_drained(iface, now);
+    if (UCT_EFA_LOAD(takeover->armed) != 0) {
+        uct_efa_takeover_hand_over(iface, now);
+    } else if (UCT_EFA_LOAD(takeover->is_watching)) {
+        if (++takeover->polls >= UCT_EFA_TAKEOVER_POLLS) {
+            uct_efa_takeover_set(iface, 0, now, UCT_EFA_NEVER);
+        } else {
+            uct_efa_takeover_hand_over(iface, now);
+        }
+    } else if (uct_efa_takeover_is_near(takeover, now) &&
+               uct_efa_takeover_can_wake(takeover)) {
+        uct_efa_takeover_set(iface, 0, now, UCT_EFA_NEVER);
+    }
 }
 
 ucs_status_t uct_efa_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p)
@@ -228,7 +222,7 @@ ucs_status_t uct_efa_iface_event_arm(uct_iface_h tl_iface, unsigned events)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     eventfd_read(takeover->wakeup_fd, &count);
     if (!iface->in_progress && !uct_efa_takeover_has_news(iface, events)) {
         /* Before the link is watched, for a thread that finds the lock taken */

@@ -23,6 +23,11 @@ BEGIN_C_DECLS
 #define UCT_EFA_TAKEOVER_DELAY UCT_EFA_MSEC
 
 
+#define UCT_EFA_LOAD(_field) __atomic_load_n(&(_field), __ATOMIC_RELAXED)
+#define UCT_EFA_STORE(_field, _value) \
+    __atomic_store_n(&(_field), _value, __ATOMIC_RELAXED)
+
+
 typedef struct uct_efa_iface uct_efa_iface_t;
 
 
@@ -43,6 +48,11 @@ typedef struct uct_efa_takeover {
 } uct_efa_takeover_t;
 
 
+/* The worker whose lock the thread, of which UCS has one, holds now; or NULL */
+extern ucs_async_context_t *uct_efa_takeover_driven
+        __attribute__((visibility("hidden")));
+
+
 ucs_status_t uct_efa_takeover_start(uct_efa_iface_t *iface);
 
 
@@ -50,20 +60,23 @@ void uct_efa_takeover_stop(uct_efa_iface_t *iface);
 
 
 /**
- * The application has driven the interface at @a now.
- *
- * @param count  Events that its progress call handled.
+ * Sleep until the thread lets go of the lock. A rank is often bound to one core,
+ * which it shares with the thread, and spinning would keep that from running.
  */
-void uct_efa_takeover_polled(uct_efa_iface_t *iface, uint64_t now,
-                             unsigned count);
+void uct_efa_takeover_wait(void);
 
 
-/** The application has left work for the core, and may now go away. */
-void uct_efa_takeover_posted(uct_efa_iface_t *iface, uint64_t now);
+/** What uct_efa_takeover_posted() does if the thread or a sleeper must know. */
+void uct_efa_takeover_hand_over(uct_efa_iface_t *iface, uint64_t now);
 
 
-/** As that, after it has read the link too: the takeover can wait. */
-void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now);
+/**
+ * The application has read the link, so the takeover can wait.
+ *
+ * @param count  Events that it was given.
+ */
+void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now,
+                              unsigned count);
 
 
 ucs_status_t uct_efa_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p);
@@ -77,6 +90,22 @@ static UCS_F_ALWAYS_INLINE int
 uct_efa_takeover_can_wake(const uct_efa_takeover_t *takeover)
 {
     return takeover->wakeup_fd >= 0;
+}
+
+/** Whether it is time to push the timer ahead. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_takeover_is_near(const uct_efa_takeover_t *takeover, uint64_t now)
+{
+    return UCT_EFA_LOAD(takeover->timer_at) <
+           (now + (UCT_EFA_TAKEOVER_DELAY / 4));
+}
+
+
+/** Whether the timer was set for a distant deadline, or for none. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_takeover_is_far(const uct_efa_takeover_t *takeover, uint64_t now)
+{
+    return UCT_EFA_LOAD(takeover->timer_at) > (now + UCT_EFA_TAKEOVER_DELAY);
 }
 
 END_C_DECLS

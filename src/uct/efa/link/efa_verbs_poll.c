@@ -10,7 +10,7 @@
 #include <string.h>
 
 
-int uct_efa_verbs_repost(uct_efa_verbs_t *verbs)
+UCS_F_NOINLINE int uct_efa_verbs_repost(uct_efa_verbs_t *verbs)
 {
     struct ibv_recv_wr *first = verbs->used_recvs;
     struct ibv_recv_wr *bad;

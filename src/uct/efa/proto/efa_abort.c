@@ -152,10 +152,28 @@ static int uct_efa_abort_has_data(const uct_efa_op_t *op)
     return !uct_efa_op_is_barrier(op) && (op->type != UCT_EFA_OP_CHECK);
 }
 
+/* Direct messages belong to no channel, so any may be that of one that is gone */
+static int uct_efa_abort_has_orphan_direct(uct_efa_flow_t *flow)
+{
+    uct_efa_pkt_t *pkt;
+
+    if (!(flow->flags & UCT_EFA_FLOW_INHERITED)) {
+        return 0;
+    }
+
+    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
+        if ((pkt->op != NULL) && (pkt->op->flags & UCT_EFA_OP_REVIVED)) {
+            return 1;
+        }
+    }
+
+    return flow->tx.direct_count > 0;
+}
+
 void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
 {
     char name[UCT_EFA_LINK_NAME_MAX];
-    size_t count = 0;
+    size_t count = uct_efa_abort_has_orphan_direct(flow);
     uct_efa_op_t *op;
 
     ucs_queue_for_each(op, &flow->tx.q->ops, order) {

@@ -166,10 +166,11 @@ static void uct_efa_ack_measure(uct_efa_flow_t *flow,
     }
 }
 
-void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_view_t *view)
+void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr,
+                         const uct_efa_sack_t *sack)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
-    uint32_t advance      = view->hdr->ack - tx->acked_psn;
+    uint32_t advance      = hdr->ack - tx->acked_psn;
     size_t in_flight      = tx->in_flight;
     uct_efa_acked_t acked = {0};
 
@@ -179,19 +180,19 @@ void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     }
 
     flow->flags &= ~UCT_EFA_FLOW_HELLO;
-    if ((int16_t)(view->hdr->credit - tx->credit_limit) > 0) {
-        tx->credit_limit = view->hdr->credit;
+    if ((int16_t)(hdr->credit - tx->credit_limit) > 0) {
+        tx->credit_limit = hdr->credit;
         uct_efa_credit_received(flow);
     }
 
     if (advance > 0) {
-        uct_efa_ack_cumulative(flow, view->hdr->ack, &acked);
-    } else if (view->sack == NULL) {
+        uct_efa_ack_cumulative(flow, hdr->ack, &acked);
+    } else if (sack == NULL) {
         return;
     }
 
-    if ((view->sack != NULL) && !flow->proto->is_reliable) {
-        uct_efa_ack_selective(flow, view->sack, &acked);
+    if ((sack != NULL) && !flow->proto->is_reliable) {
+        uct_efa_ack_selective(flow, sack, &acked);
     }
 
     if (acked.bytes > 0) {

@@ -13,7 +13,8 @@
 BEGIN_C_DECLS
 
 /** Act on the acknowledgements and the credit in a packet's headers. */
-void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_view_t *view);
+void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr,
+                         const uct_efa_sack_t *sack);
 
 
 /** The peer will not apply the put with this sequence number. */

@@ -9,13 +9,6 @@
 #include <string.h>
 
 
-static UCS_F_ALWAYS_INLINE void
-uct_efa_am_invoke(uct_efa_proto_t *proto, uint8_t id, void *data, size_t length)
-{
-    --proto->message_budget;
-    proto->params.ops->message(proto->params.arg, id, data, length);
-}
-
 /* Returns how many bytes of the pack were delivered */
 static size_t
 uct_efa_am_invoke_pack(uct_efa_proto_t *proto, uint8_t *body, size_t length)
@@ -30,12 +23,6 @@ uct_efa_am_invoke_pack(uct_efa_proto_t *proto, uint8_t *body, size_t length)
     }
 
     return offset;
-}
-
-/* How many messages may go straight to the owner, passing none that waits */
-static UCS_F_ALWAYS_INLINE unsigned uct_efa_am_budget(uct_efa_proto_t *proto)
-{
-    return ucs_list_is_empty(&proto->parked) ? proto->message_budget : 0;
 }
 
 static int uct_efa_am_may_keep(uct_efa_flow_t *flow)
@@ -66,9 +53,7 @@ static int uct_efa_am_receive_whole(uct_efa_flow_t *flow,
     uct_efa_buf_t *buf;
 
     if (ucs_likely((type == UCT_EFA_PKT_AM) && (budget > 0))) {
-        flow->rx.credit_spent += cost;
-        uct_efa_am_invoke(proto, id, body, length);
-        uct_efa_credit_free(flow, cost);
+        uct_efa_am_deliver(flow, id, body, length);
         return 1;
     }
 

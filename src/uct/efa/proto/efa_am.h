@@ -9,6 +9,7 @@
 /* Active messages at the receiver: reassembly, and delivery now or later */
 
 #include "efa_buf.h"
+#include "efa_credit.h"
 
 BEGIN_C_DECLS
 
@@ -23,6 +24,32 @@ int uct_efa_am_receive(uct_efa_flow_t *flow, uct_efa_pkt_type_t type,
 
 /** Deliver messages that had to wait, within the core's budget. */
 void uct_efa_am_deliver_parked(uct_efa_proto_t *proto);
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_am_invoke(uct_efa_proto_t *proto, uint8_t id, void *data, size_t length)
+{
+    --proto->message_budget;
+    proto->params.ops->message(proto->params.arg, id, data, length);
+}
+
+
+/** How many messages may go straight to the owner, passing none that waits. */
+static UCS_F_ALWAYS_INLINE unsigned uct_efa_am_budget(uct_efa_proto_t *proto)
+{
+    return ucs_list_is_empty(&proto->parked) ? proto->message_budget : 0;
+}
+
+
+/** Give the owner a message that is in its turn, and within the budget. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_am_deliver(uct_efa_flow_t *flow, uint8_t id, void *data, size_t length)
+{
+    uint16_t cost = uct_efa_am_cost(length);
+
+    flow->rx.credit_spent += cost;
+    uct_efa_am_invoke(flow->proto, id, data, length);
+    uct_efa_credit_free(flow, cost);
+}
 
 END_C_DECLS
 

@@ -48,12 +48,7 @@ uct_efa_batch_write_hdr(uct_efa_batch_t *batch, uct_efa_pkt_type_t type,
     const uct_efa_flow_t *flow = batch->flow;
     uct_efa_hdr_t *hdr         = uct_efa_batch_take(batch, sizeof(*hdr));
 
-    hdr->type_flags = type;
-    hdr->arg        = arg;
-    hdr->credit     = uct_efa_credit_limit(flow);
-    hdr->flow       = flow->peer_flow;
-    hdr->psn        = psn;
-    hdr->ack        = flow->rx.next_psn;
+    uct_efa_batch_fill_hdr(flow, type, arg, psn, hdr);
     if (ucs_unlikely((type == UCT_EFA_PKT_CLOSE) ?
                              (arg == UCT_EFA_ARG_REQUEST) :
                              (flow->flags & UCT_EFA_FLOW_HELLO))) {

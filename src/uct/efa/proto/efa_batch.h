@@ -8,6 +8,7 @@
 
 /* Writing headers, and handing one flow's packets to the link together */
 
+#include "efa_credit.h"
 #include "efa_pkt.h"
 
 BEGIN_C_DECLS
@@ -68,6 +69,19 @@ uct_efa_batch_init(uct_efa_batch_t *batch, uct_efa_flow_t *flow)
     batch->ack_count = 1;
     batch->has_sack  = 0;
     batch->is_locked = 0;
+}
+
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_batch_fill_hdr(const uct_efa_flow_t *flow, uct_efa_pkt_type_t type,
+                       uint8_t arg, uint32_t psn, uct_efa_hdr_t *hdr)
+{
+    hdr->type_flags = type;
+    hdr->arg        = arg;
+    hdr->credit     = uct_efa_credit_limit(flow);
+    hdr->flow       = flow->peer_flow;
+    hdr->psn        = psn;
+    hdr->ack        = flow->rx.next_psn;
 }
 
 

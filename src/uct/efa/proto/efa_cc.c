@@ -78,7 +78,7 @@ static void uct_efa_cc_judge_loss(uct_efa_cc_t *cc, uint32_t rtt)
     uint32_t base = ucs_min(cc->min_rtt, UCT_EFA_CC_MAX_BASE_RTT);
 
     if ((rtt >= (base + UCT_EFA_CC_QUEUE_TIME)) &&
-        (rtt >= (cc->srtt / 4 * 3))) {
+        (rtt >= (cc->srtt / 8 * 7))) {
         cc->overflows += (cc->overflows < UCT_EFA_CC_MAX_OVERFLOWS);
     } else {
         cc->overflows -= ucs_min(cc->overflows, UCT_EFA_CC_DAMAGE_WEIGHT);

@@ -87,12 +87,6 @@ uint64_t uct_efa_chan_peer_id(const uct_efa_chan_t *chan)
     return chan->flow->peer_id;
 }
 
-void uct_efa_chan_set_burst(uct_efa_chan_t *chan, int is_burst)
-{
-    chan->flags = (chan->flags & ~UCT_EFA_CHAN_BURST) |
-                  (is_burst ? UCT_EFA_CHAN_BURST : 0);
-}
-
 int uct_efa_chan_has_burst(const uct_efa_chan_t *chan)
 {
     return !!(chan->flow->flags & UCT_EFA_FLOW_FULL_BURST);

@@ -22,6 +22,9 @@
 
 BEGIN_C_DECLS
 
+/* Longest message of uct_efa_chan_am_direct() */
+#define UCT_EFA_MAX_DIRECT 472
+
 /* Limits of uct_efa_chan_am_zcopy() */
 #define UCT_EFA_MAX_IOV       3
 #define UCT_EFA_MAX_AM_HEADER 128
@@ -68,19 +71,25 @@ uint64_t uct_efa_chan_peer_id(const uct_efa_chan_t *chan);
 
 
 /**
- * Say whether what is posted next belongs to a burst, so that it is worth
- * packing small operations together although the flow is idle.
- */
-void uct_efa_chan_set_burst(uct_efa_chan_t *chan, int is_burst);
-
-
-/**
  * Add a message to the packet that the channel is filling, if there is one and
  * it has room. That needs no resource and no uct_efa_proto_transmit().
  *
  * @return Where to write the message, or NULL.
  */
 void *uct_efa_chan_am_append(uct_efa_chan_t *chan, uint8_t id, size_t length);
+
+
+/**
+ * Send a lone message at once, if the link and the flow allow it, which costs
+ * far less than posting it. It needs no uct_efa_proto_transmit().
+ *
+ * @param head    Its first 8 bytes, which @a rest follows.
+ * @param length  Of both.
+ *
+ * @return 0 if nothing was done.
+ */
+int uct_efa_chan_am_direct(uct_efa_chan_t *chan, uint8_t id, uint64_t head,
+                           const void *rest, size_t length, uint64_t now);
 
 
 /** Post a message, which the caller must then write to @a dest_p at once. */

@@ -6,6 +6,7 @@
 #include "efa_done.h"
 #include "efa_abort.h"
 #include "efa_batch.h"
+#include "efa_direct.h"
 
 #define UCT_EFA_BACKOFF_MIN       (40 * UCT_EFA_USEC)
 #define UCT_EFA_BACKOFF_MAX_SHIFT 11
@@ -64,6 +65,14 @@ uct_efa_done_control(uct_efa_flow_t *flow, uct_efa_link_result_t result)
     }
 }
 
+/* The device's word is progress, unless we wait for the target's */
+static UCS_F_ALWAYS_INLINE void uct_efa_done_delivered(uct_efa_flow_t *flow)
+{
+    if (flow->tx.owed_psn == flow->tx.acked_psn) {
+        flow->tx.waiting_since = flow->proto->now;
+    }
+}
+
 static void
 uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
 {
@@ -74,11 +83,7 @@ uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
     case UCT_EFA_LINK_OK:
         flow->tx.backoffs = 0;
         if (!(pkt->flags & UCT_EFA_PKT_NEEDS_ACK)) {
-            /* The device's word is progress, unless we wait for the target's */
-            if (flow->tx.owed_psn == flow->tx.acked_psn) {
-                flow->tx.waiting_since = flow->proto->now;
-            }
-
+            uct_efa_done_delivered(flow);
             uct_efa_pkt_release(pkt);
         }
         break;
@@ -179,17 +184,9 @@ uct_efa_done_returned(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
     return flow;
 }
 
-void uct_efa_done_request(void *context, uct_efa_link_result_t result)
+static UCS_F_ALWAYS_INLINE void
+uct_efa_done_finish(uct_efa_flow_t *flow, uct_efa_link_result_t result)
 {
-    uct_efa_flow_t *flow;
-
-    if ((uintptr_t)context & UCT_EFA_BATCH_CONTROL) {
-        flow = UCS_PTR_BYTE_OFFSET(context, -(intptr_t)UCT_EFA_BATCH_CONTROL);
-        uct_efa_done_control(flow, result);
-    } else {
-        flow = uct_efa_done_returned(context, result);
-    }
-
     if (result == UCT_EFA_LINK_UNKNOWN) {
         flow->flags |= UCT_EFA_FLOW_SUSPECT;
     } else if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SUSPECT)) {
@@ -203,4 +200,49 @@ void uct_efa_done_request(void *context, uct_efa_link_result_t result)
         (flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
         uct_efa_flow_schedule(flow, 0);
     }
+}
+
+static UCS_F_NOINLINE void
+uct_efa_done_other(void *context, uct_efa_link_result_t result)
+{
+    uct_efa_direct_t *direct;
+    uct_efa_flow_t *flow;
+    uct_efa_pkt_t *pkt;
+
+    if ((uintptr_t)context & UCT_EFA_BATCH_CONTROL) {
+        flow = UCS_PTR_BYTE_OFFSET(context, -(intptr_t)UCT_EFA_BATCH_CONTROL);
+        uct_efa_done_control(flow, result);
+    } else if ((direct = uct_efa_direct_of(context)) == NULL) {
+        flow = uct_efa_done_returned(context, result);
+    } else {
+        flow = direct->flow;
+        pkt  = uct_efa_direct_revive(direct);
+        uct_efa_direct_free(direct);
+        if (pkt != NULL) {
+            uct_efa_done_returned(pkt, result);
+        }
+    }
+
+    uct_efa_done_finish(flow, result);
+}
+
+void uct_efa_done_request(void *context, uct_efa_link_result_t result)
+{
+    uct_efa_direct_t *direct = uct_efa_direct_of(context);
+    uct_efa_flow_t *flow;
+
+    if ((direct == NULL) || ucs_unlikely(result != UCT_EFA_LINK_OK)) {
+        uct_efa_done_other(context, result);
+        return;
+    }
+
+    flow = direct->flow;
+    ++flow->proto->retire_count;
+    if (ucs_likely(direct->epoch == flow->tx.epoch)) {
+        flow->tx.backoffs = 0;
+        uct_efa_done_delivered(flow);
+    }
+
+    uct_efa_direct_free(direct);
+    uct_efa_done_finish(flow, UCT_EFA_LINK_OK);
 }

@@ -98,6 +98,7 @@ static void uct_efa_flow_free(uct_efa_flow_t *flow)
     kh_del(uct_efa_peer_id, &proto->by_peer_id,
            kh_get(uct_efa_peer_id, &proto->by_peer_id, &flow->peer_id));
     flow->tx.q->flow = NULL;
+    proto->last_flow = NULL;
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_READY, &flow->ready);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_TIMED, &flow->timed);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);

@@ -61,8 +61,14 @@ uint64_t uct_efa_random(uct_efa_proto_t *proto);
 static UCS_F_ALWAYS_INLINE uct_efa_flow_t *
 uct_efa_flow_find(uct_efa_proto_t *proto, uint32_t id)
 {
-    return UCT_EFA_INDEX_FIND(uct_efa_flow_id, &proto->by_flow_id, &id,
-                              uct_efa_flow_t, id);
+    if (ucs_unlikely((proto->last_flow == NULL) ||
+                     (proto->last_flow->id != id))) {
+        proto->last_flow = UCT_EFA_INDEX_FIND(uct_efa_flow_id,
+                                              &proto->by_flow_id, &id,
+                                              uct_efa_flow_t, id);
+    }
+
+    return proto->last_flow;
 }
 
 
@@ -124,7 +130,9 @@ uct_efa_flow_arm(uct_efa_flow_t *flow, uint64_t when)
 static UCS_F_ALWAYS_INLINE int uct_efa_flow_is_unanswered(uct_efa_flow_t *flow)
 {
     return !ucs_list_is_empty(&flow->tx.q->packets) ||
-           (flow->tx.owed_psn != flow->tx.acked_psn);
+           (flow->tx.owed_psn != flow->tx.acked_psn) ||
+           ((flow->tx.direct_count > 0) &&
+            (flow->tx.next_psn != flow->tx.acked_psn));
 }
 
 

@@ -71,6 +71,34 @@ uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
     return pkt;
 }
 
+uct_efa_pkt_t *
+uct_efa_pkt_recreate(uct_efa_op_t *op, uct_efa_pkt_type_t type, uint32_t psn)
+{
+    uct_efa_pkt_t *pkt       = uct_efa_pkt_alloc(op->flow, op);
+    uct_efa_queues_t *queues = op->flow->tx.q;
+    uct_efa_pkt_t *later;
+
+    if (pkt == NULL) {
+        return NULL;
+    }
+
+    ucs_list_for_each(later, &queues->packets, by_psn) {
+        if (uct_efa_psn_diff(later->psn, psn) > 0) {
+            break;
+        }
+    }
+
+    pkt->type   = type;
+    pkt->psn    = psn;
+    pkt->length = op->length;
+    ucs_list_insert_before(&later->by_psn, &pkt->by_psn);
+    ucs_list_head_init(&pkt->by_time);
+    uct_efa_pkt_sent(pkt);
+    pkt->flags |= UCT_EFA_PKT_POSTED;
+    ++op->posted;
+    return pkt;
+}
+
 uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op)
 {
     uct_efa_pkt_t *pkt = uct_efa_pkt_alloc(op->flow, op);

@@ -22,6 +22,11 @@ uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
                                   uct_efa_pkt_type_t type);
 
 
+/** The packet for all of @a op, which the link holds already under @a psn. */
+uct_efa_pkt_t *
+uct_efa_pkt_recreate(uct_efa_op_t *op, uct_efa_pkt_type_t type, uint32_t psn);
+
+
 /** A packet that only stands for a native request of @a op. */
 uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op);
 

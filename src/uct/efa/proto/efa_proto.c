@@ -8,6 +8,7 @@
 #include "efa_cause.h"
 #include "efa_credit.h"
 #include "efa_done.h"
+#include "efa_proto.inl"
 #include "efa_queues.h"
 #include "efa_rx.h"
 #include "efa_timer.h"
@@ -96,15 +97,6 @@ void uct_efa_proto_destroy(uct_efa_proto_t *proto)
     ucs_free(proto);
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_efa_proto_set_time(uct_efa_proto_t *proto, uint64_t now)
-{
-    /* The clocks of two cores may differ a little */
-    if (ucs_likely(now > proto->now)) {
-        proto->now = now;
-    }
-}
-
 static void uct_efa_proto_wake_flow(uct_efa_flow_t *flow)
 {
     uct_efa_flow_schedule(flow, 0);
@@ -135,42 +127,42 @@ uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
     }
 }
 
-unsigned
-uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages)
+unsigned uct_efa_proto_handle(uct_efa_proto_t *proto,
+                              const uct_efa_link_event_t *events,
+                              unsigned count)
 {
-    uct_efa_link_t *link = proto->link;
-    const uct_efa_link_event_t *events;
-    unsigned i, count, delivered = 0;
-
-    uct_efa_proto_set_time(proto, now);
-    proto->message_budget = max_messages;
-    if (!ucs_list_is_empty(&proto->parked) && (max_messages > 0)) {
-        uct_efa_am_deliver_parked(proto);
-        delivered = max_messages - proto->message_budget;
-        if ((proto->message_budget == 0) &&
-            ((proto->now - proto->polled_at) < UCT_EFA_PROTO_BACKLOG_POLL)) {
-            return delivered;
-        }
-    }
-
-    /* Before the poll, whose events may point to flows */
-    if (ucs_unlikely(!ucs_queue_is_empty(&proto->expiring))) {
-        uct_efa_flow_expire(proto);
-    }
+    unsigned i;
 
     proto->polled_at = proto->now;
-    count            = link->ops->poll(link, &events);
     for (i = 0; i < count; ++i) {
         uct_efa_proto_event(proto, &events[i]);
     }
 
-    if ((proto->now >= proto->deadline) &&
+    if (ucs_unlikely(proto->now >= proto->deadline) &&
         ((count == 0) ||
          ((proto->now - proto->deadline) >= UCT_EFA_PROTO_TIMER_SLACK))) {
         uct_efa_timer_run(proto);
     }
 
-    return delivered + count;
+    return count;
+}
+
+unsigned uct_efa_proto_catch_up(uct_efa_proto_t *proto)
+{
+    unsigned budget = proto->message_budget;
+    unsigned delivered;
+
+    uct_efa_am_deliver_parked(proto);
+    delivered = budget - proto->message_budget;
+    if ((delivered > 0) && (proto->message_budget == 0) &&
+        ((proto->now - proto->polled_at) < UCT_EFA_PROTO_BACKLOG_POLL)) {
+        return delivered;
+    }
+
+    /* Before the poll, whose events may point to flows */
+    uct_efa_flow_expire(proto);
+    proto->polled_at = proto->now;
+    return delivered + uct_efa_proto_read(proto);
 }
 
 int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
@@ -230,33 +222,6 @@ int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now)
     } while ((&flow->ready != last) && (result != UCT_EFA_CUT_RETRY));
 
     return has_more && (result != UCT_EFA_CUT_RETRY);
-}
-
-int uct_efa_proto_has_output(const uct_efa_proto_t *proto)
-{
-    return proto->ready.next != &proto->ready;
-}
-
-static int uct_efa_proto_has_reports(const uct_efa_proto_t *proto)
-{
-    return (proto->done.ptail != &proto->done.head) ||
-           (proto->events.next != &proto->events);
-}
-
-int uct_efa_proto_has_input(const uct_efa_proto_t *proto)
-{
-    return uct_efa_proto_has_reports(proto) ||
-           (proto->parked.next != &proto->parked);
-}
-
-uint64_t uct_efa_proto_write_count(const uct_efa_proto_t *proto)
-{
-    return proto->write_count;
-}
-
-uint64_t uct_efa_proto_retire_count(const uct_efa_proto_t *proto)
-{
-    return proto->retire_count;
 }
 
 uint64_t uct_efa_proto_deadline(const uct_efa_proto_t *proto)

@@ -18,7 +18,8 @@
  *     while (uct_efa_proto_transmit()) ...;
  *
  * whenever the link has events or uct_efa_proto_deadline() has come, and with
- * the last line after posting. */
+ * the last line after posting. The calls that must be cheapest are in
+ * efa_proto.inl. */
 
 #include "efa_region.h"
 #include "efa_wire.h"
@@ -73,18 +74,6 @@ void uct_efa_proto_destroy(uct_efa_proto_t *proto);
 
 
 /**
- * Take one batch of events from the link, and run the timers that are due.
- *
- * @param max_messages  Most active messages to deliver. The others wait, so
- *                      with 0 the owner is not called at all.
- *
- * @return Number of events and waiting messages handled.
- */
-unsigned
-uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages);
-
-
-/**
  * Tell the owner of one completed operation, or else of one failed or resumed
  * channel.
  *
@@ -99,22 +88,6 @@ int uct_efa_proto_dispatch(uct_efa_proto_t *proto);
  * @return Whether more can be sent at once.
  */
 int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now);
-
-
-/** Whether uct_efa_proto_transmit() has anything to look at. */
-int uct_efa_proto_has_output(const uct_efa_proto_t *proto);
-
-
-/** Whether messages, completions or channel events await the owner. */
-int uct_efa_proto_has_input(const uct_efa_proto_t *proto);
-
-
-/** Number of packets, so far, with which peers have changed local memory. */
-uint64_t uct_efa_proto_write_count(const uct_efa_proto_t *proto);
-
-
-/** Number of operations, so far, that have finished. */
-uint64_t uct_efa_proto_retire_count(const uct_efa_proto_t *proto);
 
 
 /** When to poll at the latest; UCT_EFA_NEVER if only the link can bring work. */

@@ -15,6 +15,10 @@
 
 #define UCT_EFA_RX_GAP_FLAGS (UCT_EFA_FLOW_ACK_GAP | UCT_EFA_FLOW_ACK_GAP_REQ)
 
+#define UCT_EFA_RX_STATE_FLAGS \
+    (UCT_EFA_FLOW_RX_OPEN | UCT_EFA_FLOW_HELLO | UCT_EFA_FLOW_FAILED | \
+     UCT_EFA_FLOW_GONE | UCT_EFA_FLOW_CLOSED)
+
 
 void uct_efa_rx_reset(uct_efa_flow_t *flow)
 {
@@ -385,7 +389,7 @@ uct_efa_rx_process(uct_efa_flow_t *flow, const uct_efa_view_t *view)
                   (flow->flags & UCT_EFA_FLOW_RX_OPEN);
 
     if (ucs_likely(has_ack)) {
-        uct_efa_ack_receive(flow, view);
+        uct_efa_ack_receive(flow, view->hdr, view->sack);
     }
 
     if (ucs_likely(view->type >= UCT_EFA_PKT_NOP)) {
@@ -400,7 +404,8 @@ uct_efa_rx_process(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     }
 }
 
-void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
+static UCS_F_NOINLINE void
+uct_efa_rx_any(uct_efa_proto_t *proto, void *packet, size_t length)
 {
     uct_efa_buf_t *whole = NULL;
     uct_efa_flow_t *flow;
@@ -419,4 +424,49 @@ void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
     }
 
     uct_efa_buf_clear(&whole);
+}
+
+/* The flow for which this is the next packet and nothing but a message, and
+ * that is in no unusual state; or NULL */
+static UCS_F_ALWAYS_INLINE uct_efa_flow_t *
+uct_efa_rx_match_message(uct_efa_proto_t *proto, const uct_efa_hdr_t *hdr,
+                         size_t length)
+{
+    uct_efa_flow_t *flow;
+
+    if (!uct_efa_wire_is_bare_message(hdr, length) ||
+        (uct_efa_am_budget(proto) == 0)) {
+        return NULL;
+    }
+
+    flow = uct_efa_flow_find(proto, hdr->flow);
+    return ((flow != NULL) &&
+            ((flow->flags & UCT_EFA_RX_STATE_FLAGS) == UCT_EFA_FLOW_RX_OPEN) &&
+            (hdr->psn == flow->rx.next_psn) && (flow->rx.reorder == NULL) &&
+            (flow->rx.parts == NULL)) ?
+                   flow :
+                   NULL;
+}
+
+void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
+{
+    uct_efa_hdr_t *hdr   = packet;
+    uct_efa_flow_t *flow = uct_efa_rx_match_message(proto, hdr, length);
+
+    if (flow == NULL) {
+        uct_efa_rx_any(proto, packet, length);
+        return;
+    }
+
+    flow->rx.heard_at = proto->now;
+    if ((hdr->ack != flow->tx.acked_psn) ||
+        (hdr->credit != flow->tx.credit_limit)) {
+        uct_efa_ack_receive(flow, hdr, NULL);
+    }
+
+    uct_efa_am_deliver(flow, hdr->arg, hdr + 1, length - sizeof(*hdr));
+    ++flow->rx.next_psn;
+    if (!proto->is_reliable) {
+        uct_efa_rx_ack_later(flow);
+    }
 }

@@ -9,10 +9,6 @@
 #include "efa_credit.h"
 #include "efa_timer.h"
 
-/* Requests of one flow that the link may hold, so that a stalled peer leaves
- * room in the device's queue for the others */
-#define UCT_EFA_TX_MAX_POSTED 128
-
 /* Bursts of the link in one batch */
 #define UCT_EFA_TX_BURSTS 2
 
@@ -129,7 +125,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
     if ((tx->unsolicited >=
          ucs_min(uct_efa_cc_window(&tx->cc) / 4, UCT_EFA_TX_ACK_BYTES)) ||
         (uct_efa_psn_diff(end_psn, tx->solicited_psn) >=
-         (UCT_EFA_WINDOW / 4))) {
+         UCT_EFA_TX_ACK_PACKETS)) {
         batch->last_hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
         pkt->flags |= UCT_EFA_PKT_ACK_REQ;
         uct_efa_pkt_expect_ack(flow, end_psn);

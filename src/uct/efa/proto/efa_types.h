@@ -81,7 +81,9 @@ enum {
     UCT_EFA_OP_ZCOPY    = UCS_BIT(7), /* 'iov' is the user's memory */
     UCT_EFA_OP_HEAP     = UCS_BIT(8), /* 'iov' is a copy on the heap */
     UCT_EFA_OP_NATIVE   = UCS_BIT(9), /* To be done by RDMA if possible */
-    UCT_EFA_OP_FALLBACK = UCS_BIT(10) /* RDMA declined it; queued in 'replyq' */
+    UCT_EFA_OP_FALLBACK = UCS_BIT(
+            10),                     /* RDMA declined it; queued in 'replyq' */
+    UCT_EFA_OP_REVIVED = UCS_BIT(11) /* A direct message that did not succeed */
 };
 
 
@@ -289,6 +291,7 @@ typedef struct uct_efa_flow_tx {
     uint32_t cut_psn;
     uint16_t credit_spent;
     uint16_t credit_limit;
+    uint8_t direct_count; /* Messages without a packet, that the link holds */
     uint8_t read_count;
     uint8_t probes;   /* Since the peer last made progress */
     uint8_t polls;    /* For credit, or for an answer to a close */
@@ -362,6 +365,7 @@ struct uct_efa_proto {
     ucs_queue_head_t done;     /* Operations, for the owner */
     ucs_list_link_t events;    /* Channels, for the owner */
     uct_efa_flow_t *filling;   /* Its pack is not to be sent yet */
+    uct_efa_flow_t *last_flow; /* That was looked up, or NULL */
     size_t op_bytes;
     uint64_t write_count;
     uint64_t retire_count;

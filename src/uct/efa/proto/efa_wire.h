@@ -267,6 +267,15 @@ static UCS_F_ALWAYS_INLINE uint16_t uct_efa_am_cost(size_t length)
     return 1 + (length / UCT_EFA_CREDIT_UNIT);
 }
 
+/** Whether it is a valid packet of one message, with no flag or extension. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_wire_is_bare_message(const uct_efa_hdr_t *hdr, size_t length)
+{
+    return (length >= sizeof(*hdr)) && (length <= UCT_EFA_LINK_MAX_MTU) &&
+           (hdr->type_flags == UCT_EFA_PKT_AM) &&
+           (hdr->arg < UCT_EFA_AM_ID_MAX);
+}
+
 END_C_DECLS
 
 #endif

@@ -8,13 +8,6 @@
 
 #include <cstring>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(_address, _size)
-#define ASAN_UNPOISON_MEMORY_REGION(_address, _size)
-#endif
-
 namespace sim {
 
 /* Content never has the top bit set */

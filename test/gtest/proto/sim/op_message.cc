@@ -41,6 +41,9 @@ private:
 
         if (dest != nullptr) {
             m_world.count("appended");
+        } else if ((req.kind == AM_SHORT) && start_direct()) {
+            m_world.count("direct");
+            return UCS_OK;
         } else {
             result = uct_efa_chan_am_short(chan.handle, chan.am_id, req.length,
                                            &dest);
@@ -51,6 +54,17 @@ private:
         }
 
         return result;
+    }
+
+    bool start_direct()
+    {
+        uint64_t head;
+
+        memcpy(&head, content(id), sizeof(head));
+        return (req.length >= sizeof(head)) &&
+               uct_efa_chan_am_direct(chan.handle, chan.am_id, head,
+                                      content(id) + sizeof(head), req.length,
+                                      m_world.now());
     }
 
     ucs_status_t start_bcopy()

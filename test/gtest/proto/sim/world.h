@@ -9,7 +9,7 @@
 
 #include "random.h"
 
-#include <uct/efa/proto/efa_chan.h>
+#include <uct/efa/proto/efa_proto.inl>
 
 #include <functional>
 #include <map>
