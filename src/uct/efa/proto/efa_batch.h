@@ -22,6 +22,7 @@ typedef struct uct_efa_batch {
     uint8_t *cursor;         /* In 'headers' */
     uct_efa_hdr_t *last_hdr; /* Of the last sequenced packet */
     uct_efa_pkt_t *last_pkt;
+    size_t weight; /* In the window */
     unsigned count;
     unsigned ack_count; /* Packets to send for the ack to be out */
     int has_sack;
@@ -65,6 +66,7 @@ uct_efa_batch_init(uct_efa_batch_t *batch, uct_efa_flow_t *flow)
     batch->flow      = flow;
     batch->cursor    = batch->headers;
     batch->last_pkt  = NULL;
+    batch->weight    = 0;
     batch->count     = 0;
     batch->ack_count = 1;
     batch->has_sack  = 0;

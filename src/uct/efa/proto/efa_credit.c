@@ -177,8 +177,11 @@ void uct_efa_credit_free(uct_efa_flow_t *flow, uint16_t units)
                                    ucs_min(units, rx->credit_loan - fair_loan));
     }
 
+    /* A sender without a loan is not streaming, and an answer may well carry its
+     * credit back */
     untold = uct_efa_credit_limit(flow) - rx->credit_told;
-    if ((2 * untold) >= (UCT_EFA_CREDIT_ALLOWANCE + rx->credit_loan)) {
+    if (untold >=
+        ((UCT_EFA_CREDIT_ALLOWANCE / 4 * 3) + (rx->credit_loan / 2))) {
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
     }
 }

@@ -78,7 +78,6 @@ static UCS_F_ALWAYS_INLINE int
 uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
 {
     uct_efa_flow_t *flow = batch->flow;
-    size_t bytes         = 0;
     uct_efa_pkt_t *pkt;
 
     if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_PROBE)) {
@@ -89,7 +88,7 @@ uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
         /* The flow's own packets are small, and are what opens the window */
         if ((pkt->flags & UCT_EFA_PKT_POSTED) ||
             ((pkt->op != NULL) &&
-             ((bytes >= budget) || (batch->count >= limit)))) {
+             ((batch->weight >= budget) || (batch->count >= limit)))) {
             continue;
         }
 
@@ -97,7 +96,7 @@ uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
             return 0;
         }
 
-        bytes += uct_efa_pkt_weight(pkt);
+        batch->weight += uct_efa_pkt_weight(pkt);
         if (pkt->flags & UCT_EFA_PKT_NEEDS_ACK) {
             flow->tx.unsolicited += uct_efa_pkt_weight(pkt);
         }
@@ -107,7 +106,20 @@ uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
         }
     }
 
-    return (bytes < budget) && (batch->count < limit);
+    return (batch->weight < budget) && (batch->count < limit);
+}
+
+/* While half of the window is free, an acknowledgement is not worth a packet
+ * that would hold up the peer's answer */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_tx_needs_room(const uct_efa_batch_t *batch)
+{
+    const uct_efa_flow_tx_t *tx = &batch->flow->tx;
+    uint32_t window             = uct_efa_cc_window(&tx->cc);
+
+    return (tx->unsolicited >= UCT_EFA_TX_ACK_BYTES) ||
+           ((tx->unsolicited >= (window / 4)) &&
+            ((tx->in_flight + batch->weight) >= (window / 2)));
 }
 
 /* The sender sets the pace of acknowledgements, as it alone knows its window */
@@ -122,8 +134,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
         batch->last_hdr->type_flags |= UCT_EFA_HDR_MORE;
     }
 
-    if ((tx->unsolicited >=
-         ucs_min(uct_efa_cc_window(&tx->cc) / 4, UCT_EFA_TX_ACK_BYTES)) ||
+    if (uct_efa_tx_needs_room(batch) ||
         (uct_efa_psn_diff(end_psn, tx->solicited_psn) >=
          UCT_EFA_TX_ACK_PACKETS)) {
         batch->last_hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
