@@ -179,7 +179,8 @@ typedef struct uct_efa_link_ops {
                 const uct_efa_link_rdma_t *request);
 
     /* Returns a batch of events, in an array that lasts until the next poll.
-     * 0 means that nothing is left. */
+     * 0 means that nothing is left, or, long after the last event, send or arm,
+     * that nothing was a few microseconds ago. */
     unsigned (*poll)(uct_efa_link_t *link,
                      const uct_efa_link_event_t **events_p);
 

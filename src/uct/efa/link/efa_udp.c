@@ -207,6 +207,7 @@ static void uct_efa_udp_peer_name(const uct_efa_link_peer_t *link_peer,
 /* A socket is readable for as long as it holds anything */
 static void uct_efa_udp_arm(uct_efa_link_t *link)
 {
+    ucs_derived_of(link, uct_efa_udp_t)->empty_polls = 0;
 }
 
 static void uct_efa_udp_close(uct_efa_link_t *link)

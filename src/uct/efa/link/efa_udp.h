@@ -11,6 +11,7 @@
 
 #include "efa_netdev.h"
 
+#include <ucs/time/time_def.h>
 #include <uct/efa/efa_index.h>
 
 BEGIN_C_DECLS
@@ -78,8 +79,12 @@ typedef struct uct_efa_udp {
     int fd;
     int has_gso;
     int may_connect;
-    unsigned error_age; /* Polls since an error was seen, or 0 */
-    unsigned rx_count;  /* Datagrams to ask for in the next poll */
+    unsigned error_age;   /* Polls since an error was seen, or 0 */
+    unsigned rx_count;    /* Datagrams to ask for in the next poll */
+    unsigned empty_polls; /* Since the last sign of life, up to a limit */
+    ucs_time_t silent_since;
+    ucs_time_t polled_at;
+    ucs_time_t max_rest;
     unsigned slot_hand;
     int socket_buffer;
     uct_efa_udp_token_t token;

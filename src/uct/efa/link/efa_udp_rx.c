@@ -5,6 +5,8 @@
 
 #include "efa_udp.h"
 
+#include <ucs/time/time.h>
+
 #include <errno.h>
 #include <linux/errqueue.h>
 #include <netinet/udp.h>
@@ -21,12 +23,19 @@
 /* Polls in a row that may bring nothing but junk */
 #define UCT_EFA_UDP_JUNK_ROUNDS 8
 
+/* After this many empty polls in a row, system calls are spaced by a small part
+ * of the time that the socket has been silent, up to a limit in microseconds */
+#define UCT_EFA_UDP_EAGER_POLLS 32
+#define UCT_EFA_UDP_REST_SHARE  32
+#define UCT_EFA_UDP_MAX_REST    2
+
 
 void uct_efa_udp_rx_init(uct_efa_udp_t *udp)
 {
     unsigned i;
 
     udp->rx_count = 1;
+    udp->max_rest = ucs_time_from_usec(UCT_EFA_UDP_MAX_REST);
     for (i = 0; i < UCT_EFA_UDP_RX_BUFFERS; ++i) {
         udp->rx_iov[i] = (struct iovec){udp->rx_buffers[i],
                                         UCT_EFA_UDP_RX_SIZE};
@@ -190,6 +199,31 @@ static unsigned uct_efa_udp_report_narrow(uct_efa_udp_t *udp)
     return peer->owner != NULL;
 }
 
+/* A program that calls for progress between small steps of its own work would
+ * spend most of its time in the kernel. Returns whether to leave this poll out. */
+static UCS_F_ALWAYS_INLINE int uct_efa_udp_is_resting(uct_efa_udp_t *udp)
+{
+    ucs_time_t now;
+
+    if (udp->empty_polls < UCT_EFA_UDP_EAGER_POLLS) {
+        ++udp->empty_polls;
+        udp->silent_since = 0;
+        return 0;
+    }
+
+    now = ucs_get_time();
+    if (udp->silent_since == 0) {
+        udp->silent_since = now;
+    } else if ((now - udp->polled_at) <
+               ucs_min((now - udp->silent_since) / UCT_EFA_UDP_REST_SHARE,
+                       udp->max_rest)) {
+        return 1;
+    }
+
+    udp->polled_at = now;
+    return 0;
+}
+
 unsigned
 uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
 {
@@ -203,6 +237,8 @@ uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     } else if (ucs_unlikely(udp->error_age > 0) &&
                (++udp->error_age > UCT_EFA_UDP_ERROR_PATIENCE)) {
         count = uct_efa_udp_read_errors(udp);
+    } else if (uct_efa_udp_is_resting(udp)) {
+        return 0;
     }
 
     for (round = 0; (count == 0) && (round < UCT_EFA_UDP_JUNK_ROUNDS);
@@ -213,7 +249,7 @@ uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
         }
 
         if (messages > 0) {
-            continue;
+            udp->empty_polls = 0;
         } else if (ucs_unlikely(errno != EAGAIN)) {
             uct_efa_udp_note_error(udp);
         } else {

@@ -236,6 +236,7 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     unsigned done            = 0;
     unsigned sent;
 
+    udp->empty_polls = 0;
     if (peer->slot >= 0) {
         udp->slots[peer->slot].is_used = 1;
     } else if (udp->may_connect && (++peer->heat == UCT_EFA_UDP_HOT)) {
