@@ -144,6 +144,11 @@ unsigned uct_efa_proto_handle(uct_efa_proto_t *proto,
         uct_efa_timer_run(proto);
     }
 
+    /* After the events, which may point to flows */
+    if (ucs_unlikely(!ucs_queue_is_empty(&proto->expiring))) {
+        uct_efa_flow_expire(proto);
+    }
+
     return count;
 }
 
@@ -159,8 +164,6 @@ unsigned uct_efa_proto_catch_up(uct_efa_proto_t *proto)
         return delivered;
     }
 
-    /* Before the poll, whose events may point to flows */
-    uct_efa_flow_expire(proto);
     proto->polled_at = proto->now;
     return delivered + uct_efa_proto_read(proto);
 }

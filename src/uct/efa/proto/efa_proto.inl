@@ -58,8 +58,7 @@ uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages)
 {
     uct_efa_proto_set_time(proto, now);
     proto->message_budget = max_messages;
-    if (ucs_unlikely(!ucs_list_is_empty(&proto->parked) ||
-                     !ucs_queue_is_empty(&proto->expiring))) {
+    if (ucs_unlikely(!ucs_list_is_empty(&proto->parked))) {
         return uct_efa_proto_catch_up(proto);
     }
 
