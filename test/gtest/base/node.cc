@@ -214,6 +214,13 @@ size_t heap_in_use()
     std::deque<freeze> stopped;
     size_t spare = 0;
 
+    /* How much is unacknowledged at any moment is a matter of timing */
+    for (const node *each : open_nodes) {
+        REQUIRE(progress_until([&] {
+            return uct_iface_flush(each->iface, 0, nullptr) == UCS_OK;
+        }));
+    }
+
     for (node *each : open_nodes) {
         stopped.emplace_back(*each);
         spare += free_bytes(((uct_efa_iface_t *)each->iface)->proto->pools);

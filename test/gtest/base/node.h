@@ -56,7 +56,7 @@ void progress_for(double seconds);
 /** Call for progress, and again for @a post, while that lacks resources. */
 ucs_status_t retry(const std::function<ucs_status_t()> &post);
 
-/** Bytes on the heap, less the free buffers in the pools of those nodes. */
+/** Flush this thread's nodes, and count the heap less their pools' free buffers. */
 size_t heap_in_use();
 
 
