@@ -44,16 +44,24 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
     }
 
     /* Where there are no such events, UCP cannot cache either */
-    md->is_watching = UCT_EFA_UCP_CACHES_MEMORY &&
-                      (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0,
-                                             uct_efa_md_unmapped,
-                                             md->regions) == UCS_OK);
+    status = UCT_EFA_UCP_CACHES_MEMORY ?
+                     ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0,
+                                           uct_efa_md_unmapped, md->regions) :
+                     UCS_ERR_UNSUPPORTED;
+    if (status == UCS_ERR_NO_MEMORY) {
+        ucs_error("efa: out of memory for memory domain %s", name);
+        goto err_close_domain;
+    }
+
+    md->is_watching = (status == UCS_OK);
     pthread_mutex_init(&md->key_lock, NULL);
     md->super.ops       = &uct_efa_md_ops;
     md->super.component = &uct_efa_component;
     *md_p               = &md->super;
     return UCS_OK;
 
+err_close_domain:
+    driver->domain_close(md->domain);
 err_destroy_regions:
     uct_efa_regions_destroy(md->regions);
 err_free:
@@ -190,9 +198,12 @@ ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
         status       = uct_efa_md_expose(md, &memh->region);
     }
 
-    if (status != UCS_OK) {
+    if (status == UCS_ERR_NO_MEMORY) {
         uct_md_log_mem_reg_error(flags, "efa: cannot register %zu bytes: %s",
                                  length, ucs_status_string(status));
+    }
+
+    if (status != UCS_OK) {
         goto err_free;
     }
 

@@ -38,14 +38,22 @@ static void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
     int error               = ibv_destroy_qp(verbs->qp);
+    int is_stopped;
 
-    /* A QP in error does no more work either */
-    if ((error != 0) && !uct_efa_verbs_is_lost(verbs->domain) &&
-        (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) != 0)) {
-        ucs_error("efa %s: cannot stop a queue pair: %s; the device may still "
-                  "write to "
-                  "buffers of failed operations, so restart the process",
-                  verbs->name, strerror(error));
+    if ((error == 0) || uct_efa_verbs_is_lost(verbs->domain)) {
+        return;
+    }
+
+    /* A QP in error does no more work either, and may be easier to destroy */
+    is_stopped = (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) == 0);
+    error      = ibv_destroy_qp(verbs->qp);
+    if (error != 0) {
+        ucs_error("efa %s: cannot destroy a queue pair: %s; %s", verbs->name,
+                  strerror(error),
+                  is_stopped ? "it is idle, but stays taken until the process "
+                               "ends; see 'dmesg' for the driver's report" :
+                               "the device may still write to buffers of "
+                               "failed operations, so restart the process");
     }
 }
 

@@ -95,6 +95,9 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
     }
 
     if (status != UCS_OK) {
+        ucs_error("efa %s: UCX's async thread cannot watch the device: %s; "
+                  "check 'ulimit -n' and 'ulimit -u'",
+                  domain->name, ucs_status_string(status));
         close(domain->lost_fd);
     }
 
