@@ -3,8 +3,8 @@
 # See file LICENSE for terms.
 #
 
-# Sets BASE_CPPFLAGS, BASE_CFLAGS and BASE_CXXFLAGS. Libtool links with the
-# compiler's flags, so the sanitizers need no linker flags of their own.
+# Sets BASE_CPPFLAGS, BASE_CFLAGS, BASE_CXXFLAGS and HEAP_LDFLAGS. Libtool links
+# with the compiler's flags, so the sanitizers need no linker flags of their own.
 AC_DEFUN([EFA_COMPILER_FLAGS], [
 AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])],
@@ -25,6 +25,14 @@ AS_CASE([$enable_sanitizers],
 AS_IF([test "x$enable_sanitizers" != xno],
     [base_flags="$base_flags -fsanitize=$enable_sanitizers"
      base_flags="$base_flags -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+
+# ASan's allocator needs no instrumented code, and counts the heap to the byte
+AS_IF([test "x$enable_sanitizers" = xno],
+    [saved_LDFLAGS=$LDFLAGS
+     LDFLAGS="$LDFLAGS -fsanitize=address"
+     AC_LINK_IFELSE([AC_LANG_PROGRAM()], [HEAP_LDFLAGS=-fsanitize=address])
+     LDFLAGS=$saved_LDFLAGS])
+AC_SUBST([HEAP_LDFLAGS])
 
 BASE_CPPFLAGS='-D_GNU_SOURCE -DHAVE_CONFIG_H -I$(top_builddir) -I$(top_srcdir)/src'
 BASE_CPPFLAGS="$BASE_CPPFLAGS -isystem \$(top_builddir)/ucx_include"

@@ -59,6 +59,7 @@ gtest_SOURCES  = \
 	proto/sim/world.h
 
 include $(srcdir)/uct.am
+include $(srcdir)/setup.am
 endif
 
 check-build: $(check_PROGRAMS)

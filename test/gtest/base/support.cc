@@ -180,9 +180,14 @@ void in_threads(unsigned count, const std::function<void(unsigned)> &body)
     }
 }
 
+bool is_heap_exact()
+{
+    return __sanitizer_get_current_allocated_bytes != nullptr;
+}
+
 size_t heap_bytes()
 {
-    if (__sanitizer_get_current_allocated_bytes != nullptr) {
+    if (is_heap_exact()) {
         return __sanitizer_get_current_allocated_bytes();
     }
 
@@ -193,6 +198,11 @@ size_t heap_bytes()
 size_t open_descriptors()
 {
     return list_directory("/proc/self/fd").size();
+}
+
+size_t thread_count()
+{
+    return list_directory("/proc/self/task").size();
 }
 
 unsigned free_ports(unsigned count)
@@ -305,10 +315,15 @@ void logs::start()
 
 std::string logs::stop()
 {
+    ucs_log_pop_handler();
+    return take_all();
+}
+
+std::string logs::take_all()
+{
+    std::lock_guard<std::mutex> lock(log_mutex);
     std::string text;
 
-    ucs_log_pop_handler();
-    std::lock_guard<std::mutex> lock(log_mutex);
     for (const std::string &line : log_lines) {
         text += line + "\n";
     }

@@ -53,6 +53,10 @@ void in_threads(unsigned count, const std::function<void(unsigned)> &body);
 
 size_t heap_bytes();
 size_t open_descriptors();
+size_t thread_count();
+
+/** Whether heap_bytes() leaves out the blocks that the allocator has cached. */
+bool is_heap_exact();
 
 /** A UDP port on the loopback device that is free, as are the next few. */
 unsigned free_ports(unsigned count = 1);
@@ -98,8 +102,9 @@ namespace logs {
 
 void start();
 
-/** Returns the lines that nobody has taken. */
+/** These two return the lines that nobody has taken. */
 std::string stop();
+std::string take_all();
 
 /** Take the lines that have all these words, and count them. */
 unsigned take(words wanted);
