@@ -5,6 +5,7 @@
 """Network namespaces, and the programs that run in them."""
 
 import os
+import select
 import subprocess
 import tempfile
 import time
@@ -59,14 +60,15 @@ class Process:
         except OSError:  # It has ended
             return False
 
-    def finish(self, limit: int = RUN_LIMIT) -> str:
+    def finish(self) -> str:
         """Returns its output."""
         ending = ""
-        try:
-            self.child.wait(limit)
-        except subprocess.TimeoutExpired:
-            self.child.kill()
-            ending = f"No end in {limit} s"
+        if self.is_running():
+            # Popen's own wait with a limit polls, and would disturb the run
+            with open(os.pidfd_open(self.child.pid)) as end:
+                if not select.select([end], [], [], RUN_LIMIT)[0]:
+                    self.child.kill()
+                    ending = f"No end in {RUN_LIMIT} s"
         with self.log:
             self.log.seek(0)
             output = self.log.read() + ending

@@ -95,10 +95,9 @@ def _panel(canvas: Canvas, left: int, title: str,
                     style=f'fill="{colour}" font-weight="bold"')
 
 
-def _sweep(group: str, results: list[Result], software: str) -> Canvas:
+def _sweep(group: str, results: list[Result], caption: str) -> Canvas:
     canvas = Canvas(345, "efa and tcp over veth at MTU "
-                    + group.removeprefix("sweep"),
-                    f"{software}. Medians and ranges. Veth is not a NIC.")
+                    + group.removeprefix("sweep"), caption)
     for left, title, test in ((60, "Latency", "tag_lat"),
                               (445, "Bandwidth", "tag_bw")):
         if panel := [result for result in results if test in result.name]:
@@ -138,11 +137,11 @@ def _bars(title: str, caption: str, results: list[Result]) -> Canvas:
 def draw(record: Record, directory: Path) -> None:
     groups = record.groups()
     software = record.setup.split(",")[0]
+    timed = f"{software}. Medians and ranges. Veth is not a NIC."
     for group, results in groups.items():
         if group.startswith("sweep"):
-            _sweep(group, results, software).save(directory / f"{group}.svg")
+            _sweep(group, results, timed).save(directory / f"{group}.svg")
 
-    timed = f"{software}. Medians and ranges. Veth is not a NIC."
     for name, members, rival, caption in (
             ("headline", ["headline"], "tcp", timed),
             ("adverse", ["single", "buffer", "loss", "loss_single"], "tcp",

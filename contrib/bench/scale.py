@@ -26,8 +26,9 @@ def _build_scale_peers(session: Session) -> str:
     library = session.build / "src/uct/efa/.libs/libefa_impl.a"
     if not library.exists():
         raise Skipped(f"{library} is missing; see --build")
+    # Without -o, make would first configure again if the sources are newer
     flags = output_of(
-        "make", "-s", "-C", str(session.build), "--eval",
+        "make", "-s", "-C", str(session.build), "-o", "Makefile", "--eval",
         "flags:; @echo $(BASE_CPPFLAGS) $(UCX_LIBS) $(VERBS_LIBS)",
         f"top_builddir={session.build}", "flags")
     return session.compile("scale_peers.c", flags=(

@@ -46,11 +46,10 @@ class Comparison:
             seconds * 1e6 / usec / (2 if row.metric is LATENCY else 1)))
             for row, usec in times.items()}
 
-    def _probe(self, runner: Runner) -> Counts:
-        """Returns counts for a third of a run, from a first rough look."""
-        times = runner.run({row: max(4, min(300, 8 * MIB // row.size))
-                            for row in self.results})
-        return self._counts(times, self.seconds / 3)
+    def _probe(self, runner: Runner) -> Times:
+        """A first rough look."""
+        return runner.run({row: max(4, min(300, 8 * MIB // row.size))
+                           for row in self.results})
 
     def _enter(self, name: str, runner: Runner, times: Times) -> None:
         self.runners[name] = runner
@@ -60,11 +59,15 @@ class Comparison:
             result.samples[name] = []
 
     def add(self, name: str, runner: Runner) -> None:
-        self._enter(name, runner, runner.run(self._probe(runner)))
+        first = self._probe(runner)
+        second = runner.run(self._counts(first, self.seconds / 3))
+        # A disturbance only ever slows a run
+        self._enter(name, runner,
+                    {row: min(first[row], second[row]) for row in first})
 
     def add_tcp(self, tcp: Tcp, tries: int) -> None:
         """With whichever settings are the fastest for each row."""
-        counts = self._probe(tcp)
+        counts = self._counts(self._probe(tcp), self.seconds / 3)
         best: Times = {}
         for name in list(TCP_SETTINGS) * tries:
             trial = replace(tcp, choices=dict.fromkeys(counts, name))

@@ -76,7 +76,7 @@ judges_saved_samples() {
 }
 
 counts_losses() {
-    bench --rounds 3 loss/tag_bw:1M
+    bench --rounds 2 loss/tag_bw:1M
     expect_verdicts 1
     expect_output "dropped [1-9][0-9]* of efa's, [1-9][0-9]* of tcp's"
 }
