@@ -19,6 +19,7 @@ gtest_SOURCES  = \
 	proto/proto_test.h \
 	proto/test_chan.cc \
 	proto/test_close.cc \
+	proto/test_congestion.cc \
 	proto/test_credit.cc \
 	proto/test_epoch.cc \
 	proto/test_format.cc \

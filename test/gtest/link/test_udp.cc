@@ -14,6 +14,7 @@ extern "C" {
 #include <base/fixture.h>
 #include <base/process.h>
 
+#include <poll.h>
 #include <unistd.h>
 
 namespace surface {
@@ -116,6 +117,30 @@ TEST_F(link_udp, ipv4)
 
     EXPECT_EQ(htonl(INADDR_LOOPBACK), bound_address(a).v4.sin_addr.s_addr);
     transfer(a, ep, b);
+}
+
+TEST_F(link_udp, rests_on_a_silent_socket_and_misses_nothing)
+{
+    node a;
+    freeze stopped(a);
+    uct_efa_link_t *link = a.link();
+    const uct_efa_link_event_t *events;
+    auto is_poll_skipped = [&] {
+        ucs_time_t before = udp_of(a).polled_at;
+
+        link->ops->poll(link, &events);
+        return (before != 0) && (udp_of(a).polled_at == before);
+    };
+
+    for (double end = now() + 10; !is_poll_skipped();) {
+        ASSERT_LT(now(), end);
+    }
+
+    send_datagram(a, packet(a, UCT_EFA_PKT_NOP, ""));
+    pollfd readable = {udp_of(a).fd, POLLIN, 0};
+    ASSERT_EQ(1, poll(&readable, 1, 10000));
+    usleep(10);
+    EXPECT_EQ(1u, link->ops->poll(link, &events));
 }
 
 TEST_F(link_udp, ipv6)

@@ -159,4 +159,19 @@ TEST_P(proto_credit, survives_the_wrap_of_its_counter)
     EXPECT_EQ(count, ab.received);
 }
 
+TEST_P(proto_credit, lets_the_answer_to_a_medium_message_carry_its_credit)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    uint64_t acks = site.counts()["tx_acks"];
+    for (unsigned i = 0; i < 10; ++i) {
+        ((i % 2) ? ba : ab).post({AM_BCOPY, 32 << 10});
+        site.run_for(40 * USEC);
+    }
+
+    EXPECT_EQ(5u, ba.received);
+    EXPECT_EQ(acks, site.counts()["tx_acks"]);
+}
+
 SIM_TEST_SUITE(proto_credit, model::UDP, model::SRD);

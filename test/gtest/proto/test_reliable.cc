@@ -84,6 +84,35 @@ TEST_P(proto_reliable, backs_off_from_the_unready_peer_alone)
     EXPECT_EQ(1u, ac.received);
 }
 
+TEST_P(proto_reliable, keeps_order_when_a_direct_message_is_refused)
+{
+    establish();
+    uint64_t direct                = site.counts()["direct"];
+    site.network->faults.not_ready = 50;
+    post_many(ab, {AM_SHORT, 100}, 50);
+    operation *flush = ab.post({FLUSH});
+    site.settle();
+    EXPECT_EQ(direct + 50, site.counts()["direct"]);
+    EXPECT_GT(a.device.stats.tx_resends, 0u);
+    EXPECT_EQ(51u, ab.received);
+    EXPECT_EQ(UCS_OK, flush->status);
+}
+
+TEST_P(proto_reliable, times_out_on_a_direct_message)
+{
+    establish();
+    site.block(0, 1, 2 * TIMEOUT);
+    uint64_t direct = site.counts()["direct"];
+    ab.post({AM_SHORT, 8});
+    site.run_for(TIMEOUT - MSEC);
+    EXPECT_EQ(direct + 1, site.counts()["direct"]);
+    EXPECT_FALSE(ab.has_failed);
+
+    site.run_for(TIMEOUT / 10);
+    EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, ab.failure_status);
+    EXPECT_TRUE(ab.failure.is_data_lost);
+}
+
 TEST_P(proto_reliable, delivers_once_when_the_fate_is_unknown)
 {
     site.network->faults.unknown = 30;

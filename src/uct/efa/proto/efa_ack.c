@@ -285,7 +285,9 @@ static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
         tx->recover_psn = tx->next_psn;
         uct_efa_cc_lost(&tx->cc, flow->mtu, tx->rack_rtt,
                         tx->probes >= UCT_EFA_ACK_OUTAGE_PROBES);
-        flow->flags |= UCT_EFA_FLOW_SEND_PROBE;
+        if (!uct_efa_cc_is_paced(&tx->cc, flow->mtu)) {
+            flow->flags |= UCT_EFA_FLOW_SEND_PROBE;
+        }
     } else {
         uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight(pkt), flow->mtu);
     }

@@ -11,19 +11,15 @@
 #define UCT_EFA_CC_MAX_WINDOW     (8 * UCS_MBYTE)
 #define UCT_EFA_CC_MAX_RTT        (500 * UCT_EFA_MSEC)
 
-/* A round trip this much above the shortest shows a standing queue. Without one
- * a loss says little about the window, which then grows back by up to
- * UCT_EFA_CC_MAX_GAIN packets per round trip. */
-#define UCT_EFA_CC_QUEUE_TIME    (150 * UCT_EFA_USEC)
+/* A round trip this long may hold a queue. It is not counted from the shortest,
+ * as a flow that starts behind a queue never measures the path without it. */
+#define UCT_EFA_CC_QUEUE_RTT     (200 * UCT_EFA_USEC)
+#define UCT_EFA_CC_MAX_OVERFLOWS 32
+
+/* Without a queue a loss says little about the window, which then grows back by
+ * up to UCT_EFA_CC_MAX_GAIN packets per round trip */
 #define UCT_EFA_CC_REFERENCE_RTT (400 * UCT_EFA_USEC)
 #define UCT_EFA_CC_MAX_GAIN      8
-
-/* A flow that starts behind a queue never measures the path without it. So no
- * path is taken to be longer than this, as none is within a cluster. */
-#define UCT_EFA_CC_MAX_BASE_RTT (150 * UCT_EFA_USEC)
-
-#define UCT_EFA_CC_MAX_OVERFLOWS 32
-#define UCT_EFA_CC_DAMAGE_WEIGHT 2
 
 /* With a queue, the window grows by a byte at most for this many that arrive,
  * until it is well past where it last overflowed. A packet per round trip would
@@ -43,7 +39,7 @@ void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable)
     cc->cwnd = is_reliable ? UCT_EFA_CC_MAX_WINDOW : UCT_EFA_CC_INITIAL_WINDOW;
     cc->rwnd = cc->cwnd;
     cc->ssthresh  = UCT_EFA_CC_MAX_WINDOW;
-    cc->overflows = (UCT_EFA_CC_MAX_OVERFLOWS / 2) + UCT_EFA_CC_DAMAGE_WEIGHT;
+    cc->overflows = (UCT_EFA_CC_MAX_OVERFLOWS / 2) + 1;
 }
 
 void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
@@ -75,13 +71,10 @@ static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
  * round trip. One loss proves neither, so they are weighed against each other. */
 static void uct_efa_cc_judge_loss(uct_efa_cc_t *cc, uint32_t rtt)
 {
-    uint32_t base = ucs_min(cc->min_rtt, UCT_EFA_CC_MAX_BASE_RTT);
-
-    if ((rtt >= (base + UCT_EFA_CC_QUEUE_TIME)) &&
-        (rtt >= (cc->srtt / 8 * 7))) {
+    if ((rtt >= UCT_EFA_CC_QUEUE_RTT) && (rtt >= (cc->srtt / 8 * 7))) {
         cc->overflows += (cc->overflows < UCT_EFA_CC_MAX_OVERFLOWS);
     } else {
-        cc->overflows -= ucs_min(cc->overflows, UCT_EFA_CC_DAMAGE_WEIGHT);
+        cc->overflows -= (cc->overflows > 0);
     }
 }
 

@@ -138,6 +138,9 @@ uct_efa_flow_create(uct_efa_proto_t *proto, uint64_t peer_id,
     uct_efa_flow_t *flow = ucs_calloc(1, sizeof(*flow), "efa_flow");
     ucs_status_t status;
 
+    /* With the link's peer and the tables, an idle one is within 512 bytes */
+    UCS_STATIC_ASSERT(sizeof(*flow) <= 376);
+
     if (flow == NULL) {
         return UCS_ERR_NO_MEMORY;
     }

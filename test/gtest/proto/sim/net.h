@@ -30,6 +30,9 @@ struct fault_config {
     unsigned loss      = 0;
     unsigned duplicate = 0;
     unsigned full      = 0;
+    /* A bottleneck in front of each port, with a queue that drops at its tail */
+    uint64_t byte_time = 0; /* Nanoseconds; 0 for none */
+    size_t queue_bytes = 0;
     /* SRD only */
     unsigned not_ready    = 0;
     unsigned unknown      = 0;

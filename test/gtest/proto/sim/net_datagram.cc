@@ -75,7 +75,18 @@ private:
 
     void travel(transfer sent)
     {
-        home.after(travel_time(), [this, sent = std::move(sent)]() mutable {
+        uint64_t &free_at = m_free_at[sent.to];
+        uint64_t wait     = std::max(free_at, home.now()) - home.now() +
+                        (sent.bytes.size() * faults.byte_time);
+
+        if (wait > (faults.queue_bytes * faults.byte_time)) {
+            home.count("overflowed");
+            return;
+        }
+
+        free_at = home.now() + wait;
+        home.after(wait + travel_time(), [this,
+                                          sent = std::move(sent)]() mutable {
             if (link *to = at(sent.to)) {
                 arrive(*to, std::move(sent.bytes));
             } else if (faults.tells_gone) {
@@ -84,6 +95,8 @@ private:
             }
         });
     }
+
+    uint64_t m_free_at[MAX_PORTS] = {};
 };
 
 } // namespace
