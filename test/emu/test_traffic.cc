@@ -133,6 +133,20 @@ EMU_TEST(send, lengths_are_checked, "--profile p5")
     EXPECT_EQ(1U, counter("code_11"));
 }
 
+EMU_TEST(send, is_held_to_a_lower_mtu, "--profile c5n --mtu 1500")
+{
+    node_pair p;
+    ibv_port_attr port;
+
+    ASSERT_EQ(0, ibv_query_port(p.a.qp->context, 1, &port));
+    EXPECT_EQ(1500U, port.max_msg_sz);
+    EXPECT_EQ(IBV_MTU_1024, port.active_mtu);
+
+    p.b.post_recv({p.b.buffer(0, MAX_SEND)});
+    EXPECT_EQ(BAD_LENGTH, p.a.send(1501));
+    EXPECT_EQ(OK, p.a.send(1500));
+}
+
 EMU_TEST(send, local_keys_are_checked, "--profile p5")
 {
     node_pair p;

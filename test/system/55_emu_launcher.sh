@@ -115,6 +115,7 @@ refuses_bad_flags() {
     refuses '--seed must be' emu --seed -1 "${run[@]}"
     refuses '1 to 32' emu --devices 0 "${run[@]}"
     refuses '1 to 32' emu --devices 33 "${run[@]}"
+    refuses '256 to 8928' emu --mtu 9000 "${run[@]}"
     refuses "unknown fault 'fire'" emu --faults rnr=2,fire=1 "${run[@]}"
     refuses 'rnr must be a percentage' emu --faults rnr=101 "${run[@]}"
     refuses 'rnr must be a percentage' emu --faults rnr "${run[@]}"

@@ -247,14 +247,27 @@ int emu_cmd_query_device(const emu_command_t *cmd)
     return 0;
 }
 
+/* The largest of the sizes that verbs has a name for */
+static enum ibv_mtu emu_port_mtu(int64_t bytes)
+{
+    enum ibv_mtu mtu = IBV_MTU_4096;
+
+    while ((128 << mtu) > bytes) {
+        --mtu;
+    }
+
+    return mtu;
+}
+
 int emu_cmd_query_port(const emu_command_t *cmd)
 {
-    struct ib_uverbs_query_port_resp reply = {.max_msg_sz   = EMU_MAX_MSG_SIZE,
+    int64_t mtu = emu_device_config(cmd->context->device)->mtu;
+    struct ib_uverbs_query_port_resp reply = {.max_msg_sz   = mtu,
                                               .gid_tbl_len  = 1,
                                               .pkey_tbl_len = 1,
                                               .state        = IBV_PORT_ACTIVE,
                                               .max_mtu      = IBV_MTU_4096,
-                                              .active_mtu   = IBV_MTU_4096,
+                                              .active_mtu   = emu_port_mtu(mtu),
                                               .lmc          = 1,
                                               .max_vl_num   = 1,
                                               .active_width = 2,  /* 4 lanes */

@@ -68,7 +68,8 @@ static bool emu_request_fits(const emu_request_t *request)
 
     if (request->op == EMU_OP_SEND) {
         return (sqe->count <= EMU_MAX_SEND_SGE) &&
-               (request->length <= EMU_MAX_MSG_SIZE);
+               ((int64_t)request->length <=
+                emu_device_config(request->qp->device)->mtu);
     }
 
     return (sqe->count == 1) && (request->length <= EMU_MAX_RDMA_SIZE) &&

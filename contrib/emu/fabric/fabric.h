@@ -69,6 +69,7 @@ typedef struct {
     int64_t num_devices;
     int64_t seed;
     int64_t timeout_ms;
+    int64_t mtu; /* Bytes in the longest send */
     int64_t has_notifications;
     int64_t checks_qkey;
     int64_t limits[EMU_KIND_LAST];

@@ -30,6 +30,9 @@
 #define EMU_PCI_VENDOR    0x1d0f
 #define EMU_FIRST_PART    0xefa0
 
+/* The least that --mtu takes, which is the least that verbs can report */
+#define EMU_MIN_MSG_SIZE 256
+
 
 typedef enum {
     EMU_PROFILE_C5N,

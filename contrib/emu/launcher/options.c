@@ -20,6 +20,7 @@ static const struct option emu_flags[] = {
         {"limits", required_argument, NULL, 'l'},
         {"fail-command", required_argument, NULL, 'F'},
         {"timeout", required_argument, NULL, 't'},
+        {"mtu", required_argument, NULL, 'M'},
         {"no-notifications", no_argument, NULL, 'N'},
         {"no-qkey-check", no_argument, NULL, 'Q'},
         {"stats", no_argument, NULL, 'S'},
@@ -52,6 +53,7 @@ void emu_options_print_help(void)
           "  --fail-command [NAME:]N\n"
           "                      fail the Nth command; as in create_qp:2\n"
           "  --timeout MS        silence that the device bears with (3000)\n"
+          "  --mtu BYTES         the longest send, 256 to 8928 (8928)\n"
           "  --no-notifications  no completion channels\n"
           "  --no-qkey-check     deliver packets with the wrong Q_Key\n"
           "  --stats             print counters on stderr at the end\n"
@@ -80,6 +82,7 @@ emu_config_t emu_options_default_config(void)
     emu_config_t config = {.num_devices       = 1,
                            .seed              = 1,
                            .timeout_ms        = 3000,
+                           .mtu               = EMU_MAX_MSG_SIZE,
                            .has_notifications = true,
                            .checks_qkey       = true,
                            .limits = {EMU_MAX_PDS, EMU_MAX_CQS, EMU_MAX_QPS,
@@ -108,6 +111,9 @@ static bool emu_options_take_host_flag(int flag, emu_config_t *config)
     case 't':
         return emu_parse_number("--timeout", optarg, 0, INT32_MAX,
                                 &config->timeout_ms);
+    case 'M':
+        return emu_parse_number("--mtu", optarg, EMU_MIN_MSG_SIZE,
+                                EMU_MAX_MSG_SIZE, &config->mtu);
     case 'N':
         config->has_notifications = false;
         return true;
