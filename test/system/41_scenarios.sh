@@ -150,6 +150,18 @@ bottleneck() {
         "$(on a tc -s -j qdisc show dev eth0 | jq '.[0].overlimits')" -gt 0
 }
 
+# Not ucp_get: perftest's target would wait for an event of each get, which the
+# application is not told of, here as on RDMA.
+sleeping() {
+    local test
+
+    hosts_create
+    for test in tag_lat tag_bw ucp_am_lat; do
+        perftest_run "$test" 8 200 -E sleep
+        perftest_run "$test" 1048576 5 -E sleep
+    done
+}
+
 guessed_settings() {
     local run=(env UCX_TLS=efa UCX_EFA_TIMEOUT=5s "$EFA_RUN")
 
@@ -175,4 +187,5 @@ run_case "a large transfer uses both of two named devices" two_devices
 run_case "32 devices, one of them down" many_devices
 run_case "hosts in different subnets" routed_subnets
 run_case "four senders share a bottleneck" bottleneck
+run_case "ucx_perftest -E sleep" sleeping
 run_case "a misspelt setting, and an unknown device" guessed_settings

@@ -47,11 +47,12 @@ emu_bytes() {
         $(emu_counter rdma_write_bytes)))
 }
 
+# Usage: perftests [COMMAND...], which prints the lines of a batch
 # One pair of processes runs them all, which saves most of the time.
 perftests() {
     local server count bytes
 
-    perftest_lines >tests
+    "${@:-perftest_lines}" >tests
     count=$(wc -l <tests)
     bytes=$(awk '{ sum += $5 * $7 } END { print sum }' tests)
 
@@ -128,13 +129,14 @@ with_new_ucx() {
     "$@"
 }
 
-# Two ranks, each sending COUNT messages of 8 bytes, one at a time.
+# Each rank sends COUNT messages of 8 bytes, one at a time, after a first whose
+# longer header opens the flow.
 inline_mpi_message() {
     local count=100
 
     emulated_hosts c5n c5n
     mpi_build mpicc ping_pong "$EFA_TOP/test/mpi/ping_pong.c"
-    mpi_capture mpirun "$PROGRAM" "$count"
+    mpi_capture mpirun "$PROGRAM" $((count + 1))
     expect "the job's status" "$STATUS" -eq 0
     expect_emu inline_sends -ge $((4 * count))
     expect "sends that were not inline" \
@@ -150,6 +152,7 @@ unknown_delivery() {
     [ "$2" = 15 ] || expect rx_duplicates "$(counter rx_duplicates)" -gt 0
 }
 
+# Usage: two_devices COUNTER LEAST
 two_devices() {
     local device
 
@@ -158,7 +161,7 @@ two_devices() {
     DEVICE_B=$DEVICE_A
     mpi_job 4M
     for device in ${DEVICE_A/,/ }; do
-        expect "reads on $device" "$(counter rdma_reads "device=$device")" -gt 0
+        expect "$1 on $device" "$(counter "$1" "device=$device")" -ge "$2"
     done
 }
 
@@ -169,10 +172,56 @@ all_devices() {
     expect_output 'lane.*efa/rdmap'
 }
 
-over_ud() {
-    export UCX_EFA_LINKS=ud
-    "$@"
-    expect "packets on srd" "$(counter tx_packets link=srd)" = none
+# A longer packet would be refused by host b's device, or overrun its buffers.
+unequal_mtus() {
+    FLAGS_B=(--mtu 1500)
+    emulated_hosts c5n c5n
+    mpi_job 1M
+    expect_device_respected
+    expect mtu_reductions "$(counter mtu_reductions)" -eq 0
+}
+
+sleeping_lines() {
+    local test
+
+    for test in tag_lat tag_bw ucp_am_lat; do
+        batch_line "$test" 8 200 -E sleep
+        batch_line "$test" 1048576 5 -E sleep
+    done
+}
+
+sleeping() {
+    emulated_hosts p4d p4d
+    perftests sleeping_lines
+    expect_emu cq_events -gt 0
+    expect_device_respected
+}
+
+# With peer error mode and without. perftest misreads a line that ends in a flag.
+rma_lines() {
+    local test
+
+    for test in ucp_put_bw ucp_get; do
+        batch_line "$test" 1048576 10
+        batch_line "$test" 1048576 10 -e -E poll
+    done
+}
+
+# Usage: no_hidden_slow_path n|y, for UCP's older protocols or its newer
+no_hidden_slow_path() {
+    emulated_hosts p5 p5
+    UCX_PROTO_ENABLE=$1 UCX_PROTO_INFO=y perftests rma_lines
+    expect_emu rdma_write_bytes -ge $((20 * 1048576))
+    expect_emu rdma_read_bytes -ge $((20 * 1048576))
+    [ "$1" = n ] || expect_output 'zero-copy.*efa/rdmap0s6:1'
+}
+
+# Usage: slow_path_is_logged PROFILE_B REGEX
+slow_path_is_logged() {
+    emulated_hosts p5 "$1"
+    UCX_LOG_LEVEL=diag perftests batch_line ucp_put_bw 1048576 3
+    expect_emu rdma_writes -eq 0
+    expect_output "UCX +DIAG +efa rdmap0s6.*$2"
 }
 
 # Each transport has a QP in every process, and UCP may use either.
@@ -219,9 +268,18 @@ run_case "p4d against p5, no notifications" \
 run_case "an 8-byte MPI message goes inline" inline_mpi_message
 run_case "code 13 delivers no duplicate" unknown_delivery lost=1,unacked=1,late=1 13
 run_case "code 15 loses nothing" unknown_delivery error=2,code=15 15
-run_case "two of 32 devices" two_devices
+run_case "two of 32 devices" two_devices rdma_reads 1
 run_case "32 devices, with none named" all_devices
 run_case "UD" over_ud traffic p5 p5 none 1M --faults reorder=30
+run_case "UD: two of 32 devices" over_ud two_devices tx_bytes 4194304
+run_case "MTU 8928 against 1500" unequal_mtus
+run_case "UD: MTU 4096 against 1024" over_ud unequal_mtus
+run_case "ucx_perftest -E sleep" sleeping
+run_case "UD: ucx_perftest -E sleep" over_ud sleeping
+run_case "no hidden slow path" with_new_verbs no_hidden_slow_path n
+run_case "no hidden slow path, newer protocols" with_new_verbs no_hidden_slow_path y
+run_case "a peer without RDMA is logged" \
+    slow_path_is_logged c5n 'gets software put and get, as its device'
 run_case "a build without verbs" without_verbs
 run_case "1.22: p5, faults" with_new_ucx traffic p5 p5 write 4M "${FAULTS[@]}"
 run_case "1.22: beside UCX's own srd" with_new_ucx beside_ucx_srd

@@ -3,87 +3,11 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-# The SRD link on emulated devices that run out, refuse and fail. Each failure
-# must be told once, with its cause and remedy, and spare what it does not touch.
+# SRD and UD on emulated devices that run out, refuse and fail. Each failure must
+# be told once, with its cause and remedy, and spare what it does not touch.
 
-# shellcheck source=test/system/emulated.sh
-. "$(dirname "$0")/emulated.sh"
-
-STEPS=$SCRIPT_DIR/ucp_steps
-MIB=1048576
-
-# Further flags of efa_emu for the client
-CLIENT=()
-
-export UCX_TLS=efa
-
-# Usage: start FLAG... Starts the fabric, of p4d hosts unless the flags differ.
-start() {
-    [ -x "$STEPS" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
-        -o "$STEPS" "$EFA_TOP/test/system/ucp_steps.c" -lucp -lucs
-    fabric_create --profile p4d "$@"
-}
-
-# Usage: serve HOST [FLAG...]. Its output goes to HOST.log.
-serve() {
-    "$EMU" --host "$@" "$EFA_RUN" "$STEPS" worker "serve $1" >"$1.log" 2>&1 &
-    until [ -e "$1" ]; do
-        kill -0 $! || fail "server $1 ended: $(cat "$1.log")"
-        sleep 0.02
-    done
-}
-
-# Usage: steps STEP... Captures ucp_steps on host a.
-steps() {
-    capture "$EMU" --host a "${CLIENT[@]}" "$EFA_RUN" "$STEPS" "$@"
-    expect "the status" "$STATUS" -eq 0
-}
-
-# Usage: expect_step STEP [STATUS_REGEX]
-expect_step() {
-    expect_output "^$1: ${2:-Success}$"
-}
-
-# Usage: expect_told REGEX. The transport logged just one thing, which was that.
-expect_told() {
-    expect "the number of complaints" \
-        "$(grep -cE 'UCX +(WARN|ERROR) +efa' output)" -eq 1
-    expect_output "UCX +(WARN|ERROR) +efa $1"
-}
-
-expect_all_well() {
-    expect_no_output 'UCX +(WARN|ERROR)'
-    ! grep -vE ': Success$|^[a-z_]+=' output || fail "a step failed"
-}
-
-# Usage: expect_received HOST COUNT. Waits for that server's verdict.
-expect_received() {
-    await grep -q "^serve $1: " "$1.log"
-    expect "what $1 says" "$(grep -E '^(received|serve)' "$1.log" | xargs)" = \
-        "received $2 serve $1: Success"
-}
-
-# Usage: ctl ACTION. Prints the step for it.
-ctl() {
-    echo "sh $EMU --ctl $*"
-}
-
-# Usage: ctl_after COUNTER ACTION. Prints a step that leaves ACTION to be done as
-# soon as that counter of host a has moved from 0.
-ctl_after() {
-    echo "sh (until $EMU --ctl stats a | grep -q '^$1=[1-9]'; do sleep 0.02; done;" \
-        "$EMU --ctl ${*:2}) &"
-}
-
-# Usage: note COUNTER. Prints a step that prints that counter of host a.
-note() {
-    echo "$(ctl stats a) | grep ^$1="
-}
-
-# Usage: noted COUNTER. Prints its values in turn.
-noted() {
-    sed -n "s/^$1=//p" output | xargs
-}
+# shellcheck source=test/system/steps.sh
+. "$(dirname "$0")/steps.sh"
 
 # Usage: list_devices [COMMAND...]. Captures ucx_info, and sets DEVICES.
 list_devices() {
@@ -275,6 +199,15 @@ lost_in_flight() {
     expect_emu fault_silence -gt 0
 }
 
+# Usage: expect_silence CODE. Packets were dropped, which SRD reports so.
+expect_silence() {
+    if [ "${UCX_EFA_LINKS-}" = ud ]; then
+        expect_emu ud_drops -gt 0
+    else
+        expect_emu "code_$1" -gt 0
+    fi
+}
+
 # Usage: firewall FROM TO
 firewall() {
     start --timeout 100
@@ -286,7 +219,7 @@ firewall() {
     expect_told '.*peer fe80:.* never answered.*security group.*inbound and outbound'
     expect_step "send b 1 100" "Endpoint timeout"
     expect_step "send c 9 100"
-    expect_emu code_15 -gt 0
+    expect_silence 15
 }
 
 # Longer than the device's patience, both at first contact and later.
@@ -365,3 +298,12 @@ run_case "code 12" bad_completion 12 "the peer's reply"
 run_case "an unknown code" bad_completion 99 "this release does not know"
 run_case "code 14 on a read" read_falls_back 14
 run_case "code 18 on a read" read_falls_back 18
+run_case "UD: a dead device is skipped" over_ud dead_devices
+run_case "UD: out of QPs" over_ud out_of qp QPs
+run_case "UD: out of AHs" over_ud out_of_ahs
+run_case "UD: peers on one device share an AH" over_ud shared_ah
+run_case "UD: 64 KiB of locked memory" over_ud low_memlock 64
+run_case "UD: 8 MiB of locked memory" over_ud low_memlock 8192
+run_case "UD: a lost device" over_ud lost_device lose "rdmap0s6: the device was lost"
+run_case "UD: a firewall, outbound" over_ud firewall a b
+run_case "UD: a firewall, inbound" over_ud firewall b a

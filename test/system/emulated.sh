@@ -14,6 +14,9 @@ EMU=$EFA_PREFIX/bin/efa_emu
 # Libraries for the programs on emulated_hosts to load first
 PRELOAD=
 
+# Further flags of efa_emu for host b of emulated_hosts
+FLAGS_B=()
+
 # Usage: fabric_create FLAG...
 # Starts a fabric that lasts as long as the case. The flags of efa_emu are those
 # of host a, and the defaults of other hosts.
@@ -50,7 +53,7 @@ expect_device_respected() {
 emulated_hosts() {
     hosts_create
     fabric_create --profile "$1" "${@:3}"
-    "$EMU" --host b --profile "$2" true
+    "$EMU" --host b --profile "$2" "${FLAGS_B[@]}" true
 
     # shellcheck disable=SC2016 # for the inner shell
     WRAPPER=(env "EFA_EMU_FABRIC=$EFA_EMU_FABRIC" bash -c
@@ -59,6 +62,14 @@ emulated_hosts() {
     DEVICE_A=rdmap0s6:1
     DEVICE_B=rdmap0s6:1
     CARRIER=link=${UCX_EFA_LINKS:-srd}
+}
+
+# Usage: over_ud CASE...
+over_ud() {
+    export UCX_EFA_LINKS=ud
+    "$@"
+    expect "packets on ud" "$(counter tx_packets link=ud)" -gt 0
+    expect "packets on srd" "$(counter tx_packets link=srd)" = none
 }
 
 # Usage: need_build NAME OPTION...

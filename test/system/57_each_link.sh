@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# The same UCP programs on each link, through outages and limits that all share.
+
+# shellcheck source=test/system/steps.sh
+. "$(dirname "$0")/steps.sh"
+
+# Usage: on_link LINK CASE...
+# Starts the network, and sets commands for it: CUT drops all packets, MEND ends
+# that, and DROPPED prints a count that grows meanwhile.
+on_link() {
+    export UCX_EFA_LINKS=$1
+    start --timeout 100
+    if [ "$1" = udp ]; then
+        CUT="$HOSTS_SH loss $HOSTS 100"
+        MEND="$HOSTS_SH loss $HOSTS 0"
+        DROPPED="$HOSTS_SH dropped $HOSTS"
+    else
+        CUT="$EMU --ctl outage all"
+        MEND="$EMU --ctl heal"
+        DROPPED="$EMU --ctl stats | sed -n 's/^fault_silence=//p'"
+    fi
+
+    "${@:2}"
+    expect "packets on $1" "$(counter tx_packets "link=$1")" -gt 0
+}
+
+# Prints a step that cuts the network, until 2 s after a packet has been dropped.
+cut_briefly() {
+    echo "sh $CUT; before=\$($DROPPED); (while [ \$($DROPPED) = \$before ];" \
+        "do sleep 0.02; done; sleep 2; $MEND) &"
+}
+
+# The server checks that each message comes once, whole and in order.
+short_outage() {
+    serve b
+    steps worker "$(cut_briefly)" "connect b" "send b 100 3000" \
+        "$(cut_briefly)" "send b 100 3000" "send b 3 $MIB" "send b 1 0"
+    expect_all_well
+    expect_received b 203
+    expect tx_resends "$(counter tx_resends)" -gt 0
+    expect peer_failures "$(counter peer_failures)" -eq 0
+}
+
+# What SRD still holds when the path heals may arrive, but not after what is new.
+long_outage() {
+    serve b
+    UCX_EFA_TIMEOUT=2s steps worker "connect b" "send b 5 100" "sh $CUT" \
+        "send b 3 2000" "close b" "sh $MEND" "connect b" "send b 70 3000" \
+        "send b 1 0"
+    expect_told '.*peer .* was lost.*UCX_EFA_TIMEOUT'
+    expect "failures" "$(grep -c '^endpoint b failed' output)" -eq 1
+    expect_step "send b 3 2000" "Endpoint timeout"
+    expect_step "send b 70 3000"
+    expect_step "send b 1 0"
+    await grep -q '^serve b: ' b.log
+    cat b.log >output
+    expect_step "serve b"
+    if [ "$UCX_EFA_LINKS" = srd ]; then
+        expect_output '^received 7[5-8]$'
+    else
+        expect_output '^received 75$'
+    fi
+}
+
+# Root may lock any amount, unless it gives that privilege up.
+no_locked_memory() {
+    CLIENT=(prlimit --memlock=0 setpriv --bounding-set=-ipc_lock)
+    serve b
+    steps worker "connect b" "mmap $((64 * MIB))" reg "send b 9 $MIB" "send b 1 0"
+    expect_all_well
+    expect_received b 9
+}
+
+# UCX 1.13 has no srd, and must say no more than that.
+guessed_settings() {
+    serve b
+    UCX_TLS=efa,srd UCX_EFA_TIMOUT=5s steps worker "connect b" "send b 9 100"
+    expect_step "send b 9 100"
+    expect_output 'WARN.*UCX_EFA_TIMOUT'
+    expect_no_output 'UCX +(WARN|ERROR) +efa'
+
+    capture "${PLACE[@]}" a env UCX_NET_DEVICES=none9 "$EFA_RUN" "$STEPS" worker
+    expect "the status" "$STATUS" -ne 0
+    expect_output "none9.*'(eth0|rdmap0s6:1)'\(efa\)"
+}
+
+# 41_scenarios.sh has the short outages of UDP, and 57_srd_limits.sh those of SRD
+run_case "ud: outages of 2 s" on_link ud short_outage
+for link in srd ud udp; do
+    run_case "$link: a long outage, then a new endpoint" on_link "$link" long_outage
+    run_case "$link: guessed settings" on_link "$link" guessed_settings
+done
+run_case "udp: no locked memory" on_link udp no_locked_memory
