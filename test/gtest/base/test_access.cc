@@ -6,6 +6,8 @@
 
 #include "fixture.h"
 
+#include <uct/efa/base/efa_compat.h>
+
 namespace surface {
 
 class base_access : public pair_test {
@@ -105,6 +107,10 @@ TEST_F(base_access, with_the_key_of_another_region)
 
 TEST_F(base_access, without_the_right)
 {
+    if (UCT_EFA_UCP_IGNORES_RIGHTS) {
+        GTEST_SKIP() << "this UCX needs every region to have all rights";
+    }
+
     for (op kind : REMOTE_OPS) {
         unsigned needed = (kind <= PUT_ZCOPY) ? UCT_MD_MEM_ACCESS_REMOTE_PUT :
                           (kind <= GET_ZCOPY) ? UCT_MD_MEM_ACCESS_REMOTE_GET :
@@ -120,6 +126,10 @@ TEST_F(base_access, without_the_right)
 
 TEST_F(base_access, to_a_region_for_local_use)
 {
+    if (UCT_EFA_UCP_IGNORES_RIGHTS) {
+        GTEST_SKIP() << "this UCX needs every region to have all rights";
+    }
+
     region &target = b.map(LENGTH, UCT_MD_MEM_ACCESS_LOCAL_READ |
                                            UCT_MD_MEM_ACCESS_LOCAL_WRITE);
 
