@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# Runs the googletest cases in which threads meet under ThreadSanitizer. Only
+# the transport and the harness's nodes are compiled again: the sanitizer sees
+# the locks, threads and descriptors of the rest through the C library.
+
+# shellcheck source=test/system/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+BUILD=$EFA_BUILD_ROOT/check/tsan
+NODE=base/gtest-node.o
+FILTER='base_takeover.*:base_wakeup.*:base_threads.*:base_async_mode.mutex'
+FILTER+=':base_atomic.atomic_against*:base_close.both_interfaces_at_once'
+FILTER+=':ucp_*.*sleeping_target:ucp_*.worker_wait*:ucp_*.threads_*'
+FILTER+='-*.*under_a_percent*' # A speed target
+
+export TSAN_OPTIONS="suppressions=$EFA_TOP/test/system/races.supp"
+
+# UCM's other hooks replace the allocator, and run in a thread that has ended
+export UCX_MEM_MMAP_HOOK_MODE=reloc UCX_MEM_MALLOC_HOOKS=no UCX_MEM_MALLOC_RELOC=no
+
+# Whichever case comes first also builds
+CASE_LIMIT=600
+
+# Usage: link_cases OUTPUT [OBJECT...]. The objects replace the library's.
+link_cases() {
+    local cases
+
+    mapfile -t cases < <(find "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp} \
+        -name '*.o' ! -name "${NODE##*/}" | sort)
+    c++ -fsanitize=thread -o "$1" "${cases[@]}" "$BUILD/test/gtest/$NODE" \
+        "$SCRIPT_DIR/shim.o" "${@:2}" "$BUILD/src/uct/efa/.libs/libefa_impl.a" \
+        -Wl,--wrap={ucs_async_set_event_handler,ucs_async_remove_handler,mmap} \
+        -lefa -libverbs -lucp -luct -lucs -lucm -lgtest -pthread
+}
+
+build() {
+    [ ! -x "$SCRIPT_DIR/gtest" ] || return 0
+    configure_in "$BUILD" --enable-werror --with-verbs --disable-static \
+        --enable-sanitizers=thread "CFLAGS=-O1 -g1" "CXXFLAGS=-O0 -g1"
+    make_in "$BUILD/src/uct/efa" libefa_impl.la
+    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    make_in "$BUILD/test/gtest" "$NODE"
+    cc -Wall -Werror -c -o "$SCRIPT_DIR/shim.o" "$EFA_TOP/test/system/races_shim.c"
+    link_cases "$SCRIPT_DIR/gtest"
+}
+
+# Usage: sanitize COMMAND...
+# The sanitizer cannot start where the kernel randomizes addresses widely.
+sanitize() {
+    local fixed=(setarch --addr-no-randomize)
+
+    "${fixed[@]}" true || fixed=()
+    capture "${fixed[@]}" env -u UCX_EFA_STATS "$@" --gtest_color=no
+}
+
+# Usage: clean LINK [WRAPPER...]
+clean() {
+    build
+    sanitize "${@:2}" "$SCRIPT_DIR/gtest" \
+        --gtest_filter="base_iface.runs_on_the_link*:$FILTER"
+    grep -A 40 -m 1 ThreadSanitizer output || true # The log shows only its end
+    expect "the status" "$STATUS" -eq 0
+    expect_no_output ThreadSanitizer
+    expect_output "^link=$1 "
+    expect_output 'PASSED +\] [0-9]{2,} tests'
+}
+
+# Usage: mutant FILE SED_SCRIPT CASES
+# The sanitizer must find a race in the transport once the script has changed FILE.
+mutant() {
+    local source=$EFA_TOP/src/uct/efa/$1 flags
+
+    build
+    sed -E "$2" "$source" >mutant.c
+    ! cmp -s "$source" mutant.c || fail "the script does not change $1"
+
+    # shellcheck disable=SC2016 # for make
+    read -ra flags <<<"$(make -s -C "$BUILD" top_builddir="$BUILD" \
+        top_srcdir="$EFA_TOP" flags \
+        --eval 'flags:; @echo $(BASE_CPPFLAGS) $(BASE_CFLAGS)')"
+    cc "${flags[@]}" -I"${source%/*}" -w -O1 -g1 -c mutant.c
+    link_cases gtest mutant.o
+
+    TSAN_OPTIONS+=" halt_on_error=1"
+    sanitize ./gtest --gtest_filter="$3" --gtest_repeat=20
+    expect_output 'ThreadSanitizer: data race'
+    expect_output '#[0-9]+ uct_efa_'
+}
+
+run_case "no race on UDP" clean udp
+run_case "no race on SRD" clean srd "$EFA_PREFIX/bin/efa_emu" --profile p4d
+run_case "a progress call without the worker's lock is caught" mutant \
+    base/efa_progress.c '/uct_efa_takeover_lock|UCS_ASYNC_UNBLOCK/d' \
+    'base_takeover.*'
+run_case "keys drawn without the domain's lock are caught" mutant \
+    base/efa_md.c '/pthread_mutex_(un)?lock/d' \
+    base_threads.share_a_memory_domain
