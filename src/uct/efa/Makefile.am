@@ -14,6 +14,7 @@ libefa_impl_la_SOURCES  = \
 	efa_def.c \
 	efa_def.h \
 	efa_index.h \
+	efa_live.h \
 	efa_stats.h \
 	base/efa_abi.c \
 	base/efa_abi.h \
@@ -30,6 +31,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_iface.h \
 	base/efa_md.c \
 	base/efa_md.h \
+	base/efa_monitor.c \
+	base/efa_monitor.h \
 	base/efa_pending.c \
 	base/efa_pending.h \
 	base/efa_progress.c \
@@ -97,8 +100,12 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_rma.h \
 	proto/efa_rx.c \
 	proto/efa_rx.h \
+	proto/efa_survey.c \
+	proto/efa_survey.h \
 	proto/efa_timer.c \
 	proto/efa_timer.h \
+	proto/efa_trace.c \
+	proto/efa_trace.h \
 	proto/efa_tx.c \
 	proto/efa_tx.h \
 	proto/efa_types.h \

@@ -375,11 +375,13 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
         goto err_close_link;
     }
 
+    uct_efa_trace_start(&self->trace, self->proto);
     status = uct_efa_takeover_start(self);
     if (status != UCS_OK) {
         goto err_destroy_proto;
     }
 
+    uct_efa_monitor_start(self);
     return UCS_OK;
 
 err_destroy_proto:
@@ -423,6 +425,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
                 &ucs_list_head(&self->eps, uct_efa_ep_t, list)->super.super);
     }
 
+    uct_efa_monitor_stop(self);
     uct_efa_takeover_stop(self);
     uct_efa_iface_linger(self);
     uct_efa_report_write(self);

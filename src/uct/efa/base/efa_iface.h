@@ -10,10 +10,12 @@
  * The worker's async lock guards all of it. */
 
 #include "efa_burst.h"
+#include "efa_monitor.h"
 #include "efa_settings.h"
 #include "efa_takeover.h"
 
 #include <uct/efa/proto/efa_proto.inl>
+#include <uct/efa/proto/efa_trace.h>
 
 BEGIN_C_DECLS
 
@@ -61,6 +63,8 @@ struct uct_efa_iface {
     uint64_t id;
     uct_efa_driver_id_t driver_id;
     char *stats_path;
+    uct_efa_monitor_t monitor;
+    uct_efa_trace_t trace;
     char name[UCT_DEVICE_NAME_MAX];
 };
 

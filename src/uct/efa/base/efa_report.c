@@ -35,7 +35,9 @@ static int uct_efa_report_open(const char *path)
             path += strlen(UCT_EFA_REPORT_FILE_PREFIX);
         }
 
-        fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+        /* A FIFO that nobody reads is then an error, and not a hang */
+        fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC,
+                  0666);
     }
 
     if (fd < 0) {

@@ -1,0 +1,238 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "efa_monitor.h"
+#include "efa_component.h"
+#include "efa_iface.h"
+
+#include <uct/efa/efa_live.h>
+#include <uct/efa/proto/efa_survey.h>
+
+#include <ucs/datastruct/string_buffer.h>
+#include <ucs/sys/sock.h>
+
+#include <inttypes.h>
+#include <sys/eventfd.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define UCT_EFA_MONITOR_BACKLOG 16
+
+/* By the edge, or UCS's thread would spin while it lacks a descriptor for the
+ * reader, or the worker's lock */
+#define UCT_EFA_MONITOR_EVENTS \
+    (UCS_EVENT_SET_EVREAD | UCS_EVENT_SET_EDGE_TRIGGERED)
+
+#define UCT_EFA_MONITOR_BOOL(_value) ((_value) ? "true" : "false")
+
+#define UCT_EFA_MONITOR_COUNTER(_name) \
+    ucs_string_buffer_appendf(&text, "\t" #_name "=%" PRIu64, \
+                              __atomic_load_n(&link->stats._name, \
+                                              __ATOMIC_RELAXED));
+
+
+/* A reader that misses something finds no last line, and asks again */
+static void uct_efa_monitor_send(int fd, ucs_string_buffer_t *text)
+{
+    send(fd, ucs_string_buffer_cstr(text), ucs_string_buffer_length(text),
+         MSG_DONTWAIT | MSG_NOSIGNAL);
+    ucs_string_buffer_cleanup(text);
+}
+
+/* Without the lock, so the counters may be from slightly different moments */
+static void uct_efa_monitor_send_counters(const uct_efa_iface_t *iface, int fd)
+{
+    ucs_string_buffer_t text   = UCS_STRING_BUFFER_INITIALIZER;
+    const uct_efa_link_t *link = iface->link;
+    unsigned flags             = link->attr.flags;
+
+    ucs_string_buffer_appendf(
+            &text,
+            UCT_EFA_LIVE_INTERFACE
+            "\tdevice='%s\tlink='%s\tmtu=%u\treliable=%s\trdma_read=%s"
+            "\trdma_write=%s\trx_buffer=%zu\n" UCT_EFA_LIVE_COUNTERS,
+            iface->name, uct_efa_link_name(iface->driver_id), link->attr.mtu,
+            UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RELIABLE),
+            UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RDMA_READ),
+            UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RDMA_WRITE),
+            link->attr.rx_capacity);
+    UCT_EFA_STATS_FOREACH(UCT_EFA_MONITOR_COUNTER)
+    ucs_string_buffer_appendf(&text, "\n");
+    uct_efa_monitor_send(fd, &text);
+}
+
+static void
+uct_efa_monitor_add_peer(void *text, const uct_efa_peer_info_t *peer)
+{
+    ucs_string_buffer_appendf(
+            text,
+            UCT_EFA_LIVE_PEER
+            "\tpeer='%s\tstate='%s\ttroubled=%s\tunacked=%u\tqueued=%u"
+            "\tprobes=%u\twaited_ms=%" PRIu64 "\trtt_us=%" PRIu64
+            "\twindow=%zu\tmtu=%u\n",
+            peer->name, peer->state, UCT_EFA_MONITOR_BOOL(peer->is_troubled),
+            peer->unacked, peer->queued, peer->probes,
+            peer->waited / UCT_EFA_MSEC, peer->rtt / UCT_EFA_USEC, peer->window,
+            peer->mtu);
+}
+
+/* UCS calls this under the worker's lock: from its thread if the lock is free,
+ * and otherwise from the application's next ucp_worker_progress() */
+static void
+uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
+{
+    ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
+    uct_efa_iface_t *iface   = arg;
+    eventfd_t calls;
+    size_t count;
+    int fd;
+
+    eventfd_read(iface->monitor.event_fd, &calls);
+    fd = __atomic_exchange_n(&iface->monitor.reader_fd, -1, __ATOMIC_SEQ_CST);
+    if (fd < 0) {
+        return;
+    }
+
+    count = uct_efa_proto_survey(iface->proto, uct_efa_iface_now(iface),
+                                 UCT_EFA_LIVE_MAX_PEERS,
+                                 uct_efa_monitor_add_peer, &text);
+    ucs_string_buffer_appendf(&text, UCT_EFA_LIVE_END "\tpeer_count=%zu\n",
+                              count);
+    uct_efa_monitor_send(fd, &text);
+    close(fd);
+}
+
+/* An abstract socket has no permissions of its own */
+static int uct_efa_monitor_is_allowed(int fd)
+{
+    struct ucred reader;
+    socklen_t size = sizeof(reader);
+
+    return (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &reader, &size) == 0) &&
+           ((reader.uid == 0) || (reader.uid == geteuid()));
+}
+
+static void uct_efa_monitor_answer(uct_efa_iface_t *iface, int fd)
+{
+    static const char refusal[] = UCT_EFA_LIVE_REFUSED "\n";
+
+    if (uct_efa_monitor_is_allowed(fd)) {
+        uct_efa_monitor_send_counters(iface, fd);
+        fd = __atomic_exchange_n(&iface->monitor.reader_fd, fd,
+                                 __ATOMIC_SEQ_CST);
+        eventfd_write(iface->monitor.event_fd, 1);
+    } else {
+        send(fd, refusal, strlen(refusal), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+
+    ucs_close_fd(&fd);
+}
+
+static void
+uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
+{
+    uct_efa_iface_t *iface = arg;
+    unsigned i;
+    int fd;
+
+    /* All that can have been waiting; a later one brings an edge of its own */
+    for (i = 0; i <= UCT_EFA_MONITOR_BACKLOG; ++i) {
+        fd = accept4(iface->monitor.listen_fd, NULL, NULL, SOCK_CLOEXEC);
+        if (fd < 0) {
+            return;
+        }
+
+        uct_efa_monitor_answer(iface, fd);
+    }
+}
+
+/* The name is public, so it is not the interface's id, which guards packets */
+static int uct_efa_monitor_listen(uct_efa_monitor_t *monitor)
+{
+    struct sockaddr_un addr = {.sun_family = AF_UNIX};
+    uint64_t random;
+    int length;
+
+    if (uct_efa_entropy(&random, sizeof(random)) != UCS_OK) {
+        return 0;
+    }
+
+    length             = snprintf(addr.sun_path + 1, sizeof(addr.sun_path) - 1,
+                                  UCT_EFA_LIVE_PREFIX "%016" PRIx64, random);
+    monitor->listen_fd = socket(AF_UNIX,
+                                SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return (monitor->listen_fd >= 0) &&
+           (bind(monitor->listen_fd, (struct sockaddr *)&addr,
+                 ucs_offsetof(struct sockaddr_un, sun_path) + 1 + length) ==
+            0) &&
+           (listen(monitor->listen_fd, UCT_EFA_MONITOR_BACKLOG) == 0);
+}
+
+static void uct_efa_monitor_close_fds(uct_efa_monitor_t *monitor)
+{
+    ucs_close_fd(&monitor->listen_fd);
+    ucs_close_fd(&monitor->event_fd);
+    ucs_close_fd(&monitor->reader_fd);
+}
+
+static ucs_status_t uct_efa_monitor_add_handlers(uct_efa_iface_t *iface)
+{
+    const uct_efa_monitor_t *monitor = &iface->monitor;
+    ucs_status_t status;
+
+    status = ucs_async_set_event_handler(iface->async->mode, monitor->event_fd,
+                                         UCT_EFA_MONITOR_EVENTS,
+                                         uct_efa_monitor_send_peers, iface,
+                                         iface->async);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucs_async_set_event_handler(iface->async->mode, monitor->listen_fd,
+                                         UCT_EFA_MONITOR_EVENTS,
+                                         uct_efa_monitor_accept, iface, NULL);
+    if (status != UCS_OK) {
+        ucs_async_remove_handler(monitor->event_fd, 1);
+    }
+
+    return status;
+}
+
+void uct_efa_monitor_start(uct_efa_iface_t *iface)
+{
+    uct_efa_monitor_t *monitor = &iface->monitor;
+    const char *cause          = NULL;
+    ucs_status_t status;
+
+    *monitor = (uct_efa_monitor_t){-1, -1, -1};
+    if (!uct_efa_takeover_can_wake(&iface->takeover)) {
+        return; /* There is no thread to answer */
+    }
+
+    if (!uct_efa_monitor_listen(monitor) ||
+        ((monitor->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)) {
+        cause = strerror(errno);
+    } else if ((status = uct_efa_monitor_add_handlers(iface)) != UCS_OK) {
+        cause = ucs_status_string(status);
+    }
+
+    if (cause != NULL) {
+        ucs_diag("efa %s: ucx_efa_info cannot watch this interface: %s; check "
+                 "'ulimit -n', and that the sandbox allows Unix sockets",
+                 iface->name, cause);
+        uct_efa_monitor_close_fds(monitor);
+    }
+}
+
+void uct_efa_monitor_stop(uct_efa_iface_t *iface)
+{
+    uct_efa_monitor_t *monitor = &iface->monitor;
+
+    if (monitor->listen_fd >= 0) {
+        ucs_async_remove_handler(monitor->listen_fd, 1);
+        ucs_async_remove_handler(monitor->event_fd, 1);
+        uct_efa_monitor_close_fds(monitor);
+    }
+}
