@@ -23,3 +23,5 @@ ucx_efa_run: ucx_efa_run.in Makefile
 	       -e 's|@UCX_VERSION_MINOR[@]|$(UCX_VERSION_MINOR)|' \
 	       $(srcdir)/ucx_efa_run.in >$@.tmp && \
 	chmod +x $@.tmp && mv $@.tmp $@
+
+include $(srcdir)/info/info.am

@@ -1,0 +1,27 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef EFA_INFO_LOG_H_
+#define EFA_INFO_LOG_H_
+
+/* Listening to UCX's log */
+
+#include "info_problem.h"
+
+/** From now on, keep errors, warnings and the transport's diagnostics. */
+void info_log_start(void);
+
+
+/** Take the oldest of those. Returns 0 if there is none. */
+int info_log_take(info_problem_t *problem);
+
+
+void info_log_discard(void);
+
+
+/** Why the transport last found a device to be out of reach. */
+const char *info_log_unreachable(void);
+
+#endif

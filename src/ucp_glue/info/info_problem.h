@@ -1,0 +1,48 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef EFA_INFO_PROBLEM_H_
+#define EFA_INFO_PROBLEM_H_
+
+/* Problems, each with its remedy. Most are in the transport's own words, taken
+ * from UCX's log, so that the doctor says what a job would. */
+
+#include "info_node.h"
+
+typedef enum {
+    INFO_WARNING, /* Jobs run, but slower or with a risk */
+    INFO_ERROR    /* Jobs fail */
+} info_severity_t;
+
+
+typedef struct info_problem {
+    info_severity_t severity;
+    char device[INFO_NAME_MAX]; /* Empty if it is of no single device */
+    char what[INFO_TEXT_MAX];
+    char remedy[INFO_TEXT_MAX];
+} info_problem_t;
+
+
+/** Add to a list, unless it is there already. */
+void info_problem_add(info_node_t *problems, const info_problem_t *problem);
+
+
+void info_problem(info_node_t *problems, info_severity_t severity,
+                  const char *remedy, const char *format, ...)
+        UCS_F_PRINTF(4, 5);
+
+
+/** Take apart a message of the form "efa DEVICE: what; remedy". */
+void info_problem_parse(const char *message, info_severity_t severity,
+                        info_problem_t *problem);
+
+
+unsigned
+info_problem_count(const info_node_t *problems, info_severity_t severity);
+
+
+void info_problem_print(FILE *out, const info_node_t *problems);
+
+#endif

@@ -1,0 +1,188 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#include "info_ucx.h"
+#include "info_log.h"
+
+#include <efa_config.h>
+#include <uct/efa/base/efa_abi.h>
+
+#include <ucp/api/ucp.h>
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define INFO_UCX_REINSTALL "rebuild and reinstall efa"
+
+
+static void info_ucx_add_path(info_node_t *node, const void *address)
+{
+    char path[PATH_MAX];
+    Dl_info library;
+
+    if (dladdr(address, &library)) {
+        info_add_text(node, "path", "%s",
+                      (realpath(library.dli_fname, path) != NULL) ?
+                              path :
+                              library.dli_fname);
+    }
+}
+
+/* The check speaks on stderr, as it cannot trust UCX's log */
+static int info_ucx_matches(info_node_t *problems)
+{
+    FILE *real_stderr = stderr;
+    info_problem_t problem;
+    char *message;
+    size_t length;
+    int matches;
+
+    stderr  = info_need(open_memstream(&message, &length));
+    matches = uct_efa_abi_is_compatible();
+    fclose(stderr);
+    stderr = real_stderr;
+    if (!matches) {
+        info_problem_parse(message, INFO_ERROR, &problem);
+        info_problem_add(problems, &problem);
+    }
+
+    free(message);
+    return matches;
+}
+
+static uct_component_h info_ucx_find_component(void)
+{
+    uct_component_attr_t attr = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
+    uct_component_h found     = NULL;
+    uct_component_h *components;
+    unsigned i, count;
+
+    if (uct_query_components(&components, &count) != UCS_OK) {
+        return NULL;
+    }
+
+    for (i = 0; i < count; ++i) {
+        if ((uct_component_query(components[i], &attr) == UCS_OK) &&
+            (strcmp(attr.name, "efa") == 0)) {
+            found = components[i];
+        }
+    }
+
+    uct_release_component_list(components);
+    return found;
+}
+
+static uct_component_h info_ucx_open_plugin(info_node_t *problems)
+{
+    char self[PATH_MAX] = "", path[2 * PATH_MAX];
+    uct_component_h component;
+
+    if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0) {
+        info_problem(problems, INFO_ERROR, "mount /proc",
+                     "cannot tell where the plugin is installed: %m");
+        return NULL;
+    }
+
+    snprintf(path, sizeof(path), "%s/" INFO_BIN_TO_LIB "/ucx/libuct_efa.so.0",
+             dirname(self));
+    if (dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) == NULL) {
+        info_problem(problems, INFO_ERROR, INFO_UCX_REINSTALL, "not loaded: %s",
+                     dlerror());
+        return NULL;
+    }
+
+    component = info_ucx_find_component();
+    if (component == NULL) {
+        info_problem(problems, INFO_ERROR, INFO_UCX_REINSTALL,
+                     "not loaded: %s did not register with this UCX", path);
+    }
+
+    return component;
+}
+
+uct_component_h info_ucx_load(info_node_t *report, info_node_t *problems)
+{
+    info_node_t *ucx          = info_add(report, "ucx", INFO_OBJECT);
+    info_node_t *plugin       = info_add(report, "plugin", INFO_OBJECT);
+    int matches               = info_ucx_matches(problems);
+    uct_component_h component = NULL;
+
+    info_add_text(ucx, "version", "%s", ucp_get_version_string());
+    info_ucx_add_path(ucx, ucp_get_version_string);
+    info_add_text(plugin, "version", PACKAGE_VERSION);
+    info_add_text(plugin, "built_for", UCT_VERNO_STRING);
+    info_add_bool(plugin, "matches", matches);
+    if (matches) {
+        info_log_start();
+        /* It is there already under ucx_efa_run, or where UCX finds it itself */
+        component = info_ucx_find_component();
+        if (component == NULL) {
+            component = info_ucx_open_plugin(problems);
+        }
+    }
+
+    info_add_bool(plugin, "loaded", component != NULL);
+    if (component != NULL) {
+        info_ucx_add_path(plugin, component);
+    }
+
+    return component;
+}
+
+void info_ucx_setting(const char *name, char *value, size_t max)
+{
+    char *text, *line, *state;
+    ucp_config_t *config;
+    size_t length;
+    FILE *stream;
+
+    snprintf(value, max, "all");
+    if (ucp_config_read(NULL, NULL, &config) != UCS_OK) {
+        return;
+    }
+
+    /* UCP has no call that gets a single one */
+    stream = info_need(open_memstream(&text, &length));
+    ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    ucp_config_release(config);
+    fclose(stream);
+
+    length = strlen(name);
+    for (line = strtok_r(text, "\n", &state); line != NULL;
+         line = strtok_r(NULL, "\n", &state)) {
+        if ((strncmp(line, name, length) == 0) && (line[length] == '=')) {
+            snprintf(value, max, "%s", line + length + 1);
+        }
+    }
+
+    free(text);
+}
+
+int info_ucx_allows(const char *list, const char *item)
+{
+    int is_negated = (*list == '^');
+    size_t length;
+
+    if (strcmp(list, "all") == 0) {
+        return 1;
+    }
+
+    for (list += is_negated; *list != '\0'; list += (*list == ',')) {
+        /* UCP takes a backslash to mean a transport, and no alias */
+        list += (*list == '\\');
+        length = strcspn(list, ",");
+        if ((length == strlen(item)) && (strncmp(list, item, length) == 0)) {
+            return !is_negated;
+        }
+
+        list += length;
+    }
+
+    return is_negated;
+}

@@ -1,0 +1,252 @@
+#!/usr/bin/env bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# Counters of running processes and from files, and the packet trace.
+
+# shellcheck source=test/system/watching.sh
+. "$(dirname "$0")/watching.sh"
+
+export UCX_TLS=efa
+
+# Usage: start a|b COMMAND... Runs it in the background, and sets PID.
+start() {
+    "$HOSTS_SH" exec "$HOSTS-$1" "${WRAPPER[@]}" "$EFA_RUN" "${@:2}" &
+    PID=$!
+}
+
+# Usage: shows PID FILTER [OPTION...]. Whether that is true of its interface.
+shows() {
+    "$INFO" --pid "$1" --json "${@:3}" >output &&
+        jq -e ".interfaces[0] | $2" output >/dev/null
+}
+
+# Usage: start_server a|b. It sleeps until messages come.
+start_server() {
+    need_program ucp_steps -lucp -lucs
+    start "$1" "$PROGRAM" worker 'serve s'
+    eventually test -e s
+}
+
+# Usage: switches PID. Prints how often its threads have left their cores.
+switches() {
+    awk '/ctxt_switches/ { sum += $2 } END { print sum }' /proc/"$1"/task/*/status
+}
+
+is_quiet() {
+    local before
+
+    before=$(switches "$1")
+    sleep 0.3
+    ((before == $(switches "$1")))
+}
+
+sleeping_and_computing() {
+    local server
+
+    hosts_create
+    export UCX_NET_DEVICES=eth0
+    start_server b
+    server=$PID
+    start a "$PROGRAM" worker 'connect s' 'send s 100 1000' 'sh touch sent; sleep 60'
+    eventually test -e sent
+
+    capture "$INFO" --pid "$server,$PID" --json --all
+    expect "the status" "$STATUS" -eq 0
+    expect_json "[.interfaces[].pid] == [$server, $PID]"
+    expect_json '.interfaces[0].counters.rx_bytes > 100000 and
+        .interfaces[1].counters.tx_bytes > 100000'
+    expect_json ".interfaces[1].peers[0].peer | startswith(\"$ADDR_B:\")"
+    expect_json 'all(.interfaces[]; .device == "eth0" and .peer_count == 1)'
+
+    eventually shows "$PID" '.peers[0].state == "idle"' --all
+    capture "$INFO" --pid "$PID" --all
+    expect_output "^Process $PID, device eth0, link udp$"
+    expect_output '^  tx_packets +[1-9]'
+    expect_output "^$ADDR_B:[0-9]+ +idle "
+
+    # Once the questions have ended, no thread runs at all
+    eventually is_quiet "$server"
+}
+
+# With UCX's thread on the one core of a process that never stops polling
+busy() {
+    local core sent
+
+    hosts_create
+    core=$(taskset -cp $$ | grep -oE '[0-9]+$')
+    perftest_command b -t tag_bw -s 1048576 -n 1000000000 -f
+    "${COMMAND[@]}" &
+    wait_for_listener $! "$PERFTEST_PORT"
+    perftest_command a -t tag_bw -s 1048576 -n 1000000000 -f "$ADDR_B"
+    taskset -c "$core" "${COMMAND[@]}" &
+    PID=$!
+
+    eventually shows "$PID" '.counters.tx_bytes > 2e6'
+    for _ in 1 2 3 4 5; do
+        shows "$PID" '.peers | length == 1' --all || fail "no peers: $(cat output)"
+    done
+    sent=$(jq '.interfaces[0].counters.tx_bytes' output)
+    eventually shows "$PID" ".counters.tx_bytes > $sent + 1e7"
+}
+
+stuck_in_a_callback() {
+    hosts_create
+    need_program uct_packets -luct -lucs
+    start a "$PROGRAM" stuck >log
+    eventually grep -qs stuck log
+
+    eventually shows "$PID" '.peers == null' --timeout 0.3
+    expect_json '(.interfaces | length) == 2 and
+        any(.interfaces[]; .counters.rx_bytes > 8000)'
+
+    kill -STOP "$PID"
+    eventually grep -q '^State:.T' "/proc/$PID/status"
+    eventually is_quiet "$PID"
+    capture "$INFO" --pid "$PID" --timeout 0.2
+    expect_one_line 3 "process $PID does not answer; if it is stopped"
+}
+
+resending() {
+    hosts_create
+    export UCX_NET_DEVICES=eth0
+    start_server b
+    loss_set 100
+    start a "$PROGRAM" worker 'connect s' 'send s 1 8' 'sh sleep 60'
+    eventually shows "$PID" '.peers[0] | .state == "resending" and .probes > 1 and
+        .unacked > 0 and .waited_ms > 0'
+    capture "$INFO" --pid "$PID"
+    expect_output '^Peers: 1, of which 1 in trouble$'
+    expect_output "^$ADDR_B:[0-9]+ +resending "
+
+    loss_set 0
+    eventually shows "$PID" '.peers[0].state == "idle"' --all
+}
+
+backing_off() {
+    fabric_create --profile p4d
+    need_program ucp_steps -lucp -lucs
+    "$EMU" --host b "$EFA_RUN" "$PROGRAM" worker 'serve s' &
+    eventually test -e s
+    "$EMU" --ctl faults rnr=100 a
+    # shellcheck disable=SC2016 # for the inner shell
+    "$EMU" --host a sh -c 'echo $$ >pid; exec "$@"' - "$EFA_RUN" "$PROGRAM" \
+        worker 'connect s' 'send s 1 8' &
+    eventually test -s pid
+    eventually shows "$(cat pid)" '.link == "srd" and .counters.tx_backoffs > 0 and
+        .peers[0].state == "backing-off"'
+}
+
+# Usage: ask_directly UID. Prints the first word that PID's socket says.
+ask_directly() {
+    # shellcheck disable=SC2016 # for Python
+    on a setpriv --reuid "$1" /usr/bin/python3 -c '
+import re, socket
+name = re.search(r"@(ucx_efa\S+)", open("/proc/self/net/unix").read())[1]
+reader = socket.socket(socket.AF_UNIX)
+reader.connect("\0" + name)
+print(reader.makefile().read().split()[0])'
+}
+
+other_users() {
+    local owner=(setpriv --reuid 4001 --regid 4001 --clear-groups)
+
+    hosts_create
+    need_program ucp_steps -lucp -lucs
+    cp -a "$EFA_PREFIX" prefix
+    chmod -R a+rwX "$CASE_DIR"
+    chmod a+rx "$SCRIPT_DIR" "$PROGRAM"
+    export UCX_NET_DEVICES=eth0 HOME=$CASE_DIR
+    EFA_RUN=prefix/bin/ucx_efa_run INFO=prefix/bin/ucx_efa_info
+    WRAPPER=("${owner[@]}")
+    start_server a
+
+    on a "${owner[@]}" "$INFO" --pid "$PID"
+    "$INFO" --pid "$PID"
+    capture on a setpriv --reuid 4002 "$INFO" --pid "$PID"
+    expect_one_line 3 "cannot look into process $PID: .* as its user, or as root"
+    expect "the answer to its user" "$(ask_directly 4001)" = interface
+    expect "the answer to another" "$(ask_directly 4002)" = refused
+
+    capture "${owner[@]}" "$INFO" --pid "$PID"
+    expect_one_line 3 "cannot enter the network namespace of process $PID"
+
+    kill -KILL "$PID"
+    wait "$PID" || true
+    expect "what is left" "$(on a grep -c ucx_efa /proc/net/unix || true)" -eq 0
+}
+
+wrong_processes() {
+    capture "$INFO" --pid "$BASHPID"
+    expect_one_line 3 'has no efa interface to watch'
+    capture "$INFO" --pid 2147483647 --json
+    expect_one_line 3 'there is no process 2147483647$'
+}
+
+stats_files() {
+    local path
+
+    hosts_create
+    need_program ucp_steps -lucp -lucs
+    on a env 'UCX_EFA_STATS=my stats' "$EFA_RUN" "$PROGRAM" worker
+    capture "$INFO" --stats 'my stats' --json
+    expect_json '([.interfaces[].device] | sort) == ["eth0", "lo"] and
+        all(.interfaces[]; .counters.tx_packets == 0 and .pid > 0)'
+    capture "$INFO" --stats 'my stats'
+    expect_output '^Process [0-9]+, device eth0, link udp$'
+
+    for path in missing stats; do
+        capture "$INFO" --stats "$path"
+        expect_one_line 3 "cannot read '$path': (No such file|Is a directory)"
+    done
+    capture "$INFO" --stats /dev/null
+    expect_one_line 3 'holds no counters'
+
+    mkfifo unread
+    for path in missing/file stats unread; do
+        capture on a env "UCX_EFA_STATS=$path" "$EFA_RUN" "$PROGRAM" worker
+        expect "the number of lines logged" "$(grep -c ' UCX ' output)" -eq 1
+        expect_output "ERROR efa: cannot write to UCX_EFA_STATS '$path': .*; allowed"
+        expect_output '^worker: Invalid parameter$'
+    done
+}
+
+packet_trace() {
+    local type
+
+    hosts_create
+    send_every_type UCX_LOG_LEVEL=data 'UCX_LOG_FILE_FILTER=*efa_trace.c' \
+        UCX_LOG_FILE=trace.%p
+    cat trace.* >trace
+    expect "the packets sent" "$(grep -c ' efa lo: TX to 127' trace)" -eq \
+        "$(counter tx_packets)"
+    expect "the packets received" "$(grep -c ' efa lo: RX from ' trace)" -eq \
+        "$(counter rx_packets)"
+    for type in $PACKET_TYPES; do
+        grep -q "TX to .* bytes: $type arg" trace || fail "no $type was sent"
+        grep -q "RX from 127.* bytes: $type arg" trace || fail "no $type came"
+    done
+
+    capture on a env UCX_LOG_LEVEL=debug "$EFA_RUN" "$PROGRAM" one
+    expect_no_output 'TX to|RX from'
+}
+
+rdma_trace() {
+    UCX_LOG_LEVEL=data UCX_LOG_FILE=trace.%p "$EMU" --profile p4d "$EFA_RUN" \
+        ucx_perftest -l -t ucp_get -s 100000 -n 10 -w 1
+    expect rdma_reads "$(counter rdma_reads)" -gt 0
+    expect "the reads traced" "$(cat trace.* | grep -c 'RDMA with .*: read ')" -eq \
+        "$(counter rdma_reads)"
+}
+
+run_case "a sleeping and a computing process" sleeping_and_computing
+run_case "a busy process" busy
+run_case "a process that is stuck, then stopped" stuck_in_a_callback
+run_case "a peer that needs resends" resending
+run_case "a peer that needs a backoff" backing_off
+run_case "only its user and root can look" other_users
+run_case "a process without the transport" wrong_processes
+run_case "files of counters, and bad paths" stats_files
+run_case "the packet trace" packet_trace
+run_case "the trace of native RDMA" rdma_trace

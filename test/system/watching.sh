@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+# For tests of the tools that look at the transport. Source this in place of
+# emulated.sh.
+
+# shellcheck source=test/system/emulated.sh
+. "$(dirname "${BASH_SOURCE[0]}")/emulated.sh"
+
+# shellcheck disable=SC2034 # for the scripts that source this file
+INFO=$EFA_PREFIX/bin/ucx_efa_info
+
+# Every type in docs/protocol.md
+# shellcheck disable=SC2016,SC2034 # the backquotes are Markdown's
+PACKET_TYPES=$(sed -nE '/^### Types/,/^## / s/^\| [0-9]+ \| `([A-Z_]+)`.*/\1/p' \
+    "$EFA_TOP/docs/protocol.md")
+
+# Usage: need_program NAME LIBRARY...
+# Sets PROGRAM to test/system/NAME.c, which is compiled once per script.
+need_program() {
+    PROGRAM=$SCRIPT_DIR/$1
+    [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
+        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" "${@:2}"
+}
+
+# Usage: eventually COMMAND... Repeats it until it succeeds, or the case ends.
+eventually() {
+    until "$@"; do
+        sleep 0.05
+    done
+}
+
+# Usage: expect_json FILTER [FILE]. Jq must find that true of the captured output.
+expect_json() {
+    jq -e "$1" "${2:-$CASE_DIR/output}" >/dev/null || fail "not so: $1"
+}
+
+# Usage: expect_one_line STATUS REGEX, of the captured command
+expect_one_line() {
+    expect "the status" "$STATUS" -eq "$1"
+    expect "the number of lines" "$(wc -l <"$CASE_DIR/output")" -eq 1
+    expect_output "$2"
+}
+
+# Usage: drop_on a|b DEVICE MATCH. Drops what arrives there and fits.
+drop_on() {
+    on "$1" nft -f - <<EOF
+table inet firewall {
+    chain input {
+        type filter hook input priority 0
+        iifname $2 $3 drop
+    }
+}
+EOF
+}
+
+# Usage: send_every_type [VARIABLE=VALUE...]
+# Runs uct_packets on host a, for packets of all types on its lo.
+# shellcheck disable=SC2120
+send_every_type() {
+    need_program uct_packets -luct -lucs
+    on a env "$@" "$EFA_RUN" "$PROGRAM" all
+
+    # A packet that proves too large for the path goes in parts
+    on a ip link set lo gso_max_segs 1
+    drop_on a lo "meta length > 1600"
+    on a env "$@" "$EFA_RUN" "$PROGRAM" one
+}
