@@ -33,7 +33,7 @@ static int uct_efa_survey_is_resending(uct_efa_flow_t *flow)
 {
     uct_efa_pkt_t *pkt;
 
-    ucs_list_for_each(pkt, &flow->tx.packets, by_psn) {
+    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
         if (pkt->flags & UCT_EFA_PKT_RESENT) {
             return 1;
         }
@@ -84,7 +84,7 @@ static void uct_efa_survey_flow(uct_efa_flow_t *flow, uint64_t now,
             .state = uct_efa_survey_state_names[uct_efa_survey_state(flow)],
             .is_troubled = uct_efa_survey_is_troubled(flow),
             .mtu         = flow->mtu,
-            .unacked     = ucs_list_length(&tx->packets),
+            .unacked     = ucs_list_length(&tx->q->packets) + tx->direct_count,
             .queued      = flow->op_count,
             .probes      = tx->probes,
             .window      = uct_efa_cc_window(&tx->cc),
@@ -103,10 +103,12 @@ size_t uct_efa_proto_survey(uct_efa_proto_t *proto, uint64_t now, size_t max,
 {
     size_t count = 0;
     uct_efa_flow_t *flow;
+    const uint32_t *id;
     int is_troubled;
 
     for (is_troubled = 1; is_troubled >= 0; --is_troubled) {
-        kh_foreach_value(&proto->by_flow_id, flow, {
+        kh_foreach_key(&proto->by_flow_id, id, {
+            flow = ucs_container_of(id, uct_efa_flow_t, id);
             if ((flow->peer != NULL) &&
                 (uct_efa_survey_is_troubled(flow) == is_troubled) &&
                 (count++ < max)) {
