@@ -15,6 +15,7 @@
 
 #include <inttypes.h>
 #include <sys/eventfd.h>
+#include <sys/random.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -155,7 +156,7 @@ static int uct_efa_monitor_listen(uct_efa_monitor_t *monitor)
     uint64_t random;
     int length;
 
-    if (uct_efa_entropy(&random, sizeof(random)) != UCS_OK) {
+    if (getrandom(&random, sizeof(random), 0) < 0) {
         return 0;
     }
 
