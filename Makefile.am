@@ -7,7 +7,10 @@ ACLOCAL_AMFLAGS = -I config/m4
 
 SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu test/fuzz
 
-dist_man_MANS = docs/man/ucx_efa_run.1
+pkgdatadir = $(datadir)/ucx-efa
+
+dist_man_MANS     = docs/man/ucx_efa_run.1
+dist_pkgdata_DATA = contrib/wireshark/ucx_efa.lua
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(ucx_prefix) \
                                --with-ucx-src=$(ucx_src) \

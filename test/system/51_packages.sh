@@ -48,7 +48,7 @@ overlay_on_usr() {
         exec "$@"' "$CASE_DIR" "$@"
 }
 
-# Usage: expect_commands PREFIX. Each is there with its manual, and no more.
+# Usage: expect_commands PREFIX. Each is there with its manual.
 expect_commands() {
     local command
 
@@ -56,6 +56,7 @@ expect_commands() {
         "$1/bin/${command##*/}" --help >/dev/null
         ls "$1/share/man/man1/${command##*/}".1*
     done
+    ls "$1/share/ucx-efa/ucx_efa.lua"
     "$1/bin/efa_emu" --profile p5 "$1/bin/ucx_efa_run" ucx_info -d >output
     expect_output 'Device: rdmap0s6:1'
 }
