@@ -47,11 +47,24 @@ expect_step() {
     expect_output "^\| \`$1\` \| $2 \| [0-9]+ \| .*$3"
 }
 
+# Writes a UCX that lists an srd, which then fails as it is not there.
+make_broken_rival() {
+    mkdir -p ucx/bin
+    cat >ucx/bin/ucx_info <<EOF
+#!/bin/sh
+$(command -v ucx_info) "\$@" || exit
+[ "\$1" != -d ] || printf '# Transport: srd\n# Device: $DEVICE_A\n'
+EOF
+    chmod +x ucx/bin/ucx_info
+}
+
 whole_report() {
     make_in "$EFA_BUILD_DIR/test/gtest" check-build
     emulated_hosts p4d p4d
-    make_report --cases 'base_rma.a_region_is_open*:ucp_*.tagged*' --only path \
-        --only googletest --only mpi --only openshmem --only speed/ucp_get:1M
+    make_broken_rival
+    make_report --ucx ucx --cases 'base_rma.a_region_is_open*:ucp_*.tagged*' \
+        --only path --only googletest --only mpi --only openshmem \
+        --only speed/ucp_get:1M
     expect "the status" "$STATUS" -eq 0
     expect_output '^\*\*11 passed, 0 failed, 6 skipped\.\*\*$'
     expect_output "^Linux $HOST_A "
@@ -63,7 +76,7 @@ whole_report() {
     expect_step mpi passed "$ON_SRD"
     expect_step openshmem passed "$ON_SRD"
     expect_step speed/ucp_get:1M passed "$ON_SRD.* rdma_reads=[1-9]"
-    expect_step srd skipped 'offers no srd'
+    expect_step speed/ucp_get:1M/srd skipped 'srd cannot run this row'
     expect_output '^ucp_get:1M +MiB/s( +[0-9.e-]+){3} +tcp with '
     expect_emu rdma_reads -gt 0
     expect "what is left in TMPDIR" "$(find tmp tmp-b -name 'efa-report*')" = ""
@@ -76,6 +89,7 @@ without_efa() {
         --only speed/tag_lat:8 --only speed/tag_bw:8
     expect "the status" "$STATUS" -eq 1
     expect_step googletest skipped 'is not a build'
+    expect_step srd skipped 'offers no srd'
     expect_step speed/tag_lat:8 FAILED 'it went over udp'
     expect_step speed/tag_bw:8 FAILED 'it went over udp'
     expect_output '^## Failures$'
