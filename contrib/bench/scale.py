@@ -19,6 +19,7 @@ MANY = (10_000, 100_000)
 FLAT = Target(1.05, f"{FEW} peers")
 WORKS = {"message": "8 B sent, 8 B received and their acknowledgements",
          "idle": "a progress call that finds nothing"}
+ROWS = ("flow", "heap", *WORKS)
 
 
 def _build_scale_peers(session: Session) -> str:
@@ -37,7 +38,7 @@ def _build_scale_peers(session: Session) -> str:
 
 def _peers(session: Session) -> Iterator[Result]:
     wanted = [peers for peers in MANY if any(
-        session.wants(f"scale/{row}:{peers}") for row in ("heap", *WORKS))]
+        session.wants(f"scale/{row}:{peers}") for row in ROWS)]
     need_packages("valgrind")
     dumps = session.output / "callgrind.scale"
     output = output_of(*callgrind.command(dumps), _build_scale_peers(session),
@@ -51,10 +52,12 @@ def _peers(session: Session) -> Iterator[Result]:
 
     for line in others:
         peers = line["peers"]
-        yield Result(f"scale/heap:{peers}", "B", True,
-                     {OURS: [(line["heap"] - first["heap"]) / (peers - FEW)]},
-                     [Target(512)], "for each idle peer, of which its "
-                     f"endpoint takes {last['endpoint']}")
+        heap = (line["heap"] - first["heap"]) / (peers - FEW)
+        yield Result(f"scale/flow:{peers}", "B", True,
+                     {OURS: [heap - last["endpoint"]]}, [Target(512)],
+                     "heap for each idle peer")
+        yield Result(f"scale/heap:{peers}", "B", True, {OURS: [heap]},
+                     [Target(512)], "the same, with an endpoint to it")
         for work, note in WORKS.items():
             yield Result(f"scale/{work}:{peers}", "instructions", True,
                          {OURS: cost(work, line),
@@ -81,6 +84,6 @@ def _open(session: Session) -> Iterator[Result]:
                       for name, fields in runs.items()}, [Target(bound)])
 
 
-GROUPS = [Group([f"scale/{row}:{peers}" for peers in MANY
-                 for row in ("heap", *WORKS)], _peers),
+GROUPS = [Group([f"scale/{row}:{peers}" for peers in MANY for row in ROWS],
+                _peers),
           Group(["open/time", "open/rss"], _open)]

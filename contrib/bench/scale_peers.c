@@ -44,19 +44,14 @@ typedef struct {
 } scale_host_t;
 
 
-/* As large as UDP's */
-typedef union {
-    struct {
-        uct_efa_link_peer_t super;
-        uint32_t port;
-    };
-    uct_efa_udp_peer_t udp;
-} scale_peer_t;
+/* UDP's, whose address holds the port */
+typedef uct_efa_udp_peer_t scale_peer_t;
 
 
 /* Port 0 is the hub's, and the last host takes each later port in turn */
 static scale_host_t hosts[1 + SCALE_BUSY + 1];
 static scale_host_t *const hub = hosts;
+static khash_t(uct_efa_udp_peer) by_token; /* As UDP finds its peers */
 static uct_efa_regions_t *regions;
 static uint64_t now = UCT_EFA_SEC;
 static int is_counting;
@@ -80,30 +75,37 @@ static ucs_status_t scale_peer_create(uct_efa_link_t *link,
                                       void *owner, uct_efa_link_peer_t **peer_p)
 {
     scale_peer_t *peer = calloc(1, sizeof(*peer));
+    int ret;
 
     scale_require(peer != NULL, "out of memory");
+    peer->token = (uintptr_t)peer;
+    kh_put(uct_efa_udp_peer, &by_token, &peer->token, &ret);
+    scale_require(ret != UCS_KH_PUT_FAILED, "out of memory");
     peer->super.owner = owner;
     peer->super.mtu   = SCALE_MTU;
-    memcpy(&peer->port, &addr->port, sizeof(peer->port));
+    memcpy(&peer->addr.v4.sin_addr, &addr->port, sizeof(uint32_t));
     *peer_p = &peer->super;
     return UCS_OK;
 }
 
 static void scale_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
 {
+    kh_del(uct_efa_udp_peer, &by_token,
+           kh_get(uct_efa_udp_peer, &by_token, &((scale_peer_t *)peer)->token));
     free(peer);
 }
 
 static void
 scale_peer_name(const uct_efa_link_peer_t *peer, char *name, size_t max)
 {
-    snprintf(name, max, "port %u", ((const scale_peer_t *)peer)->port);
+    snprintf(name, max, "port %u",
+             ((const scale_peer_t *)peer)->addr.v4.sin_addr.s_addr);
 }
 
 static unsigned scale_send(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
                            const uct_efa_link_pkt_t *pkts, unsigned count)
 {
-    uint32_t port    = ((scale_peer_t *)peer)->port;
+    uint32_t port    = ((scale_peer_t *)peer)->addr.v4.sin_addr.s_addr;
     scale_host_t *to = scale_host(port);
     const uct_efa_link_pkt_t *pkt;
     char *packet;

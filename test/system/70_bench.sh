@@ -90,7 +90,7 @@ shares_a_bottleneck() {
 
 measures_scale() {
     bench 'scale/*:10000' open
-    expect_verdicts 5
+    expect_verdicts 6
     expect_output "^scale/heap:10000 +B +$NUMBER "
     expect_output "^scale/idle:10000 +instructions +$NUMBER +$NUMBER "
     expect_output "^open/time +ms +$NUMBER +$NUMBER "
