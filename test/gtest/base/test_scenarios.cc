@@ -75,10 +75,6 @@ std::unique_ptr<node> open_with_small_queues()
 /* No sender lets up until the last has delivered two messages */
 TEST_F(base_scenario, incast_of_eight_senders)
 {
-    if (expected_link() == "srd") {
-        GTEST_SKIP() << "SRD resends most packets to a queue this small";
-    }
-
     std::unique_ptr<node> receiver = open_with_small_queues();
     size_t least = 0, most = 0, peak = 0, packets = 0, resends = 0;
     std::deque<stream> streams;

@@ -301,6 +301,32 @@ TEST_F(base_wakeup, false_ones_come_to_an_end)
     }
 }
 
+/* The target of "ucx_perftest -t ucp_get -E sleep" counts them */
+TEST_F(base_wakeup, each_answered_request_is_one_event)
+{
+    region &copy   = a.map(8);
+    region &target = b.map(8);
+    size_t events  = 0;
+
+    exercise(a, ep, b);
+    settle(b);
+    b.is_asleep = true;
+    for (size_t i = 0; i < 10; ++i) {
+        REQUIRE_OK(ep.post((i % 2) ? GET_BCOPY : FETCH_ADD, copy.span(),
+                           target.spot())
+                           .wait());
+    }
+
+    EXPECT_TRUE(is_readable(b.event_fd(), 10));
+    while ((events < 20) &&
+           (uct_iface_event_arm(b.iface, UCT_EVENT_RECV) != UCS_OK)) {
+        ++events;
+    }
+
+    EXPECT_EQ(10u, events);
+    b.is_asleep = false;
+}
+
 TEST_F(base_wakeup, connected_sleepers_use_under_a_percent_of_a_core)
 {
     const double period = 0.5;

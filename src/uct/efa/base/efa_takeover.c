@@ -17,6 +17,10 @@
  * that sleeps makes a few between its naps, and should not pay for a switch. */
 #define UCT_EFA_TAKEOVER_POLLS 16
 
+/* Each get or atomic that is answered is one event to an application that sleeps,
+ * as on transports that need it to answer them. This many are remembered. */
+#define UCT_EFA_TAKEOVER_MAX_UNTOLD 4096
+
 /* The thread is shared by all of UCX, so even a busy link gives it pauses */
 #define UCT_EFA_TAKEOVER_MIN_PAUSE (20 * UCT_EFA_USEC)
 
@@ -86,6 +90,8 @@ static int uct_efa_takeover_has_news(uct_efa_iface_t *iface, unsigned events)
     const uct_efa_takeover_t *takeover = &iface->takeover;
 
     return uct_efa_proto_has_input(iface->proto) ||
+           (takeover->told_answers !=
+            uct_efa_proto_answer_count(iface->proto)) ||
            (takeover->seen_writes != uct_efa_proto_write_count(iface->proto)) ||
            ((events & UCT_EVENT_SEND_COMP) &&
             (takeover->seen_retires !=
@@ -211,6 +217,15 @@ ucs_status_t uct_efa_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p)
     return UCS_OK;
 }
 
+static void uct_efa_takeover_tell_answer(uct_efa_iface_t *iface)
+{
+    uint64_t count  = uct_efa_proto_answer_count(iface->proto);
+    uint64_t untold = ucs_min(count - iface->takeover.told_answers,
+                              UCT_EFA_TAKEOVER_MAX_UNTOLD);
+
+    iface->takeover.told_answers = count - untold + (untold > 0);
+}
+
 ucs_status_t uct_efa_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_efa_iface_t *iface       = ucs_derived_of(tl_iface, uct_efa_iface_t);
@@ -238,6 +253,7 @@ ucs_status_t uct_efa_iface_event_arm(uct_iface_h tl_iface, unsigned events)
     if (status != UCS_OK) {
         uct_efa_takeover_disarm(takeover);
         uct_efa_takeover_mark_seen(iface);
+        uct_efa_takeover_tell_answer(iface);
     }
 
     UCS_ASYNC_UNBLOCK(iface->async);

@@ -40,6 +40,7 @@ typedef struct uct_efa_takeover {
     unsigned polls;       /* Progress calls, while the link is watched */
     uint64_t seen_writes; /* The core's counts, at the last progress */
     uint64_t seen_retires;
+    uint64_t told_answers; /* Follows the core's count, one refused arm each */
     pthread_mutex_t lock;
     int epoll_fd; /* The timer, and the link while it is watched */
     int timer_fd;

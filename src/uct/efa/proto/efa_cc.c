@@ -141,6 +141,18 @@ uint64_t uct_efa_cc_pause(const uct_efa_cc_t *cc, size_t bytes)
     return cc->srtt * bytes / cc->cwnd;
 }
 
+void uct_efa_cc_refused(uct_efa_cc_t *cc, size_t in_flight, unsigned mtu)
+{
+    size_t used = ucs_min(cc->cwnd, in_flight);
+
+    cc->cwnd = ucs_max(used / 2, (size_t)UCT_EFA_CC_UNPACED_PACKETS * mtu);
+}
+
+void uct_efa_cc_taken(uct_efa_cc_t *cc, size_t bytes, unsigned mtu)
+{
+    cc->cwnd += 1 + (mtu * bytes / cc->cwnd);
+}
+
 void uct_efa_cc_reordered(uct_efa_cc_t *cc)
 {
     cc->reorder_age = 0;

@@ -33,7 +33,8 @@ typedef struct uct_efa_cc {
 } uct_efa_cc_t;
 
 
-/** A reliable link does its own congestion control, and gets a fixed window. */
+/** A reliable link does its own congestion control, and starts with the whole
+ * window. */
 void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable);
 
 
@@ -57,6 +58,14 @@ void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
 
 /** Another packet of that round trip was lost. */
 void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu);
+
+
+/** On a reliable link: the peer had no buffer, with @a in_flight bytes sent. */
+void uct_efa_cc_refused(uct_efa_cc_t *cc, size_t in_flight, unsigned mtu);
+
+
+/** On a reliable link: the peer's device took @a bytes. */
+void uct_efa_cc_taken(uct_efa_cc_t *cc, size_t bytes, unsigned mtu);
 
 
 /** A packet that was taken for lost had only been overtaken. */

@@ -82,12 +82,22 @@ uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
     switch (result) {
     case UCT_EFA_LINK_OK:
         flow->tx.backoffs = 0;
+        if (ucs_unlikely(flow->tx.cc.cwnd < flow->tx.cc.rwnd) &&
+            flow->proto->is_reliable) {
+            uct_efa_cc_taken(&flow->tx.cc, uct_efa_pkt_weight(pkt), flow->mtu);
+        }
+
         if (!(pkt->flags & UCT_EFA_PKT_NEEDS_ACK)) {
             uct_efa_done_delivered(flow);
             uct_efa_pkt_release(pkt);
         }
         break;
     case UCT_EFA_LINK_NOT_READY:
+        /* Or each pause would end with a whole burst that is refused again */
+        if (!(flow->flags & UCT_EFA_FLOW_BACKOFF)) {
+            uct_efa_cc_refused(&flow->tx.cc, flow->tx.in_flight, flow->mtu);
+        }
+        /* Fall through */
     case UCT_EFA_LINK_UNKNOWN:
         uct_efa_pkt_requeue(pkt);
         uct_efa_done_back_off(flow);

@@ -100,6 +100,14 @@ uct_efa_proto_write_count(const uct_efa_proto_t *proto)
 }
 
 
+/** Number of gets and atomics, so far, that peers have had answered. */
+static UCS_F_ALWAYS_INLINE uint64_t
+uct_efa_proto_answer_count(const uct_efa_proto_t *proto)
+{
+    return proto->answer_count;
+}
+
+
 /** Number of operations, so far, that have finished. */
 static UCS_F_ALWAYS_INLINE uint64_t
 uct_efa_proto_retire_count(const uct_efa_proto_t *proto)

@@ -104,6 +104,7 @@ static void uct_efa_rma_send_reply(uct_efa_op_t *op)
         op->length = 0;
     }
 
+    ++op->flow->proto->answer_count;
     op->flags |= UCT_EFA_OP_QUEUED;
     ucs_queue_push(&op->flow->tx.q->replyq, &op->send);
     uct_efa_flow_schedule(op->flow, 0);

@@ -369,6 +369,7 @@ struct uct_efa_proto {
     size_t op_bytes;
     uint64_t write_count;
     uint64_t retire_count;
+    uint64_t answer_count;
     unsigned closing_count;
     unsigned
             unreported; /* Channels whose owners have yet to hear of a failure */
