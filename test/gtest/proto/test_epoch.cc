@@ -112,6 +112,40 @@ TEST_P(proto_epoch, fails_a_sender_whose_answer_the_peer_gave_up_on)
     expect_to_work(b, a);
 }
 
+TEST_P(proto_epoch, fails_a_sender_whose_message_only_the_device_vouched_for)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    site.block(1, 0, TIMEOUT + SEC);
+    ba.post({PUT_SHORT, 100});
+    site.run_for(TIMEOUT / 2);
+    ab.post({AM_SHORT, 8});
+    site.run_for(TIMEOUT * 3 / 4);
+    ASSERT_TRUE(ba.has_failed);
+
+    expect_to_work(b, a);
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, ab.failure_status);
+}
+
+TEST_P(proto_epoch, survives_a_hello_that_ends_an_outage_in_time)
+{
+    channel &ba = *site.connect(b, a);
+
+    establish();
+    ab.post({FLUSH});
+    site.settle();
+    site.block(1, 0, TIMEOUT + SEC);
+    ba.post({PUT_SHORT, 100});
+    site.run_for(TIMEOUT + (2 * SEC));
+    ASSERT_TRUE(ba.has_failed);
+
+    site.block(0, 1, TIMEOUT / 10 * 9);
+    operation *put = ab.post({PUT_ZCOPY, 100});
+    site.run_for(2 * TIMEOUT);
+    EXPECT_EQ(UCS_OK, put->status);
+}
+
 TEST_P(proto_epoch, remembers_a_peer_that_was_idle_through_the_outage)
 {
     channel &ba = *site.connect(b, a);

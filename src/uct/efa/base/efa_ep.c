@@ -65,7 +65,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     self->has_failed    = 0;
     ucs_arbiter_group_init(&self->pending);
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     status = uct_efa_ep_connect(self, iface, iface_addr);
     if (status == UCS_OK) {
         ucs_list_add_tail(&iface->eps, &self->list);
@@ -98,7 +98,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
 {
     uct_efa_iface_t *iface = uct_efa_ep_iface(self);
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     ucs_list_del(&self->list);
     uct_efa_ep_await_device(self, iface);
     uct_efa_chan_destroy(self->chan);
@@ -131,7 +131,7 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status;
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     if (flags & UCT_FLUSH_FLAG_CANCEL) {
         status = uct_efa_chan_cancel(ep->chan, comp);
     } else if (uct_efa_ep_must_queue(ep)) {
@@ -151,7 +151,7 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status;
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     status = uct_efa_ep_must_queue(ep) ? uct_efa_pending_fence(ep) :
                                          uct_efa_chan_fence(ep->chan);
     uct_efa_progress_push(iface);
@@ -172,7 +172,7 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     status = uct_efa_compat_status(uct_efa_chan_check(ep->chan, comp));
     uct_efa_progress_push(iface);
     UCS_ASYNC_UNBLOCK(iface->async);
@@ -184,7 +184,7 @@ ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep)
     uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     uct_efa_chan_invalidate(ep->chan);
     uct_efa_progress_push(iface);
     UCS_ASYNC_UNBLOCK(iface->async);

@@ -181,7 +181,7 @@ static ucs_status_t uct_efa_iface_flush(uct_iface_h tl_iface, unsigned flags,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     /* UCP takes UCS_OK here to cover the requests that are pending too */
     if (iface->pending_count > 0) {
         status = (comp != NULL) ? UCS_ERR_NO_RESOURCE : UCS_INPROGRESS;
@@ -208,7 +208,7 @@ static ucs_status_t uct_efa_iface_fence(uct_iface_h tl_iface, unsigned flags)
     ucs_status_t status;
     uct_efa_ep_t *ep;
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     status = uct_efa_proto_fence(iface->proto);
     if (iface->pending_count > 0) {
         ucs_list_for_each(ep, &iface->eps, list) {

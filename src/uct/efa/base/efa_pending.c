@@ -41,7 +41,7 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
     UCS_STATIC_ASSERT(sizeof(uct_pending_req_priv_arb_t) <=
                       UCT_PENDING_REQ_PRIV_LEN);
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     if (uct_efa_ep_must_queue(ep) || !uct_efa_chan_can_post(ep->chan)) {
         uct_pending_req_arb_group_push(&ep->pending, req);
         uct_efa_pending_count(ep, 1);
@@ -155,7 +155,7 @@ void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
     uct_efa_iface_t *iface   = uct_efa_ep_iface(ep);
     uct_purge_cb_args_t args = {cb, arg};
 
-    UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_lock(iface);
     ucs_arbiter_group_purge(&iface->arbiter, &ep->pending,
                             uct_efa_pending_purge_one, &args);
     UCS_ASYNC_UNBLOCK(iface->async);

@@ -30,11 +30,16 @@ ucs_async_context_t *uct_efa_takeover_driven;
 /* The thread holds it for as long as the above is set */
 static pthread_mutex_t uct_efa_takeover_driving = PTHREAD_MUTEX_INITIALIZER;
 
+/* A mutex is not fair, so on a busy link the thread has to make way for these */
+static unsigned uct_efa_takeover_waiters;
+
 
 void uct_efa_takeover_wait(void)
 {
+    __atomic_add_fetch(&uct_efa_takeover_waiters, 1, __ATOMIC_RELAXED);
     pthread_mutex_lock(&uct_efa_takeover_driving);
     pthread_mutex_unlock(&uct_efa_takeover_driving);
+    __atomic_sub_fetch(&uct_efa_takeover_waiters, 1, __ATOMIC_RELAXED);
 }
 
 /* Set the timer, which also clears it, and start or stop watching the link */
@@ -128,7 +133,8 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
 
     pthread_mutex_lock(&uct_efa_takeover_driving);
     UCT_EFA_STORE(uct_efa_takeover_driven, iface->async);
-    if (uct_efa_async_try_block(iface->async)) {
+    if ((UCT_EFA_LOAD(uct_efa_takeover_waiters) == 0) &&
+        uct_efa_async_try_block(iface->async)) {
         iface->link->stats.takeovers += !UCT_EFA_LOAD(takeover->is_watching);
         takeover->polls = 0;
 

@@ -49,7 +49,7 @@ typedef struct uct_efa_takeover {
 } uct_efa_takeover_t;
 
 
-/* The worker whose lock the thread, of which UCS has one, holds now; or NULL */
+/* The worker whose lock the thread, of which UCS has one, holds or tries for */
 extern ucs_async_context_t *uct_efa_takeover_driven
         __attribute__((visibility("hidden")));
 

@@ -159,7 +159,8 @@ typedef struct uct_efa_link_ops {
                         const char **reason_p);
 
     /* The address may come off the wire: UCS_ERR_INVALID_ADDR, with nothing
-     * logged, means that it is malformed. Other errors are logged. */
+     * logged, means that it is malformed. Other errors, but for a lack of memory,
+     * are logged. */
     ucs_status_t (*peer_create)(uct_efa_link_t *link,
                                 const uct_efa_link_addr_t *addr, void *owner,
                                 uct_efa_link_peer_t **peer_p);

@@ -50,7 +50,7 @@ static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
                                  "see the device's error above"},
         [UCT_EFA_CAUSE_NO_MEMORY] =
                 {UCS_ERR_NO_MEMORY,
-                 "was dropped: memory ran out during a cancel",
+                 "was dropped: memory ran out for a copy of unsent data",
                  "give the process more memory"},
         [UCT_EFA_CAUSE_INVALIDATED]   = {UCS_ERR_CANCELED,
                                          "was dropped by uct_ep_invalidate()",

@@ -67,11 +67,13 @@ static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
     return cc->overflows >= (UCT_EFA_CC_MAX_OVERFLOWS / 2);
 }
 
-/* A queue overflows only when it is at its longest, while damage strikes at any
- * round trip. One loss proves neither, so they are weighed against each other. */
+/* A queue overflows only when it is at its longest, and holds the round trip
+ * steady, while damage strikes at any time. One loss proves neither, so they are
+ * weighed against each other. */
 static void uct_efa_cc_judge_loss(uct_efa_cc_t *cc, uint32_t rtt)
 {
-    if ((rtt >= UCT_EFA_CC_QUEUE_RTT) && (rtt >= (cc->srtt / 8 * 7))) {
+    if ((rtt >= UCT_EFA_CC_QUEUE_RTT) && (rtt >= (cc->srtt / 8 * 7)) &&
+        (cc->rttvar <= (cc->srtt / 2))) {
         cc->overflows += (cc->overflows < UCT_EFA_CC_MAX_OVERFLOWS);
     } else {
         cc->overflows -= (cc->overflows > 0);
@@ -128,7 +130,8 @@ void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
 void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu)
 {
     /* A queue that overflows shows by how much the window is too large */
-    if (uct_efa_cc_sees_queue(cc) && (cc->cwnd >= (bytes + mtu))) {
+    if (uct_efa_cc_sees_queue(cc) && (cc->cwnd >= cc->ssthresh) &&
+        (cc->cwnd >= (bytes + mtu))) {
         cc->cwnd -= bytes / 10 * 7;
         cc->ssthresh = cc->cwnd;
     }

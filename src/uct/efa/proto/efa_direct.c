@@ -18,12 +18,13 @@
 
 
 /* The usual way also asks for credit and for acknowledgements when they are due,
- * and keeps messages behind fences and flushes */
+ * keeps messages behind fences and flushes, and knows whose message is lost */
 static UCS_F_ALWAYS_INLINE int uct_efa_direct_is_plain(uct_efa_flow_t *flow)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
 
-    return !(flow->flags & UCT_EFA_DIRECT_BUSY_FLAGS) &&
+    return (flow->chans.next == flow->chans.prev) &&
+           !(flow->flags & UCT_EFA_DIRECT_BUSY_FLAGS) &&
            (flow->op_count == 0) && (flow->posted < UCT_EFA_TX_MAX_POSTED) &&
            (uct_efa_credit_left(flow) > uct_efa_am_cost(UCT_EFA_MAX_DIRECT)) &&
            ((tx->next_psn - tx->acked_psn) < UCT_EFA_TX_ACK_PACKETS);

@@ -270,16 +270,13 @@ void uct_efa_flow_close(uct_efa_flow_t *flow)
 static int
 uct_efa_flow_is_answer_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
 {
-    ucs_list_link_t *packets = &flow->tx.q->packets;
     uct_efa_op_t *op;
 
     if (hello->cut_epoch != flow->tx.epoch) {
         return 0;
     }
 
-    if (!ucs_list_is_empty(packets) &&
-        (uct_efa_psn_diff(ucs_list_head(packets, uct_efa_pkt_t, by_psn)->psn,
-                          hello->cut_psn) < 0)) {
+    if (uct_efa_psn_diff(flow->tx.acked_psn, hello->cut_psn) < 0) {
         return 1;
     }
 
@@ -293,26 +290,32 @@ uct_efa_flow_is_answer_cut(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
 }
 
 /* Whether an outage that the peer has timed out on is about to end our epoch
- * too, and with it what we would answer to the peer's new endpoints */
-static int uct_efa_flow_is_doomed(uct_efa_flow_t *flow)
+ * too, and with it what we would answer to the peer's new endpoints. Not if
+ * this very packet shows that ours get through again. */
+static int
+uct_efa_flow_is_doomed(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr)
 {
     uint64_t timeout = flow->proto->params.timeout;
+    uint32_t advance = hdr->ack - flow->tx.acked_psn;
+    int is_saved     = (hdr->flow == flow->id) &&
+                   (advance <= (flow->tx.next_psn - flow->tx.acked_psn)) &&
+                   ((advance > 0) || (hdr->type_flags & UCT_EFA_HDR_SACK));
 
-    return (flow->flags & UCT_EFA_FLOW_RX_OPEN) &&
+    return !is_saved && (flow->flags & UCT_EFA_FLOW_RX_OPEN) &&
            uct_efa_flow_is_unanswered(flow) &&
            ((flow->proto->now - flow->tx.waiting_since) >=
             (timeout - (timeout / 8)));
 }
 
-static void
-uct_efa_flow_follow(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
+static void uct_efa_flow_follow(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr,
+                                const uct_efa_hello_t *hello)
 {
     /* A new id means that the peer has forgotten us, and so our epoch */
     int is_forgotten = !(flow->flags & UCT_EFA_FLOW_HELLO) &&
                        (hello->src_flow != flow->peer_flow);
 
     if (uct_efa_flow_is_answer_cut(flow, hello) ||
-        uct_efa_flow_is_doomed(flow) ||
+        uct_efa_flow_is_doomed(flow, hdr) ||
         (is_forgotten && (flow->flags & UCT_EFA_FLOW_BUSY))) {
         uct_efa_flow_fail(flow, UCT_EFA_CAUSE_RESET);
     } else if (is_forgotten) {
@@ -331,8 +334,9 @@ uct_efa_flow_follow(uct_efa_flow_t *flow, const uct_efa_hello_t *hello)
     }
 }
 
-uct_efa_flow_t *
-uct_efa_flow_greet(uct_efa_proto_t *proto, const uct_efa_hello_t *hello)
+uct_efa_flow_t *uct_efa_flow_greet(uct_efa_proto_t *proto,
+                                   const uct_efa_hdr_t *hdr,
+                                   const uct_efa_hello_t *hello)
 {
     uct_efa_flow_t *flow;
     ucs_status_t status;
@@ -363,7 +367,7 @@ uct_efa_flow_greet(uct_efa_proto_t *proto, const uct_efa_hello_t *hello)
         return NULL;
     }
 
-    uct_efa_flow_follow(flow, hello);
+    uct_efa_flow_follow(flow, hdr, hello);
     return flow;
 }
 

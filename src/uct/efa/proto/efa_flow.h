@@ -24,8 +24,9 @@ ucs_status_t uct_efa_flow_get(uct_efa_proto_t *proto, uint64_t peer_id,
  *
  * @return NULL if the packet was dropped, and counted.
  */
-uct_efa_flow_t *
-uct_efa_flow_greet(uct_efa_proto_t *proto, const uct_efa_hello_t *hello);
+uct_efa_flow_t *uct_efa_flow_greet(uct_efa_proto_t *proto,
+                                   const uct_efa_hdr_t *hdr,
+                                   const uct_efa_hello_t *hello);
 
 
 /**

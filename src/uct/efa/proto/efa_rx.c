@@ -355,7 +355,7 @@ uct_efa_rx_admit(uct_efa_proto_t *proto, void *packet, size_t length,
     }
 
     if (ucs_unlikely(view->hello != NULL)) {
-        flow = uct_efa_flow_greet(proto, view->hello);
+        flow = uct_efa_flow_greet(proto, view->hdr, view->hello);
         if (flow == NULL) {
             return NULL;
         }

@@ -324,7 +324,7 @@ struct uct_efa_flow {
     uint32_t id;
     uint32_t peer_flow; /* The peer's id for it, or 0 */
     uint16_t mtu;
-    uint16_t op_count;
+    uint32_t op_count;
     uint32_t op_bytes;
     uint32_t reply_count;
     uint32_t posted; /* Requests that the link holds */
