@@ -18,6 +18,7 @@
 #   UCX_SRC=DIR      source tree of UCX 1.22; without it that leg is skipped
 #   EFA_CASES=REGEX  run only the system test cases whose names match
 #   GTEST_FILTER=... run only those googletest cases
+#   EFA_TEST_SEED=N  for the simulator; 1, so that a run can be repeated
 
 set -uo pipefail
 # shellcheck source=contrib/common.sh
@@ -29,6 +30,7 @@ GTEST_LIMIT=900 # Seconds for the whole binary
 export EFA_BUILD_DIR=$CHECK_DIR/plain
 export EFA_PREFIX=$EFA_BUILD_DIR/install
 export EFA_RESULTS=$CHECK_DIR/results
+export EFA_TEST_SEED=${EFA_TEST_SEED:-1}
 
 # Usage: record PASS|FAIL|SKIP TEXT
 record() {

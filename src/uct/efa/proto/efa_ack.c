@@ -14,6 +14,9 @@
  * be too large. Random loss of 30% does that to one packet in two million. */
 #define UCT_EFA_ACK_BLACK_HOLE_LOSSES 12
 
+/* A full queue also has room for small packets alone, but not for this long */
+#define UCT_EFA_ACK_CROWDED_TIME (250 * UCT_EFA_MSEC)
+
 /* Packet sizes to try then: within Ethernet's 1500, and IPv6's least 1280 */
 #define UCT_EFA_ACK_ETHERNET_MTU 1440
 #define UCT_EFA_ACK_SAFE_MTU     1216
@@ -247,6 +250,16 @@ void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu)
              proto->params.name, flow->mtu, name, mtu);
     UCT_EFA_COUNT(proto, mtu_reductions);
     flow->mtu = mtu;
+    uct_efa_cc_forget_losses(&flow->tx.cc, mtu);
+}
+
+static int uct_efa_ack_may_be_crowded_out(const uct_efa_flow_t *flow)
+{
+    const uct_efa_proto_t *proto = flow->proto;
+
+    return uct_efa_cc_sees_queue(&flow->tx.cc) &&
+           ((proto->now - flow->tx.waiting_since) <
+            ucs_min(proto->params.timeout / 16, UCT_EFA_ACK_CROWDED_TIME));
 }
 
 static void uct_efa_ack_suspect_mtu(uct_efa_flow_t *flow, uct_efa_pkt_t *lost)
@@ -292,7 +305,9 @@ static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
         uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight(pkt), flow->mtu);
     }
 
-    if (++pkt->losses == UCT_EFA_ACK_BLACK_HOLE_LOSSES) {
+    pkt->losses += (pkt->losses < UCT_EFA_ACK_BLACK_HOLE_LOSSES);
+    if ((pkt->losses == UCT_EFA_ACK_BLACK_HOLE_LOSSES) &&
+        !uct_efa_ack_may_be_crowded_out(flow)) {
         uct_efa_ack_suspect_mtu(flow, pkt);
     }
 

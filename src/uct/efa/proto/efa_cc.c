@@ -62,7 +62,7 @@ void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
     cc->min_rtt = ucs_min(cc->min_rtt, sample);
 }
 
-static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
+int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
 {
     return cc->overflows >= (UCT_EFA_CC_MAX_OVERFLOWS / 2);
 }
@@ -125,6 +125,12 @@ void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
         cc->reorder_age = 0;
         --cc->reorder_shift;
     }
+}
+
+void uct_efa_cc_forget_losses(uct_efa_cc_t *cc, unsigned mtu)
+{
+    cc->overflows = 0;
+    cc->cwnd      = ucs_max(cc->cwnd, UCT_EFA_CC_UNPACED_PACKETS * mtu);
 }
 
 void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu)

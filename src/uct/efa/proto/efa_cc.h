@@ -41,6 +41,10 @@ void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable);
 void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt);
 
 
+/** Whether the losses so far look like those of a queue that overflows. */
+int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc);
+
+
 /** @a bytes were acknowledged, out of @a in_flight. */
 void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
                       unsigned mtu);
@@ -54,6 +58,10 @@ void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
  */
 void uct_efa_cc_lost(uct_efa_cc_t *cc, unsigned mtu, uint32_t rtt,
                      int is_outage);
+
+
+/** The packets were too large, so their losses, old and coming, show no queue. */
+void uct_efa_cc_forget_losses(uct_efa_cc_t *cc, unsigned mtu);
 
 
 /** Another packet of that round trip was lost. */
