@@ -15,7 +15,7 @@ from hosts import Hosts
 from journal import SKIPPED, Journal, fenced
 from pair import Pair
 from results import OURS, Result
-from runners import Counts, Tcp, Times, _perftest
+from runners import Counts, Tcp, Times, perftest
 from session import BenchError, Skipped
 from timed import Comparison
 
@@ -55,8 +55,8 @@ class EfaOnSrd:
     totals: Counter[str] = field(default_factory=Counter)
 
     def run(self, counts: Counts) -> Times:
-        times = _perftest(self.route.pair.session, self.route,
-                          {"UCX_TLS": "efa", **carried.SETTINGS}, counts)
+        times = perftest(self.route.pair.session, self.route,
+                         {"UCX_TLS": "efa", **carried.SETTINGS}, counts)
         self.totals.update(carried.prove(
             self.route.output,
             sum(row.size * count for row, count in counts.items()),
@@ -69,8 +69,8 @@ class UcxSrd:
     route: Route
 
     def run(self, counts: Counts) -> Times:
-        return _perftest(self.route.pair.session, self.route,
-                         {"UCX_TLS": "srd"}, counts)
+        return perftest(self.route.pair.session, self.route,
+                        {"UCX_TLS": "srd"}, counts)
 
 
 class Benchmark:

@@ -33,8 +33,8 @@ def perftest_command(session: Session, settings: dict[str, str]) -> list[str]:
             session.tool("ucx_perftest"), "-f", "-v"]
 
 
-def _perftest(session: Session, hosts: Hosts, settings: dict[str, str],
-              counts: Counts) -> Times:
+def perftest(session: Session, hosts: Hosts, settings: dict[str, str],
+             counts: Counts) -> Times:
     """One pair of processes runs all the rows, as starting one takes longer
     than a short run."""
     batch = session.work / "batch"
@@ -66,9 +66,9 @@ class Efa:
     settings: dict[str, str]
 
     def run(self, counts: Counts) -> Times:
-        times = _perftest(self.session, self.hosts,
-                          {**self.session.efa_settings, **self.settings},
-                          counts)
+        times = perftest(self.session, self.hosts,
+                         {**self.session.efa_settings, **self.settings},
+                         counts)
         self.session.take_counters(
             " ".join(row.name for row in counts),
             sum(row.size * count for row, count in counts.items()))
@@ -88,8 +88,8 @@ class Tcp:
             share = {row: count for row, count in counts.items()
                      if self.choices.get(row, "defaults") == name}
             if share:
-                times |= _perftest(self.session, self.hosts,
-                                   {"UCX_TLS": "tcp", **settings}, share)
+                times |= perftest(self.session, self.hosts,
+                                  {"UCX_TLS": "tcp", **settings}, share)
         return times
 
 

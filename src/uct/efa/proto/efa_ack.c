@@ -14,7 +14,8 @@
  * be too large. Random loss of 30% does that to one packet in two million. */
 #define UCT_EFA_ACK_BLACK_HOLE_LOSSES 12
 
-/* A full queue also has room for small packets alone, but not for this long */
+/* A full queue also has room for small packets alone, but not for this long. That
+ * is the likelier cause if packets as large have arrived before. */
 #define UCT_EFA_ACK_CROWDED_TIME (250 * UCT_EFA_MSEC)
 
 /* Packet sizes to try then: within Ethernet's 1500, and IPv6's least 1280 */
@@ -51,6 +52,7 @@ uct_efa_ack_packet(uct_efa_pkt_t *pkt, uct_efa_acked_t *acked)
         acked->is_resent = is_resent;
     }
 
+    tx->widest = ucs_max(tx->widest, pkt->length);
     acked->bytes += uct_efa_pkt_is_shelved(pkt) ? 0 : uct_efa_pkt_weight(pkt);
 }
 
@@ -253,11 +255,12 @@ void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu)
     uct_efa_cc_forget_losses(&flow->tx.cc, mtu);
 }
 
-static int uct_efa_ack_may_be_crowded_out(const uct_efa_flow_t *flow)
+static int uct_efa_ack_may_be_crowded_out(const uct_efa_flow_t *flow,
+                                          const uct_efa_pkt_t *pkt)
 {
     const uct_efa_proto_t *proto = flow->proto;
 
-    return uct_efa_cc_sees_queue(&flow->tx.cc) &&
+    return (pkt->length <= flow->tx.widest) &&
            ((proto->now - flow->tx.waiting_since) <
             ucs_min(proto->params.timeout / 16, UCT_EFA_ACK_CROWDED_TIME));
 }
@@ -307,7 +310,7 @@ static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
 
     pkt->losses += (pkt->losses < UCT_EFA_ACK_BLACK_HOLE_LOSSES);
     if ((pkt->losses == UCT_EFA_ACK_BLACK_HOLE_LOSSES) &&
-        !uct_efa_ack_may_be_crowded_out(flow)) {
+        !uct_efa_ack_may_be_crowded_out(flow, pkt)) {
         uct_efa_ack_suspect_mtu(flow, pkt);
     }
 

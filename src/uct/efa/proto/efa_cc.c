@@ -62,7 +62,7 @@ void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt)
     cc->min_rtt = ucs_min(cc->min_rtt, sample);
 }
 
-int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
+static int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc)
 {
     return cc->overflows >= (UCT_EFA_CC_MAX_OVERFLOWS / 2);
 }

@@ -41,10 +41,6 @@ void uct_efa_cc_init(uct_efa_cc_t *cc, int is_reliable);
 void uct_efa_cc_sample(uct_efa_cc_t *cc, uint64_t rtt);
 
 
-/** Whether the losses so far look like those of a queue that overflows. */
-int uct_efa_cc_sees_queue(const uct_efa_cc_t *cc);
-
-
 /** @a bytes were acknowledged, out of @a in_flight. */
 void uct_efa_cc_acked(uct_efa_cc_t *cc, size_t bytes, size_t in_flight,
                       unsigned mtu);

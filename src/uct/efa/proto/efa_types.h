@@ -291,6 +291,7 @@ typedef struct uct_efa_flow_tx {
     uint32_t cut_psn;
     uint16_t credit_spent;
     uint16_t credit_limit;
+    uint16_t widest;      /* Payload of the largest packet that has arrived */
     uint8_t direct_count; /* Messages without a packet, that the link holds */
     uint8_t read_count;
     uint8_t probes;   /* Since the peer last made progress */
