@@ -20,7 +20,7 @@
 #define SILENCE_STEPS 100
 
 
-static mock_link_t link;
+static mock_link_t mock;
 static uint64_t now;
 static unsigned max_messages;
 static unsigned failing_allocations;
@@ -51,7 +51,7 @@ void *__wrap_ucs_mpool_get_grow(ucs_mpool_t *mp)
 
 static uint64_t count_drops(void)
 {
-    const uct_efa_stats_t *stats = &link.super.stats;
+    const uct_efa_stats_t *stats = &mock.super.stats;
 
     return stats->drop_short + stats->drop_malformed + stats->drop_version +
            stats->drop_stale + stats->drop_overrun + stats->drop_no_memory +
@@ -61,10 +61,10 @@ static uint64_t count_drops(void)
 static void receive_one(fuzz_input_t *input)
 {
     uint64_t drops   = count_drops();
-    const char *type = peer_send(&link, input);
+    const char *type = peer_send(&mock, input);
 
     owner_drive(now, max_messages);
-    if ((link.queued_count == 0) && !link.is_lost && (count_drops() == drops)) {
+    if ((mock.queued_count == 0) && !mock.is_lost && (count_drops() == drops)) {
         fuzz_tally(type);
     }
 }
@@ -108,7 +108,7 @@ static void set_conditions(fuzz_input_t *input)
     if (choice == 0) {
         max_messages = value % 20;
     } else if (choice == 1) {
-        link.room = (value < 128) ? (value % 8) : UINT_MAX;
+        mock.room = (value < 128) ? (value % 8) : UINT_MAX;
     } else {
         failing_allocations = value;
     }
@@ -124,18 +124,18 @@ static unsigned step(fuzz_input_t *input)
         receive_one(input);
         return 1;
     } else if (choice < 13) {
-        peer_send(&link, input);
+        peer_send(&mock, input);
         return 1;
     } else if (choice < 20) {
         owner_act(input);
     } else if (choice < 23) {
         pass_time(input);
     } else if (choice < 25) {
-        mock_link_finish_one(&link, input);
+        mock_link_finish_one(&mock, input);
     } else if (choice < 27) {
-        mock_link_finish_all(&link);
+        mock_link_finish_all(&mock);
     } else if (choice == 27) {
-        mock_link_report(&link, input);
+        mock_link_report(&mock, input);
     } else if (choice == 28) {
         peer_restart(input);
     } else if (first == 255) {
@@ -158,14 +158,14 @@ static void fall_silent(void)
     uint64_t deadline;
     unsigned i;
 
-    link.room           = UINT_MAX;
+    mock.room           = UINT_MAX;
     failing_allocations = 0;
     for (i = 0; (i < SILENCE_STEPS) && ((i < 2) || (owner_outstanding() > 0));
          ++i) {
         do {
-            mock_link_finish_all(&link);
+            mock_link_finish_all(&mock);
             owner_drive(now, UINT_MAX);
-        } while (link.held_count == MOCK_MAX_HELD);
+        } while (mock.held_count == MOCK_MAX_HELD);
 
         deadline = uct_efa_proto_deadline(owner_proto());
         now      = (deadline == UCT_EFA_NEVER) ? now : ucs_max(now, deadline);
@@ -186,10 +186,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     now          = UCT_EFA_SEC;
     max_messages = 16;
-    mock_link_init(&link, &input);
-    link.on_send = peer_observe;
+    mock_link_init(&mock, &input);
+    mock.on_send = peer_observe;
     peers_reset(&input);
-    owner_open(&link, &input);
+    owner_open(&mock, &input);
 
     while ((input.size > 0) && (steps < MAX_STEPS)) {
         steps += step(&input);
@@ -197,6 +197,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     fall_silent();
     owner_close();
-    mock_link_cleanup(&link);
+    mock_link_cleanup(&mock);
     return 0;
 }
