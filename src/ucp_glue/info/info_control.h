@@ -28,7 +28,7 @@ void info_control_accept(const char *address, const char *port,
                          const char *host, info_control_t *control);
 
 
-/** Tries until the timeout, which is set, as the server may start later. */
+/** Tries for as long as @a control's timeout, as the server may start later. */
 void info_control_connect(const char *server, const char *port,
                           const char *host, info_control_t *control);
 

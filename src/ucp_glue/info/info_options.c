@@ -85,8 +85,7 @@ UCS_PP_MAKE_STRING(INFO_DEFAULT_TIMEOUT) ")\n"
 
 static long info_options_number(const char *option, const char *text, long max)
 {
-    char *end;
-    long value = strtol(text, &end, 10);
+    long value = strtol(text, NULL, 10);
 
     if ((strspn(text, "0123456789") != strlen(text)) || (value < 1) ||
         (value > max)) {

@@ -41,7 +41,8 @@ BEGIN_C_DECLS
 
 /**
  * Create an unlimited pool of cache-aligned objects on the heap. This is
- * ucs_mpool_init(), whose arguments differ between UCX releases.
+ * ucs_mpool_init(), whose arguments differ between UCX releases, so
+ * base/efa_compat.c defines it.
  */
 ucs_status_t uct_efa_mpool_init(ucs_mpool_t *mp, size_t elem_size,
                                 unsigned elems_per_chunk, const char *name);

@@ -6,8 +6,8 @@
 #ifndef UCT_EFA_COMPAT_H_
 #define UCT_EFA_COMPAT_H_
 
-/* Every difference between the releases of UCX, from 1.13 on, is in this header
- * and its source. */
+/* Every difference between the releases of UCX, from 1.13 on, that the plugin
+ * meets is in this header, efa_compat.c and efa_compat_rcache.c. */
 
 #include <uct/efa/efa_def.h>
 

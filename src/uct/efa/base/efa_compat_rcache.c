@@ -3,6 +3,9 @@
  * See file LICENSE for terms.
  */
 
+/* The cache of efa_rcache.h. It is in this layer because ucs_rcache differs
+ * between the releases of UCX. */
+
 #include "efa_compat.h"
 
 #include <uct/efa/efa_rcache.h>

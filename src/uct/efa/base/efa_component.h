@@ -6,6 +6,8 @@
 #ifndef UCT_EFA_COMPONENT_H_
 #define UCT_EFA_COMPONENT_H_
 
+/* The transport as UCX finds it: which links are used, and their domains */
+
 #include "efa_compat.h"
 
 #include <uct/efa/link/efa_driver.h>

@@ -157,6 +157,7 @@ int uct_efa_iface_can_reach(uct_iface_h tl_iface,
         return 1;
     }
 
+    /* ucx_efa_info finds the reason by these words */
     ucs_debug("efa %s: a device is out of reach: %s", iface->name, *reason_p);
     return 0;
 }

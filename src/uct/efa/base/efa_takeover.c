@@ -11,7 +11,6 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 /* Progress calls in a row after which the application counts as polling. One
  * that sleeps makes a few between its naps, and should not pay for a switch. */

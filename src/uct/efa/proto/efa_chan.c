@@ -8,7 +8,6 @@
 #include "efa_credit.h"
 #include "efa_post.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 
 

@@ -9,7 +9,6 @@
 #include "efa_pkt.h"
 #include "efa_rx.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 
 /* No packet is taken to stay in the network for this long. Until then, a late

@@ -99,7 +99,7 @@ uct_efa_post_open_pack(uct_efa_chan_t *chan, uct_efa_op_type_t type)
     return UCS_OK;
 }
 
-/* Queue a copied operation by itself, and return where its data goes */
+/* Queue a copied operation by itself. The caller then writes its data. */
 static UCS_F_ALWAYS_INLINE uct_efa_op_t *
 uct_efa_post_single(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t length)
 {

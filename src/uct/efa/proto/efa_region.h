@@ -6,6 +6,8 @@
 #ifndef UCT_EFA_REGION_H_
 #define UCT_EFA_REGION_H_
 
+/* Registered memory, and the check of each access that a peer makes to it */
+
 #include "efa_wire.h"
 
 BEGIN_C_DECLS

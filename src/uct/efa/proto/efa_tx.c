@@ -16,8 +16,8 @@
 #define UCT_EFA_TX_ACK_BYTES (256 * UCS_KBYTE)
 
 
-/* Bytes that may be sent now, and whether the window has room for more. The
- * window is handed out in whole bursts, which cost least, unless it is small. */
+/* Bytes that may be sent now, and in @a limit_p the most packets. The window is
+ * handed out in whole bursts, which cost least, unless it is small. */
 static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
                                                     size_t *limit_p)
 {

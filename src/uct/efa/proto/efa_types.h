@@ -78,12 +78,11 @@ enum {
 
     UCT_EFA_OP_STARTED  = UCS_BIT(5),
     UCT_EFA_OP_ABORTED  = UCS_BIT(6),
-    UCT_EFA_OP_ZCOPY    = UCS_BIT(7), /* 'iov' is the user's memory */
-    UCT_EFA_OP_HEAP     = UCS_BIT(8), /* 'iov' is a copy on the heap */
-    UCT_EFA_OP_NATIVE   = UCS_BIT(9), /* To be done by RDMA if possible */
-    UCT_EFA_OP_FALLBACK = UCS_BIT(
-            10),                     /* RDMA declined it; queued in 'replyq' */
-    UCT_EFA_OP_REVIVED = UCS_BIT(11) /* A direct message that did not succeed */
+    UCT_EFA_OP_ZCOPY    = UCS_BIT(7),  /* 'iov' is the user's memory */
+    UCT_EFA_OP_HEAP     = UCS_BIT(8),  /* 'iov' is a copy on the heap */
+    UCT_EFA_OP_NATIVE   = UCS_BIT(9),  /* To be done by RDMA if possible */
+    UCT_EFA_OP_FALLBACK = UCS_BIT(10), /* RDMA declined it; now in 'replyq' */
+    UCT_EFA_OP_REVIVED  = UCS_BIT(11)  /* A direct message that failed */
 };
 
 
@@ -360,7 +359,7 @@ struct uct_efa_proto {
     ucs_list_link_t ready;     /* Flows with something to send */
     ucs_list_link_t timed;     /* Flows that may have a timer */
     ucs_list_link_t busy;      /* Flows that a flush must wait for */
-    ucs_list_link_t borrowers; /* The longest content comes first */
+    ucs_list_link_t borrowers; /* The next to be asked to repay comes first */
     ucs_queue_head_t expiring; /* Closed and failed flows */
     ucs_list_link_t parked;    /* Messages, for the owner */
     ucs_queue_head_t done;     /* Operations, for the owner */
