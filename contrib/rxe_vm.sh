@@ -73,16 +73,27 @@ set_up_guest() {
 # On the host
 #
 
-# Unpacks the kernel and BusyBox into PARTS, without installing either.
-fetch_parts() {
-    local dir=$WORK/parts kernel patterns=("${MODULES[@]/#/*/}")
+download_parts() {
+    local kernel
 
-    mkdir -p "$dir" "$EFA_CACHE_DIR"
     kernel=$(apt-cache depends linux-image-amd64 |
         awk '$1 == "Depends:" { print $2; exit }') || true
-    (cd "$WORK" && apt-get -qq download "${kernel:-linux-image-amd64}" busybox-static) \
-        2>"$WORK/apt" ||
-        die "cannot download Debian's kernel; try 'apt-get update'." "$(cat "$WORK/apt")"
+    env -C "$WORK" apt-get -qq download "${kernel:-linux-image-amd64}" \
+        busybox-static 2>"$WORK/apt"
+}
+
+# Unpacks the kernel and BusyBox into PARTS, without installing either.
+fetch_parts() {
+    local dir=$WORK/parts patterns=("${MODULES[@]/#/*/}")
+
+    mkdir -p "$dir" "$EFA_CACHE_DIR"
+    if ! download_parts; then
+        # Apt's lists may be missing, or name a kernel that has been withdrawn
+        ((EUID != 0)) || apt-get -qq update >&2 || true
+        rm -f "$WORK"/*.deb
+        download_parts ||
+            die "cannot download Debian's kernel; try 'apt-get update'." "$(cat "$WORK/apt")"
+    fi
 
     dpkg-deb --fsys-tarfile "$WORK"/linux-image-*.deb |
         tar -x -C "$dir" --transform 's|.*/||;s|^vmlinuz.*|vmlinuz|' \

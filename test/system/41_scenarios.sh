@@ -73,6 +73,11 @@ outage() {
     [ "$3" != link_down ] || expect tx_errors "$(counter tx_errors)" -gt 0
 }
 
+# Usage: all_up a|b COUNT. A device may report its carrier up to a second late.
+all_up() {
+    (($(on "$1" ip -oneline link | grep -c 'state UP') == $2))
+}
+
 # Usage: add_devices COUNT. Adds eth1 and on, each in a subnet of its own.
 add_devices() {
     local i
@@ -84,6 +89,8 @@ add_devices() {
         echo "address add 198.18.$i.1/24 dev eth$i"$'\n'"link set eth$i up"
     done | tee commands | on a ip -batch -
     sed 's|\.1/24|.2/24|' commands | on b ip -batch -
+    await all_up a $(($1 + 1))
+    await all_up b $(($1 + 1))
 }
 
 two_devices() {

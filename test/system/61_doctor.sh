@@ -50,6 +50,8 @@ udp_host() {
     hosts_create
     on a ip link add idle0 type veth peer name bare0
     on a ip link set bare0 up
+    # The kernel may take a second to notice that its other end is down
+    await on a grep -q down /sys/class/net/bare0/operstate
 
     check 0 on a
     expect_json ".ucx.version == \"$(ucx_info -v | grep -m 1 -oE '1\.[0-9.]+')\"
