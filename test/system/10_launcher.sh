@@ -27,7 +27,7 @@ keeps_signals() {
 
     "$EFA_RUN" sh -c 'trap "exit 9" TERM; echo $$ >pid; sleep 20 & wait' &
     pid=$!
-    wait_until test -s pid
+    await test -s pid
     expect "the command's process id" "$(cat pid)" -eq "$pid"
     kill -TERM "$pid"
     capture wait "$pid"
@@ -62,9 +62,7 @@ keeps_settings() {
 # Usage: refuses STATUS REGEX COMMAND...
 refuses() {
     capture "${@:3}"
-    expect "the status" "$STATUS" -eq "$1"
-    expect "the number of lines" "$(wc -l <output)" -eq 1
-    expect_output "^ucx_efa_run: .*$2"
+    expect_one_line "$1" "^ucx_efa_run: .*$2"
 }
 
 explains_misuse() {
@@ -90,9 +88,7 @@ stops_only_if_asked_for() {
     echo text >copy/lib/ucx/libuct_efa.so.0
     for transports in efa,sm,self tcp,efa '\efa,tcp'; do
         UCX_TLS=$transports capture copy/bin/ucx_efa_run ucx_info -p -u t
-        expect "the status" "$STATUS" -eq 125
-        expect "the number of lines" "$(wc -l <output)" -eq 1
-        expect_output '^efa: not loaded: .*reinstall'
+        expect_one_line 125 '^efa: not loaded: .*reinstall'
     done
 
     for transports in all tcp ^efa ^sm,efa; do

@@ -67,16 +67,11 @@ bad_options() {
 
 # With an empty cache, so that the download too is done without root.
 demo_without_root() {
-    local as_user=()
-
     copy_checkout checkout
-    if ((EUID == 0)); then
-        chmod a+x "$SCRIPT_DIR" "$CASE_DIR"
-        chown -R nobody checkout
-        as_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
-    fi
+    need_user
+    ((EUID != 0)) || chown -R nobody checkout
 
-    capture "${as_user[@]}" env -u EFA_CACHE_DIR -u EFA_BUILD_ROOT \
+    capture "${AS_USER[@]}" env -u EFA_CACHE_DIR -u EFA_BUILD_ROOT \
         "HOME=$CASE_DIR/checkout" checkout/contrib/demo.sh
     expect "the demo's status" "$STATUS" -eq 0
     expect_output 'Transport: efa'

@@ -17,17 +17,6 @@ emu() {
     "$EFA_EMU" --profile p5 "$@"
 }
 
-# Usage: eventually COMMAND...
-eventually() {
-    local try
-
-    for ((try = 0; try < 500; try++)); do
-        ! "$@" || return 0
-        sleep 0.02
-    done
-    fail "never true: $*"
-}
-
 passes_arguments_and_streams() {
     expect "the output" "$(emu printf '[%s]' 'a b' '' '*' --help --seed)" = \
         '[a b][][*][--help][--seed]'
@@ -57,7 +46,7 @@ passes_signals() {
         "$EFA_EMU" --profile p5 sh -c 'trap "exit 7" $0; touch $0
             while :; do sleep 0.02; done' "$signal" &
         pid=$! status=0
-        eventually test -e "$signal"
+        await test -e "$signal"
         kill -s "$signal" "$pid"
         wait "$pid" || status=$?
         expect "the status after $signal" "$status" -eq 7
@@ -186,25 +175,22 @@ leaves_nothing() {
     is_unused "$tmp"
 
     TMPDIR=$tmp "$EFA_EMU" --profile p5 sh -c 'touch started; exec sleep 30' &
-    eventually test -e started
+    await test -e started
     kill -KILL $!
-    eventually is_empty "$tmp"
-    eventually is_unused "$tmp"
+    await is_empty "$tmp"
+    await is_unused "$tmp"
 }
 
 works_moved_and_without_root() {
-    local as_user=() moved="$CASE_DIR/moved here: too"
+    local moved="$CASE_DIR/moved here: too"
 
     mkdir -p "$moved/bin" "$moved/lib"
     cp "$EFA_EMU" "$moved/bin"
     cp -r "$EFA_PREFIX/lib/efa_emu" "$moved/lib"
     ln -s "$moved/bin/efa_emu" link
-    if ((EUID == 0)); then
-        chmod -R a+rX "$SCRIPT_DIR"
-        as_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
-    fi
+    need_user
 
-    capture "${as_user[@]}" env -u TMPDIR ./link --profile p4d ibv_devinfo
+    capture "${AS_USER[@]}" env -u TMPDIR ./link --profile p4d ibv_devinfo
     expect_output PORT_ACTIVE
     rm -r "$moved/lib/efa_emu"
     refuses 'cannot find .*libefa_emu.so' ./link --profile p4d true

@@ -15,11 +15,6 @@
 export EFA_EMU=$EFA_PREFIX/bin/efa_emu
 FAULTS=reorder=30,rnr=2
 
-# Prints one of the emulator's counters from the file "counters".
-emu_counter() {
-    sed -n "s/^$1=//p" counters
-}
-
 # Usage: own_tests FILTER [PREFIX_COMMAND...]
 own_tests() {
     make_in "$EFA_BUILD_DIR/test/emu" check-build
@@ -32,16 +27,11 @@ own_tests() {
 
 # Debian's rdma-core has no RDMA write
 own_tests_on_debian() {
-    local as_user=()
-
     mkdir bin lib
     cp "$EFA_EMU" bin
     cp -r "$EFA_PREFIX/lib/efa_emu" lib
-    if ((EUID == 0)); then
-        chmod -R a+rX "$SCRIPT_DIR"
-        as_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
-    fi
-    own_tests '-write.*' "${as_user[@]}" env -u TMPDIR "EFA_EMU=$PWD/bin/efa_emu"
+    need_user
+    own_tests '-write.*' "${AS_USER[@]}" env -u TMPDIR "EFA_EMU=$PWD/bin/efa_emu"
 }
 
 own_tests_on_conda() {
@@ -86,7 +76,7 @@ pair() {
         capture "$EFA_EMU" --host b --profile "$3" "${CLIENT[@]}"
     expect "the client's status" "$STATUS" -eq 0
     wait "$server"
-    expect "reordered requests" "$(emu_counter fault_reorder)" -gt 0
+    expect "reordered requests" "$(emu_total fault_reorder)" -gt 0
 }
 
 # Usage: fi_pair PROFILE OPTION...
@@ -103,12 +93,12 @@ libfabric() {
     need_packages libfabric-bin
 
     fi_pair c5n -e rdm -I 300 -S 20000
-    expect "bytes that host b received" "$(emu_counter b:0.recv_bytes)" -ge 6000000
-    expect "injected RNRs" "$(emu_counter fault_rnr)" -gt 0
+    expect "bytes that host b received" "$(emu_total b:0.recv_bytes)" -ge 6000000
+    expect "injected RNRs" "$(emu_total fault_rnr)" -gt 0
     FI_EFA_USE_DEVICE_RDMA=1 fi_pair p4d -e rdm -I 10 -S 2097152
-    expect "bytes read" "$(emu_counter rdma_read_bytes)" -ge 40000000
+    expect "bytes read" "$(emu_total rdma_read_bytes)" -ge 40000000
     FAULTS=reorder=30 fi_pair p5 -e dgram -I 100 -S 1024
-    expect "datagrams" "$(emu_counter recvs)" -ge 200
+    expect "datagrams" "$(emu_total recvs)" -ge 200
 }
 
 # Usage: perftest SERVER_PROFILE CLIENT_PROFILE OPTION...
@@ -124,19 +114,19 @@ perftest() {
 
 ucx_srd_sends() {
     perftest c5n p5 -x srd -d rdmap0s6:1 -t am_lat -n 1000
-    expect "inline sends" "$(emu_counter inline_sends)" -ge 2000
-    expect "injected RNRs" "$(emu_counter fault_rnr)" -gt 0
+    expect "inline sends" "$(emu_total inline_sends)" -ge 2000
+    expect "injected RNRs" "$(emu_total fault_rnr)" -gt 0
     perftest c5n c5n -t tag_bw -s 1000000 -n 50
-    expect "bytes sent" "$(emu_counter send_bytes)" -ge 50000000
+    expect "bytes sent" "$(emu_total send_bytes)" -ge 50000000
 }
 
 ucx_srd_rdma() {
     perftest p4d p4d -t ucp_get -s 1000000 -n 50
-    expect "bytes read" "$(emu_counter rdma_read_bytes)" -ge 50000000
+    expect "bytes read" "$(emu_total rdma_read_bytes)" -ge 50000000
     perftest p5 p5 -t ucp_put_bw -s 1000000 -n 50
-    expect "bytes written" "$(emu_counter rdma_write_bytes)" -ge 50000000
+    expect "bytes written" "$(emu_total rdma_write_bytes)" -ge 50000000
     perftest p5 p5 -t tag_lat -s 67108864 -n 2
-    expect "bytes read" "$(emu_counter rdma_read_bytes)" -ge 268435456
+    expect "bytes read" "$(emu_total rdma_read_bytes)" -ge 268435456
 }
 
 CASE_LIMIT=180 run_case "its own tests, on Debian's rdma-core, without root" \

@@ -16,11 +16,6 @@ GTEST=$EFA_BUILD_DIR/test/gtest/gtest
 # Whichever run comes first also builds
 CASE_LIMIT=600
 
-# Prints one of the emulator's counters from the file "counters".
-emu_counter() {
-    sed -n "s/^$1=//p" counters
-}
-
 # Usage: surface LINK_LINE EMULATOR_OPTION...
 # LINK_LINE is what the cases must say of the link that they got.
 surface() {
@@ -34,7 +29,7 @@ surface() {
 
     expect "the status" "$status" -eq 0
     expect_output "^$1\$"
-    expect "packets on the device" "$(emu_counter recvs)" -gt 10000
+    expect "packets on the device" "$(emu_total recvs)" -gt 10000
 }
 
 # Usage: run_surface NAME FUNCTION
@@ -59,19 +54,19 @@ run_surface() {
 }
 
 expect_faults() {
-    expect "reordered requests" "$(emu_counter fault_reorder)" -gt 0
-    expect "injected RNRs" "$(emu_counter fault_rnr)" -gt 0
+    expect "reordered requests" "$(emu_total fault_reorder)" -gt 0
+    expect "injected RNRs" "$(emu_total fault_rnr)" -gt 0
 }
 
 srd_without_rdma() {
     surface 'link=srd .* rdma_read=0 rdma_write=0' --profile c5n
-    expect "RDMA reads" "$(emu_counter rdma_reads)" -eq 0
+    expect "RDMA reads" "$(emu_total rdma_reads)" -eq 0
 }
 
 srd_with_read() {
     surface 'link=srd .* rdma_read=1 rdma_write=0' \
         --profile p4d --faults "$FAULTS"
-    expect "RDMA reads" "$(emu_counter rdma_reads)" -gt 0
+    expect "RDMA reads" "$(emu_total rdma_reads)" -gt 0
     expect_faults
 }
 
@@ -93,7 +88,7 @@ srd_with_write() {
     GTEST=$PWD/gtest
     LD_PRELOAD=${verbs[*]} surface 'link=srd .* rdma_read=1 rdma_write=1' \
         --profile p5 --faults "$FAULTS"
-    expect "RDMA writes" "$(emu_counter rdma_writes)" -gt 0
+    expect "RDMA writes" "$(emu_total rdma_writes)" -gt 0
     expect_faults
 }
 

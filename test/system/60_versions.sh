@@ -55,9 +55,7 @@ stays_out() {
 # Usage: stops BUILT_FOR RUNNING COMMAND...
 stops() {
     capture "${@:3}"
-    expect "the status" "$STATUS" -eq 125
-    expect "the number of lines" "$(wc -l <output)" -eq 1
-    expect_output "^efa: not loaded: built for UCX $1.* is UCX $2.*rebuild"
+    expect_one_line 125 "^efa: not loaded: built for UCX $1.* is UCX $2.*rebuild"
 }
 
 loads_without_libucp() {

@@ -154,7 +154,7 @@ test_path() {
 
     on b "${WRAPPER[@]}" "$INFO" --server --json >server.json 2>server.log &
     server=$!
-    eventually grep -qs waiting server.log
+    await grep -qs waiting server.log
     capture on a "${WRAPPER[@]}" "$INFO" --client "$ADDR_B" --json "${@:2}"
     wait "$server" || status=$?
     expect "the client's status" "$STATUS" -eq "$1"
@@ -227,13 +227,13 @@ no_server() {
 
     on b "$INFO" --server --port 4000 --bind "$ADDR_B" 2>server.log &
     server=$!
-    eventually grep -qs waiting server.log
+    await grep -qs waiting server.log
     capture on b "$INFO" --server --port 4000
     expect_one_line 3 'cannot listen on TCP port 4000 .* in use'
 
     # A stray connection does not end it
     on a bash -c "echo 'GET /' >/dev/tcp/$ADDR_B/4000"
-    eventually grep -q ignoring server.log
+    await grep -q ignoring server.log
     capture on a "$INFO" --client "$HOST_B" --port 4000
     expect "the status" "$STATUS" -eq 0
     expect_output "^$HOST_B +eth0 +$HOST_A +eth0 +yes +yes +8960 "

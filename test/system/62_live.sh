@@ -26,7 +26,7 @@ shows() {
 start_server() {
     need_program ucp_steps -lucp -lucs
     start "$1" "$PROGRAM" worker 'serve s'
-    eventually test -e s
+    await test -e s
 }
 
 # Usage: switches PID. Prints how often its threads have left their cores.
@@ -50,7 +50,7 @@ sleeping_and_computing() {
     start_server b
     server=$PID
     start a "$PROGRAM" worker 'connect s' 'send s 100 1000' 'sh touch sent; sleep 60'
-    eventually test -e sent
+    await test -e sent
 
     capture "$INFO" --pid "$server,$PID" --json --all
     expect "the status" "$STATUS" -eq 0
@@ -60,14 +60,14 @@ sleeping_and_computing() {
     expect_json ".interfaces[1].peers[0].peer | startswith(\"$ADDR_B:\")"
     expect_json 'all(.interfaces[]; .device == "eth0" and .peer_count == 1)'
 
-    eventually shows "$PID" '.peers[0].state == "idle"' --all
+    await shows "$PID" '.peers[0].state == "idle"' --all
     capture "$INFO" --pid "$PID" --all
     expect_output "^Process $PID, device eth0, link udp$"
     expect_output '^  tx_packets +[1-9]'
     expect_output "^$ADDR_B:[0-9]+ +idle "
 
     # Once the questions have ended, no thread runs at all
-    eventually is_quiet "$server"
+    await is_quiet "$server"
 }
 
 # With UCX's thread on the one core of a process that never stops polling
@@ -83,27 +83,27 @@ busy() {
     taskset -c "$core" "${COMMAND[@]}" &
     PID=$!
 
-    eventually shows "$PID" '.counters.tx_bytes > 2e6'
+    await shows "$PID" '.counters.tx_bytes > 2e6'
     for _ in 1 2 3 4 5; do
         shows "$PID" '.peers | length == 1' --all || fail "no peers: $(cat output)"
     done
     sent=$(jq '.interfaces[0].counters.tx_bytes' output)
-    eventually shows "$PID" ".counters.tx_bytes > $sent + 1e7"
+    await shows "$PID" ".counters.tx_bytes > $sent + 1e7"
 }
 
 stuck_in_a_callback() {
     hosts_create
     need_program uct_packets -luct -lucs
     start a "$PROGRAM" stuck >log
-    eventually grep -qs stuck log
+    await grep -qs stuck log
 
-    eventually shows "$PID" '.peers == null' --timeout 0.3
+    await shows "$PID" '.peers == null' --timeout 0.3
     expect_json '(.interfaces | length) == 2 and
         any(.interfaces[]; .counters.rx_bytes > 8000)'
 
     kill -STOP "$PID"
-    eventually grep -q '^State:.T' "/proc/$PID/status"
-    eventually is_quiet "$PID"
+    await grep -q '^State:.T' "/proc/$PID/status"
+    await is_quiet "$PID"
     capture "$INFO" --pid "$PID" --timeout 0.2
     expect_one_line 3 "process $PID does not answer; if it is stopped"
 }
@@ -114,27 +114,27 @@ resending() {
     start_server b
     loss_set 100
     start a "$PROGRAM" worker 'connect s' 'send s 1 8' 'sh sleep 60'
-    eventually shows "$PID" '.peers[0] | .state == "resending" and .probes > 1 and
+    await shows "$PID" '.peers[0] | .state == "resending" and .probes > 1 and
         .unacked > 0 and .waited_ms > 0'
     capture "$INFO" --pid "$PID"
     expect_output '^Peers: 1, of which 1 in trouble$'
     expect_output "^$ADDR_B:[0-9]+ +resending "
 
     loss_set 0
-    eventually shows "$PID" '.peers[0].state == "idle"' --all
+    await shows "$PID" '.peers[0].state == "idle"' --all
 }
 
 backing_off() {
     fabric_create --profile p4d
     need_program ucp_steps -lucp -lucs
     "$EMU" --host b "$EFA_RUN" "$PROGRAM" worker 'serve s' &
-    eventually test -e s
+    await test -e s
     "$EMU" --ctl faults rnr=100 a
     # shellcheck disable=SC2016 # for the inner shell
     "$EMU" --host a sh -c 'echo $$ >pid; exec "$@"' - "$EFA_RUN" "$PROGRAM" \
         worker 'connect s' 'send s 1 8' &
-    eventually test -s pid
-    eventually shows "$(cat pid)" '.link == "srd" and .counters.tx_backoffs > 0 and
+    await test -s pid
+    await shows "$(cat pid)" '.link == "srd" and .counters.tx_backoffs > 0 and
         .peers[0].state == "backing-off"'
 }
 

@@ -52,9 +52,9 @@ every_type() {
     hosts_create
     "$HOSTS_SH" exec "$HOST_A" dumpcap -q -i lo -f udp -B 192 -w - >"$CAPTURE" &
     dumpcap=$!
-    eventually mark the-start
+    await mark the-start
     send_every_type >program.log
-    eventually mark the-end
+    await mark the-end
     kill "$dumpcap"
     wait "$dumpcap"
 

@@ -15,7 +15,7 @@ RATIO='[0-9.e-]+ \([0-9.e-]+\)'
 
 # Usage: bench ARGUMENT... A later option replaces one of these.
 bench() {
-    unshare --net true 2>/dev/null || skip "needs root, for network namespaces"
+    need_root
     (($(nproc) >= 2)) || skip "needs two cores"
     # It removes its hosts when it is asked to end, but not when it is killed
     capture timeout --foreground $((CASE_LIMIT - 10)) \

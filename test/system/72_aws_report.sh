@@ -128,9 +128,7 @@ unreachable_host() {
 # Usage: expect_refused REGEX ARGUMENT...
 expect_refused() {
     capture "$REPORT" --rsh false --prefix "$EFA_PREFIX" "${@:2}"
-    expect "the status" "$STATUS" -eq 2
-    expect "the number of lines" "$(wc -l <output)" -eq 1
-    expect_output "^aws_report.py: .*$1"
+    expect_one_line 2 "^aws_report.py: .*$1"
 }
 
 bad_input() {

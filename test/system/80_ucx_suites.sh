@@ -31,7 +31,7 @@ cases_with() {
 # Usage: on_link udp|srd LEAST_CARRIED
 # A lost capability would not fail its cases, but skip them: hence the floor.
 on_link() {
-    unshare --net true 2>/dev/null || skip "needs root, for network namespaces"
+    need_root
     suites --prefix "$EFA_PREFIX" --output "$SCRIPT_DIR" --limit 120 \
         --cases "^(?!.*($SLOW))" "$1"
     expect "the number of cases that passed with packets on $1" \

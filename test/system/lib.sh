@@ -162,6 +162,42 @@ expect_no_output() {
     ! grep -E -- "$1" "$CASE_DIR/output" || fail "a line matches '$1'"
 }
 
+# Usage: expect_one_line STATUS REGEX, of the captured command
+expect_one_line() {
+    expect "the status" "$STATUS" -eq "$1"
+    expect "the number of lines" "$(wc -l <"$CASE_DIR/output")" -eq 1
+    expect_output "$2"
+}
+
+# Usage: await COMMAND...
+# Repeats it until it succeeds, or the case's time is up.
+await() {
+    echo "Waiting for: $*"
+    until "$@"; do sleep 0.02; done
+}
+
+# Usage: need_program NAME LIBRARY...
+# Sets PROGRAM to test/system/NAME.c, which is compiled once per script.
+need_program() {
+    PROGRAM=$SCRIPT_DIR/$1
+    [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
+        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" "${@:2}"
+}
+
+need_root() {
+    unshare --net true 2>/dev/null || skip "needs root, for network namespaces"
+}
+
+# Sets AS_USER to what runs a command without root, and lets that user read the
+# script's files as they are now.
+# shellcheck disable=SC2034 # for the scripts that source this file
+need_user() {
+    AS_USER=()
+    ((EUID == 0)) || return 0
+    chmod -R a+rX "$SCRIPT_DIR"
+    AS_USER=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+}
+
 #
 # Two hosts, "a" and "b", each with an eth0; they go when the case ends
 #
@@ -170,7 +206,7 @@ expect_no_output() {
 # host names, and ADDR_A and ADDR_B.
 # shellcheck disable=SC2034,SC2120
 hosts_create() {
-    unshare --net true 2>/dev/null || skip "needs root, for network namespaces"
+    need_root
     "$HOSTS_SH" create "$HOSTS" "$@"
     HOST_A=$HOSTS-a
     HOST_B=$HOSTS-b
@@ -211,6 +247,11 @@ counter() {
     counter_lines "${2-}" | tr ' ' '\n' | awk -F= -v name="$1" '
         $1 == name { sum += $2; found = 1 }
         END { if (found) printf "%.0f\n", sum; else print "none" }'
+}
+
+# Usage: emu_total NAME. Prints it from "efa_emu --stats-file counters".
+emu_total() {
+    sed -n "s/^$1=//p" counters
 }
 
 counters_reset() {

@@ -29,13 +29,6 @@ perftest_each_kind() {
 # ucx_efa_run before mpirun
 #
 
-# Usage: wait_until COMMAND.... The case's time limit ends a vain wait.
-wait_until() {
-    until "$@"; do
-        sleep 0.02
-    done
-}
-
 # The rank on b answers a signal to mpirun with a status of its own. It is also
 # started through the user's own agent.
 launcher_keeps_remote_rank() {
@@ -58,7 +51,7 @@ END
         "$EFA_RUN" "${COMMAND[@]}" "$PWD/rank" &
     job=$!
 
-    wait_until test -s "ready.$HOST_A" -a -s "ready.$HOST_B"
+    await test -s "ready.$HOST_A" -a -s "ready.$HOST_B"
     expect "what the ranks got" "$(sort -u ready.*)" = 'mine libucx_efa_loader.so'
     kill -USR1 "$job"
     capture wait "$job"
@@ -138,13 +131,13 @@ example_survives() {
     two=$!
     heartbeat_start b three one two
     three=$!
-    wait_until has_heard one two 2
-    wait_until has_heard three two 2
+    await has_heard one two 2
+    await has_heard three two 2
 
     slept=$(times_asleep "$one")
     kill -KILL "$two"
-    wait_until grep -q '^lost two' one.log
-    wait_until has_heard one three $(($(grep -c '^heard three' one.log) + 5))
+    await grep -q '^lost two' one.log
+    await has_heard one three $(($(grep -c '^heard three' one.log) + 5))
     expect "the times that it slept" "$(times_asleep "$one")" -gt "$slept"
 
     kill -KILL "$three"

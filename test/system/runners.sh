@@ -37,13 +37,6 @@ expect_carried() {
     expect rx_bytes "$(counter rx_bytes "$CARRIER")" -ge "$2"
 }
 
-# Usage: await COMMAND...
-# Repeats it until it succeeds, or the case's time is up.
-await() {
-    echo "Waiting for: $*"
-    until "$@"; do sleep 0.02; done
-}
-
 # Usage: kernel_counter NAME. Prints the two hosts' sum of what nstat calls so.
 kernel_counter() {
     { on a nstat -asz "$1" && on b nstat -asz "$1"; } |

@@ -22,8 +22,7 @@ export UCX_TLS=efa
 # Usage: start FLAG... Starts the fabric, of p4d hosts unless the flags differ.
 # With UCX_EFA_LINKS=udp it makes the two hosts instead, which take no flags.
 start() {
-    [ -x "$STEPS" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
-        -o "$STEPS" "$EFA_TOP/test/system/ucp_steps.c" -lucp -lucs
+    need_program ucp_steps -lucp -lucs
     if [ "${UCX_EFA_LINKS-}" = udp ]; then
         hosts_create
         export UCX_NET_DEVICES=eth0

@@ -17,31 +17,9 @@ INFO=$EFA_PREFIX/bin/ucx_efa_info
 PACKET_TYPES=$(sed -nE '/^### Types/,/^## / s/^\| [0-9]+ \| `([A-Z_]+)`.*/\1/p' \
     "$EFA_TOP/docs/protocol.md")
 
-# Usage: need_program NAME LIBRARY...
-# Sets PROGRAM to test/system/NAME.c, which is compiled once per script.
-need_program() {
-    PROGRAM=$SCRIPT_DIR/$1
-    [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
-        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" "${@:2}"
-}
-
-# Usage: eventually COMMAND... Repeats it until it succeeds, or the case ends.
-eventually() {
-    until "$@"; do
-        sleep 0.05
-    done
-}
-
 # Usage: expect_json FILTER [FILE]. Jq must find that true of the captured output.
 expect_json() {
     jq -e "$1" "${2:-$CASE_DIR/output}" >/dev/null || fail "not so: $1"
-}
-
-# Usage: expect_one_line STATUS REGEX, of the captured command
-expect_one_line() {
-    expect "the status" "$STATUS" -eq "$1"
-    expect "the number of lines" "$(wc -l <"$CASE_DIR/output")" -eq 1
-    expect_output "$2"
 }
 
 # Usage: drop_on a|b DEVICE MATCH. Drops what arrives there and fits.
