@@ -121,14 +121,6 @@ with_new_verbs() {
     "$@"
 }
 
-with_new_ucx() {
-    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
-    need_conda_env
-    need_build ucx-1.22 --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
-    STACK=$CONDA_ENV
-    "$@"
-}
-
 # Each rank sends COUNT messages of 8 bytes, one at a time, after a first whose
 # longer header opens the flow.
 inline_mpi_message() {

@@ -11,29 +11,8 @@
 # Whichever case comes first also downloads and builds
 CASE_LIMIT=600
 
-NEW_BUILD=$EFA_BUILD_ROOT/check/ucx-1.22
-NEW_PREFIX=$NEW_BUILD/install
 LOADER=lib/libucx_efa_loader.so
 OLD_VERSION=$(ucx_info -v | grep -oE -m 1 '[0-9]+\.[0-9]+' | head -n 1)
-
-need_new_build() {
-    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
-    need_conda_env
-    [ ! -e "$SCRIPT_DIR/built" ] || return 0
-
-    configure_in "$NEW_BUILD" --enable-werror --prefix="$NEW_PREFIX" \
-        --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
-    make_in "$NEW_BUILD" install
-    touch "$SCRIPT_DIR/built"
-}
-
-# Usage: with_new_ucx COMMAND...
-with_new_ucx() {
-    need_new_build
-    STACK=$CONDA_ENV
-    EFA_RUN=$NEW_PREFIX/bin/ucx_efa_run
-    "$@"
-}
 
 # Usage: build_uct_program UCX_PREFIX
 build_uct_program() {
@@ -80,13 +59,11 @@ upgrade_stops_program() {
 }
 
 new_build_in_old_ucx() {
-    local run=$NEW_PREFIX/bin/ucx_efa_run
-
     need_new_build
     build_uct_program /usr
-    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$run" ucx_info -d
-    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$run" ./uct_components
-    stops 1.22 "$OLD_VERSION" "$run" ucx_info -p -u t
+    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$EFA_RUN" ucx_info -d
+    UCX_TLS=all stays_out 1.22 "$OLD_VERSION" "$EFA_RUN" ./uct_components
+    stops 1.22 "$OLD_VERSION" "$EFA_RUN" ucx_info -p -u t
 }
 
 # Usage: other_configuration MACRO NAME
@@ -115,7 +92,7 @@ listed_by_plugin_path() {
 }
 
 uses_own_rdma_core() {
-    grep "^VERBS_LIBS = -L$CONDA_ENV/lib " "$NEW_BUILD/Makefile"
+    grep "^VERBS_LIBS = -L$CONDA_ENV/lib " "${EFA_RUN%/install/*}/Makefile"
 }
 
 asks_for_source() {

@@ -103,9 +103,7 @@ times_mpi() {
 }
 
 counts_srd() {
-    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
-    need_conda_env
-    need_build ucx-1.22 --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
+    need_new_build
     mkdir bin
     ln -s "$EFA_RUN" "$EMU" bin
 

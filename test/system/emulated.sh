@@ -71,17 +71,3 @@ over_ud() {
     expect "packets on ud" "$(counter tx_packets link=ud)" -gt 0
     expect "packets on srd" "$(counter tx_packets link=srd)" = none
 }
-
-# Usage: need_build NAME OPTION...
-# Has the runners use a build of the transport with those options of configure.
-need_build() {
-    local dir=$EFA_BUILD_ROOT/check/$1
-
-    if [ ! -e "$SCRIPT_DIR/built-$1" ]; then
-        configure_in "$dir" --enable-werror --prefix="$dir/install" "${@:2}"
-        make_in "$dir/src/uct/efa" install
-        make_in "$dir/src/ucp_glue" install
-        touch "$SCRIPT_DIR/built-$1"
-    fi
-    EFA_RUN=$dir/install/bin/ucx_efa_run
-}

@@ -26,8 +26,41 @@ perftest_each_kind() {
 }
 
 #
-# ucx_efa_run before mpirun
+# ucx_efa_run with mpirun
 #
+
+# With the user's own -x options, and a program named as only mpirun finds it.
+launcher_before_mpirun() {
+    local exports=(-x MINE=1 -x LD_PRELOAD=libm.so.6)
+
+    hosts_create
+    cat >rank <<EOF
+#!/bin/sh
+echo "\$(hostname) \$UCX_TLS \$UCX_EFA_TIMEOUT \$MINE \${LD_PRELOAD%%:*} [\$1]" \\
+    "\$(${STACK:+$STACK/bin/}ucx_info -d | grep -m 1 -o 'Transport: efa')"
+EOF
+    chmod +x rank
+    mpi_command mpirun 1
+    capture on a env UCX_TLS=efa,self UCX_EFA_TIMEOUT=7s "$EFA_RUN" \
+        "${COMMAND[@]}" "${exports[@]}" rank 'a  b'
+    expect "the job's status" "$STATUS" -eq 0
+    expect_output "^$HOST_A efa,self 7s 1 libm.so.6 \[a  b\] Transport: efa$"
+    expect_output "^$HOST_B efa,self 7s 1 libm.so.6 \[a  b\] Transport: efa$"
+}
+
+launcher_after_mpirun() {
+    hosts_create
+    mpi_build_check
+    mpi_command mpirun 2
+    capture on a "${COMMAND[@]}" -x UCX_TLS=efa,self -x UCX_NET_DEVICES=eth0 \
+        -x UCX_EFA_STATS "$EFA_RUN" "$PROGRAM" --max-size 64K
+    mpi_expect_passed
+}
+
+launcher_before_oshrun() {
+    hosts_create
+    shmem_check
+}
 
 # The rank on b answers a signal to mpirun with a status of its own. It is also
 # started through the user's own agent.

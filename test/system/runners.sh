@@ -50,6 +50,38 @@ expect_recovered() {
 }
 
 #
+# Other builds
+#
+
+# Usage: need_build NAME OPTION...
+# Has the runners use a build of the transport with those options of configure.
+need_build() {
+    local dir=$EFA_BUILD_ROOT/check/$1
+
+    if [ ! -e "$SCRIPT_DIR/built-$1" ]; then
+        configure_in "$dir" --enable-werror --prefix="$dir/install" "${@:2}"
+        make_in "$dir/src/uct/efa" install
+        make_in "$dir/src/ucp_glue" install
+        touch "$SCRIPT_DIR/built-$1"
+    fi
+    EFA_RUN=$dir/install/bin/ucx_efa_run
+}
+
+# Has the runners use a build for conda-forge's UCX 1.22, or skips the case.
+need_new_build() {
+    [ -n "${UCX_SRC-}" ] || skip "UCX_SRC does not name a UCX 1.22 source tree"
+    need_conda_env
+    need_build ucx-1.22 --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
+}
+
+# Usage: with_new_ucx COMMAND... Also with that UCX's programs, and Open MPI 5.
+with_new_ucx() {
+    need_new_build
+    STACK=$CONDA_ENV
+    "$@"
+}
+
+#
 # ucx_perftest
 #
 
@@ -222,41 +254,4 @@ expect_listed() {
         grep -q " $operation: " "$CASE_DIR/efa" ||
             fail "efa on $DEVICE_A does not offer $operation"
     done
-}
-
-#
-# Cases for ucx_efa_run that every version of Open MPI must pass
-#
-
-# With the user's own -x options, and a program named as only mpirun finds it.
-launcher_before_mpirun() {
-    local exports=(-x MINE=1 -x LD_PRELOAD=libm.so.6)
-
-    hosts_create
-    cat >rank <<EOF
-#!/bin/sh
-echo "\$(hostname) \$UCX_TLS \$UCX_EFA_TIMEOUT \$MINE \${LD_PRELOAD%%:*} [\$1]" \\
-    "\$(${STACK:+$STACK/bin/}ucx_info -d | grep -m 1 -o 'Transport: efa')"
-EOF
-    chmod +x rank
-    mpi_command mpirun 1
-    capture on a env UCX_TLS=efa,self UCX_EFA_TIMEOUT=7s "$EFA_RUN" \
-        "${COMMAND[@]}" "${exports[@]}" rank 'a  b'
-    expect "the job's status" "$STATUS" -eq 0
-    expect_output "^$HOST_A efa,self 7s 1 libm.so.6 \[a  b\] Transport: efa$"
-    expect_output "^$HOST_B efa,self 7s 1 libm.so.6 \[a  b\] Transport: efa$"
-}
-
-launcher_after_mpirun() {
-    hosts_create
-    mpi_build_check
-    mpi_command mpirun 2
-    capture on a "${COMMAND[@]}" -x UCX_TLS=efa,self -x UCX_NET_DEVICES=eth0 \
-        -x UCX_EFA_STATS "$EFA_RUN" "$PROGRAM" --max-size 64K
-    mpi_expect_passed
-}
-
-launcher_before_oshrun() {
-    hosts_create
-    shmem_check
 }
