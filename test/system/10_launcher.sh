@@ -104,7 +104,7 @@ manual_has_options() {
     local option
 
     "$EFA_PREFIX/bin/$1" --help >help
-    tr -d "\\" <"$EFA_PREFIX/share/man/man1/$1.1" >manual
+    sed 's/\\//g' <"$EFA_PREFIX/share/man/man1/$1.1" >manual
     while read -r option; do
         grep -qwe "$option" manual || fail "$1.1 lacks $option"
     done < <(grep -oE -- '--[a-z-]+|UCX_[A-Z_]+=[a-z0-9,]*[a-z0-9]' help)
