@@ -142,6 +142,22 @@ static void info_devices_describe(info_devices_t *scan, info_node_t *row,
     info_free(iface);
 }
 
+/* From 1.22, UCP also takes a device's name without its port */
+static int info_devices_is_allowed(const char *list, const char *name)
+{
+    int by_name = info_ucx_allows(list, name);
+    char base[INFO_NAME_MAX];
+    int by_base;
+
+    if (UCT_VERNO_MINOR < 22) {
+        return by_name;
+    }
+
+    snprintf(base, sizeof(base), "%.*s", (int)strcspn(name, ":"), name);
+    by_base = info_ucx_allows(list, base);
+    return (*list == '^') ? (by_name && by_base) : (by_name || by_base);
+}
+
 static void info_devices_check_one(info_devices_t *scan, info_device_t *device)
 {
     info_host_t *host  = scan->host;
@@ -152,7 +168,7 @@ static void info_devices_check_one(info_devices_t *scan, info_device_t *device)
 
     if (!scan->is_link_used) {
         reason = "its link is not used";
-    } else if (!info_ucx_allows(scan->net_devices, device->name)) {
+    } else if (!info_devices_is_allowed(scan->net_devices, device->name)) {
         reason = "UCX_NET_DEVICES leaves it out";
     }
 

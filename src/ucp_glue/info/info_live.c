@@ -21,7 +21,7 @@
 
 #define INFO_LIVE_ANSWER_MAX ((UCT_EFA_LIVE_MAX_PEERS + 8) * INFO_TEXT_MAX)
 
-/* Seconds to wait for the peers before asking again */
+/* Seconds to wait for the peers before asking again, the first time */
 #define INFO_LIVE_RETRY 0.01
 
 /* How the kernel lists our sockets, after their inodes */
@@ -41,6 +41,7 @@ typedef struct {
     int with_all;
     double timeout;
     double patient_until; /* For the peers, of all its interfaces together */
+    double retry;         /* Seconds to wait for them on this try */
     char answer[INFO_LIVE_ANSWER_MAX];
 } info_live_t;
 
@@ -145,7 +146,7 @@ static int info_live_receive(info_live_t *live, int fd)
         ret = read(fd, live->answer + length,
                    sizeof(live->answer) - 1 - length);
         length += ucs_max(ret, 0);
-        deadline = info_now() + INFO_LIVE_RETRY;
+        deadline = info_now() + live->retry;
     }
 
     live->answer[length] = '\0';
@@ -243,11 +244,15 @@ static info_live_result_t
 info_live_read_socket(info_live_t *live, const char *name, info_node_t *list)
 {
     info_live_result_t result;
+    double left;
 
+    /* Ever longer, as a list of many peers takes the process time to make */
+    live->retry = INFO_LIVE_RETRY;
     do {
-        result = info_live_ask(live, name);
-    } while ((result == INFO_LIVE_NO_PEERS) &&
-             (info_now() < live->patient_until));
+        result      = info_live_ask(live, name);
+        left        = live->patient_until - info_now();
+        live->retry = ucs_min(2 * live->retry, left);
+    } while ((result == INFO_LIVE_NO_PEERS) && (left > 0));
 
     if (result <= INFO_LIVE_NO_PEERS) {
         info_live_parse(live, result == INFO_LIVE_WHOLE, list);

@@ -235,7 +235,7 @@ unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
     }
 
     verbs->ops.poll = uct_efa_verbs_poll;
-    return link->ops->poll(link, events_p);
+    return uct_efa_verbs_poll(link, events_p);
 }
 
 void uct_efa_verbs_arm(uct_efa_link_t *link)
