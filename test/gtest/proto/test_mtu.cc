@@ -79,6 +79,14 @@ TEST_P(proto_mtu, finds_a_black_hole_soon)
     expect_put_within(2 * WHILE);
 }
 
+TEST_P(proto_mtu, finds_a_black_hole_that_opens_later)
+{
+    ab.post({PUT_ZCOPY, 500000});
+    site.settle();
+    shrink(1500, false);
+    expect_put_within(SEC);
+}
+
 TEST_P(proto_mtu, joins_parts_that_arrive_mixed)
 {
     site.network->faults.delay     = 100;

@@ -14,9 +14,9 @@
  * be too large. Random loss of 30% does that to one packet in two million. */
 #define UCT_EFA_ACK_BLACK_HOLE_LOSSES 12
 
-/* A full queue also has room for small packets alone, but not for this long. That
- * is the likelier cause if packets as large have arrived before. */
-#define UCT_EFA_ACK_CROWDED_TIME (250 * UCT_EFA_MSEC)
+/* A full queue also has room for small packets alone. That is the likelier cause
+ * if packets as large have arrived before, and then it takes this many. */
+#define UCT_EFA_ACK_CROWDED_LOSSES 96
 
 /* Packet sizes to try then: within Ethernet's 1500, and IPv6's least 1280 */
 #define UCT_EFA_ACK_ETHERNET_MTU 1440
@@ -255,14 +255,16 @@ void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu)
     uct_efa_cc_forget_losses(&flow->tx.cc, mtu);
 }
 
-static int uct_efa_ack_may_be_crowded_out(const uct_efa_flow_t *flow,
-                                          const uct_efa_pkt_t *pkt)
+static int uct_efa_ack_is_too_large(const uct_efa_pkt_t *pkt)
 {
-    const uct_efa_proto_t *proto = flow->proto;
+    const uct_efa_flow_tx_t *tx = &pkt->flow->tx;
 
-    return (pkt->length <= flow->tx.widest) &&
-           ((proto->now - flow->tx.waiting_since) <
-            ucs_min(proto->params.timeout / 16, UCT_EFA_ACK_CROWDED_TIME));
+    /* Each loss may take a probe to find, and each probe a sequence number */
+    int can_wait = (pkt->length <= tx->widest) &&
+                   ((tx->next_psn - tx->acked_psn) < (UCT_EFA_WINDOW / 2));
+
+    return pkt->losses >= (can_wait ? UCT_EFA_ACK_CROWDED_LOSSES :
+                                      UCT_EFA_ACK_BLACK_HOLE_LOSSES);
 }
 
 static void uct_efa_ack_suspect_mtu(uct_efa_flow_t *flow, uct_efa_pkt_t *lost)
@@ -308,9 +310,8 @@ static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
         uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight(pkt), flow->mtu);
     }
 
-    pkt->losses += (pkt->losses < UCT_EFA_ACK_BLACK_HOLE_LOSSES);
-    if ((pkt->losses == UCT_EFA_ACK_BLACK_HOLE_LOSSES) &&
-        !uct_efa_ack_may_be_crowded_out(flow, pkt)) {
+    ++pkt->losses;
+    if (uct_efa_ack_is_too_large(pkt)) {
         uct_efa_ack_suspect_mtu(flow, pkt);
     }
 
