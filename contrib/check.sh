@@ -279,7 +279,7 @@ cd "$EFA_TOP" || exit
 need_packages "${TOOL_PACKAGES[@]}" "${UCX_PACKAGES[@]}" "${MPI_PACKAGES[@]}" \
     dpkg-dev xz-utils g++ libgtest-dev libibverbs-dev ibverbs-providers \
     ibverbs-utils bear jq clang-format clang-tidy shellcheck python3 flake8 \
-    mypy git iproute2 nftables libfabric-bin util-linux
+    mypy git iproute2 nftables libfabric-bin util-linux procps
 
 mkdir -p "$CHECK_DIR" || exit
 : >"$EFA_RESULTS"
