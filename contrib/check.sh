@@ -27,6 +27,12 @@ set -uo pipefail
 CHECK_DIR=$EFA_BUILD_ROOT/check
 GTEST_LIMIT=900 # Seconds for the whole binary
 
+PACKAGING=(test/system/{50_install,51_packages}.sh)
+
+# What the scripts would install themselves
+SCRIPT_PACKAGES=(build-essential clang debhelper hpcc libclang-rt-dev libnuma-dev
+    lintian netpipe-openmpi qemu-system-x86 rpm tshark valgrind)
+
 export EFA_BUILD_DIR=$CHECK_DIR/plain
 export EFA_PREFIX=$EFA_BUILD_DIR/install
 export EFA_RESULTS=$CHECK_DIR/results
@@ -225,25 +231,57 @@ stage_system() {
     done
 }
 
-# Clang-tidy and the second build take the time that the tests leave idle.
-stage_all() {
-    local results=$CHECK_DIR/results-idle helper
+# Usage: in_background NAME COMMAND...
+# Its output and its results are kept for collect_background.
+in_background() {
+    local results=$CHECK_DIR/results-$1
 
-    stage_lint
-    need_build || return
     : >"$results"
-    (
-        chrt --idle --pid 0 "$BASHPID"
-        build_sanitized >/dev/null 2>&1
-        EFA_RESULTS=$results stage_tidy
-    ) >"$results.out" 2>&1 &
-    helper=$!
+    EFA_RESULTS=$results "${@:2}" >"$results.out" 2>&1 &
+    background+=("$results")
+}
+
+collect_background() {
+    local results
+
+    wait
+    for results in "${background[@]}"; do
+        cat "$results.out"
+        cat "$results" >>"$EFA_RESULTS"
+    done
+}
+
+check_sources() {
+    chrt --idle --pid 0 "$BASHPID"
+    stage_lint
+    stage_tidy
+    build_sanitized >/dev/null 2>&1
+}
+
+check_packaging() {
+    local script
+
+    renice -n 10 -p "$BASHPID" >/dev/null
+    for script in "${PACKAGING[@]}"; do
+        run_script "$script"
+    done
+}
+
+# What mostly compiles takes the time that the other tests leave idle.
+stage_all() {
+    local background=() script
+
+    # Now, as scripts that run side by side cannot both install
+    need_packages "${SCRIPT_PACKAGES[@]}"
+    need_build || return
+    in_background sources check_sources
+    in_background packaging check_packaging
 
     stage_gtest
-    stage_system
-    wait "$helper"
-    cat "$results.out"
-    cat "$results" >>"$EFA_RESULTS"
+    for script in test/system/[0-9]*.sh; do
+        [[ " ${PACKAGING[*]} " == *" $script "* ]] || run_script "$script"
+    done
+    collect_background
     stage_sanitizers
 }
 

@@ -8,7 +8,7 @@
 # shellcheck source=test/system/runners.sh
 . "$(dirname "$0")/runners.sh"
 
-CASE_LIMIT=300
+CASE_LIMIT=900
 
 copy_checkout() {
     mkdir "$1"
