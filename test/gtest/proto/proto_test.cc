@@ -49,6 +49,17 @@ void proto_test::post_many(channel &chan, const request &req, unsigned count)
     }
 }
 
+void proto_test::mute(const host &from, const host &to, uint64_t duration)
+{
+    /* Only so that the simulator knows that channels may time out */
+    site.block(from.device.port, to.device.port, duration);
+    site.network->paths[from.device.port][to.device.port].blocked_until = 0;
+
+    is_lost = [&, end = site.home.now() + duration](transfer &each) {
+        return (each.from == &from.device) && (site.home.now() < end);
+    };
+}
+
 void proto_test::lose(const host &from, unsigned type, unsigned times)
 {
     is_lost = [&from, type, times](transfer &each) mutable {

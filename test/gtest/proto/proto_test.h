@@ -38,6 +38,9 @@ protected:
     /** Lose the next @a times packets of @a type that @a from sends. */
     void lose(const host &from, unsigned type, unsigned times = 1);
 
+    /** Lose what the software of @a from sends, while its device still answers. */
+    void mute(const host &from, const host &to, uint64_t duration);
+
     /** The packets of @a type in 'sent' that came from @a from. */
     std::vector<packet> sent_by(const host &from, unsigned type) const;
 

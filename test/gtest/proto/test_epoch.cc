@@ -117,7 +117,7 @@ TEST_P(proto_epoch, fails_a_sender_whose_message_only_the_device_vouched_for)
     channel &ba = *site.connect(b, a);
 
     establish();
-    site.block(1, 0, TIMEOUT + SEC);
+    mute(b, a, TIMEOUT + SEC);
     ba.post({PUT_SHORT, 100});
     site.run_for(TIMEOUT / 2);
     ab.post({AM_SHORT, 8});

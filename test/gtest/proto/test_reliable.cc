@@ -98,6 +98,28 @@ TEST_P(proto_reliable, keeps_order_when_a_direct_message_is_refused)
     EXPECT_EQ(UCS_OK, flush->status);
 }
 
+TEST_P(proto_reliable, waits_for_the_ack_that_a_packet_in_parts_asks_for)
+{
+    host_config config;
+
+    config.link.depth = 4;
+    host &c           = site.add_host(2, config);
+    channel &cb       = *site.connect(c, b);
+    cb.post({AM_SHORT, 8});
+    site.settle();
+
+    /* The last is cut at the old size, and has to wait for room */
+    post_many(cb, {AM_SHORT, 1400}, 6);
+    site.run_for(USEC);
+    c.device.report(1, UCT_EFA_LINK_EVENT_MTU, 600);
+    site.run_for(USEC);
+    operation *flush = cb.post({FLUSH});
+    mute(b, c, 3 * TIMEOUT);
+    site.run_for(2 * TIMEOUT);
+    EXPECT_FALSE(sent_by(c, UCT_EFA_PKT_PART).empty());
+    EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, flush->status);
+}
+
 TEST_P(proto_reliable, times_out_on_a_direct_message)
 {
     establish();

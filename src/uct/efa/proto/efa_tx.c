@@ -139,11 +139,11 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
          UCT_EFA_TX_ACK_PACKETS)) {
         batch->last_hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
         pkt->flags |= UCT_EFA_PKT_ACK_REQ;
-        uct_efa_pkt_expect_ack(flow, end_psn);
     }
 
     if ((pkt->flags & UCT_EFA_PKT_ACK_REQ) &&
         (uct_efa_psn_diff(end_psn, tx->solicited_psn) > 0)) {
+        uct_efa_pkt_expect_ack(flow, end_psn);
         tx->solicited_psn = end_psn;
         tx->unsolicited   = 0;
         if (end_psn == tx->next_psn) {
