@@ -25,7 +25,7 @@ surface() {
     env -u UCX_EFA_STATS "$EFA_PREFIX/bin/efa_emu" --stats-file counters "${@:2}" \
         "$GTEST" --gtest_filter="$FILTER" --gtest_color=no \
         --gtest_print_time=1 --gtest_brief=0 >output 2>&1 || status=$?
-    grep -v '^\[       OK \]' output | grep -v -B 1 '^\[ RUN      \]' || true
+    grep -vE '^(\[( +OK| RUN|-+) *\]|$)' output || true
 
     expect "the status" "$status" -eq 0
     expect_output "^$1\$"

@@ -120,6 +120,23 @@ TEST_P(proto_reliable, waits_for_the_ack_that_a_packet_in_parts_asks_for)
     EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, flush->status);
 }
 
+/* Or refused puts whose NAKs are lost would hold the window, and the flow would
+ * move by one packet for each probe */
+TEST_P(proto_reliable, counts_only_what_the_device_holds_against_the_window)
+{
+    establish();
+    site.network->faults.not_ready = 100;
+    operation *put                 = ab.post({PUT_ZCOPY, 200000});
+    site.run_for(MSEC);
+    site.network->faults.not_ready = 0;
+    mute(b, a, SEC);
+    site.run_for(20 * MSEC);
+    EXPECT_GT(b.device.stats.rx_bytes, 200000u);
+
+    site.settle();
+    EXPECT_EQ(UCS_OK, put->status);
+}
+
 TEST_P(proto_reliable, times_out_on_a_direct_message)
 {
     establish();

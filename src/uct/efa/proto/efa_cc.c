@@ -154,7 +154,7 @@ void uct_efa_cc_refused(uct_efa_cc_t *cc, size_t in_flight, unsigned mtu)
 {
     size_t used = ucs_min(cc->cwnd, in_flight);
 
-    cc->cwnd = ucs_max(used / 2, (size_t)UCT_EFA_CC_UNPACED_PACKETS * mtu);
+    cc->cwnd = ucs_max(used / 2, mtu);
 }
 
 void uct_efa_cc_taken(uct_efa_cc_t *cc, size_t bytes, unsigned mtu)

@@ -90,6 +90,8 @@ uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
         if (!(pkt->flags & UCT_EFA_PKT_NEEDS_ACK)) {
             uct_efa_done_delivered(flow);
             uct_efa_pkt_release(pkt);
+        } else if (flow->proto->is_reliable) {
+            uct_efa_pkt_leave_window(pkt);
         }
         break;
     case UCT_EFA_LINK_NOT_READY:

@@ -149,13 +149,17 @@ void uct_efa_pkt_sent(uct_efa_pkt_t *pkt)
     ucs_list_add_tail(&tx->q->flight, &pkt->by_time);
 }
 
-static UCS_F_ALWAYS_INLINE void uct_efa_pkt_land(uct_efa_pkt_t *pkt)
+void uct_efa_pkt_leave_window(uct_efa_pkt_t *pkt)
 {
     if (pkt->flags & UCT_EFA_PKT_IN_FLIGHT) {
         pkt->flags &= ~UCT_EFA_PKT_IN_FLIGHT;
         pkt->flow->tx.in_flight -= uct_efa_pkt_weight(pkt);
     }
+}
 
+static UCS_F_ALWAYS_INLINE void uct_efa_pkt_land(uct_efa_pkt_t *pkt)
+{
+    uct_efa_pkt_leave_window(pkt);
     ucs_list_del(&pkt->by_time);
 }
 

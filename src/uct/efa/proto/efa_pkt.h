@@ -42,6 +42,10 @@ void uct_efa_pkt_sent(uct_efa_pkt_t *pkt);
 void uct_efa_pkt_posted(uct_efa_pkt_t *pkt);
 
 
+/** It no longer loads the path, though it may still await its acknowledgement. */
+void uct_efa_pkt_leave_window(uct_efa_pkt_t *pkt);
+
+
 /** Have it sent again. */
 void uct_efa_pkt_requeue(uct_efa_pkt_t *pkt);
 

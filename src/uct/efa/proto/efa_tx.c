@@ -16,6 +16,13 @@
 #define UCT_EFA_TX_ACK_BYTES (256 * UCS_KBYTE)
 
 
+/* On a reliable link, backoff makes the pauses */
+static UCS_F_ALWAYS_INLINE int uct_efa_tx_is_paced(const uct_efa_flow_t *flow)
+{
+    return uct_efa_cc_is_paced(&flow->tx.cc, flow->mtu) &&
+           !flow->proto->is_reliable;
+}
+
 /* Bytes that may be sent now, and in @a limit_p the most packets. The window is
  * handed out in whole bursts, which cost least, unless it is small. */
 static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
@@ -30,7 +37,7 @@ static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
         return 0;
     }
 
-    if (ucs_unlikely(uct_efa_cc_is_paced(&flow->tx.cc, flow->mtu))) {
+    if (ucs_unlikely(uct_efa_tx_is_paced(flow))) {
         return flow->mtu;
     }
 
@@ -265,7 +272,7 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
         uct_efa_flow_arm(flow, tx->sent_at + uct_efa_timer_probe_time(flow));
     }
 
-    if (ucs_unlikely(uct_efa_cc_is_paced(&tx->cc, flow->mtu)) &&
+    if (ucs_unlikely(uct_efa_tx_is_paced(flow)) &&
         (tx->in_flight > (in_flight + UCT_EFA_PKT_WEIGHT))) {
         uct_efa_tx_pause(flow, tx->in_flight - in_flight);
     }

@@ -125,7 +125,7 @@ typedef struct uct_efa_op {
 
 
 enum {
-    UCT_EFA_PKT_IN_FLIGHT = UCS_BIT(0), /* Else unsent, shelved or released */
+    UCT_EFA_PKT_IN_FLIGHT = UCS_BIT(0), /* It counts against the window */
     UCT_EFA_PKT_SENT      = UCS_BIT(1),
     UCT_EFA_PKT_RESENT    = UCS_BIT(2),
     UCT_EFA_PKT_NEEDS_ACK = UCS_BIT(3), /* Else the link's word is enough */
