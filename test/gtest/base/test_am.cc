@@ -6,6 +6,8 @@
 
 #include "fixture.h"
 
+#include <uct/efa/base/efa_burst.h>
+
 namespace surface {
 
 class base_am : public pair_test {
@@ -296,6 +298,20 @@ TEST_F(base_am, a_burst_shares_packets)
     take_messages(b, count, 8);
     EXPECT_LT(a.stats().tx_packets, count / 10);
     EXPECT_LT(b.stats().tx_packets, count / 10);
+}
+
+/* The takeover never sees work that is shorter than its delay */
+TEST(base_burst, starts_longer_after_work_that_kept_messages_waiting)
+{
+    uct_efa_burst_t burst;
+
+    uct_efa_burst_init(&burst);
+    uct_efa_burst_hold(&burst, UCT_EFA_SEC);
+    uct_efa_burst_progress(&burst, UCT_EFA_SEC + (5 * UCT_EFA_USEC));
+    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+
+    uct_efa_burst_progress(&burst, UCT_EFA_SEC + (200 * UCT_EFA_USEC));
+    EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
 }
 
 TEST_F(base_am, senders_to_a_slow_receiver_all_advance)

@@ -31,7 +31,9 @@ BEGIN_C_DECLS
 typedef struct uct_efa_burst {
     uint64_t ends_at; /* Unless something is posted before */
     uint32_t id;
-    unsigned held; /* Operations, not counting those that joined a pack */
+    unsigned held;     /* Operations, not counting those that joined a pack */
+    unsigned appended; /* Those that did, since then */
+    uint64_t held_at;  /* When the last of the others was posted */
     unsigned start;
     unsigned prompt_ends;
 } uct_efa_burst_t;
@@ -49,6 +51,8 @@ static UCS_F_ALWAYS_INLINE void uct_efa_burst_init(uct_efa_burst_t *burst)
     burst->ends_at     = 0;
     burst->id          = 0;
     burst->held        = 0;
+    burst->appended    = 0;
+    burst->held_at     = 0;
     burst->start       = UCT_EFA_BURST_MIN_START;
     burst->prompt_ends = 0;
 }
@@ -88,24 +92,38 @@ uct_efa_burst_sent(uct_efa_burst_t *burst, uint64_t start, uint64_t now)
 }
 
 
-/** The application has called for progress, which will send what is held. */
-static UCS_F_ALWAYS_INLINE void uct_efa_burst_progress(uct_efa_burst_t *burst)
+/** An operation that was posted at @a now is held. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_burst_hold(uct_efa_burst_t *burst, uint64_t now)
 {
-    burst->ends_at = 0;
-    if ((burst->held > 0) && (++burst->prompt_ends == UCT_EFA_BURST_MEMORY)) {
-        burst->prompt_ends = 0;
-        burst->start       = ucs_max(burst->start / 2, UCT_EFA_BURST_MIN_START);
-    }
+    ++burst->held;
+    burst->appended = 0;
+    burst->held_at  = now;
 }
 
 
-/** The application has gone away, and the takeover sends what was held. */
+/** The application has gone away, and what was held has had to wait. */
 static UCS_F_ALWAYS_INLINE void uct_efa_burst_abandoned(uct_efa_burst_t *burst)
 {
     if (burst->held > 0) {
         burst->held        = 0;
         burst->prompt_ends = 0;
         burst->start       = ucs_min(burst->start * 2, UCT_EFA_BURST_MAX_START);
+    }
+}
+
+/** The application has called for progress, which will send what is held. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_burst_progress(uct_efa_burst_t *burst, uint64_t now)
+{
+    /* A wait far longer than the appending took was spent on other work */
+    if ((burst->appended < UCT_EFA_BURST_MAX_START) &&
+        (now > (burst->held_at + UCT_EFA_BURST_MAX_GAP +
+                (burst->appended * UCT_EFA_USEC)))) {
+        uct_efa_burst_abandoned(burst);
+    } else if (++burst->prompt_ends == UCT_EFA_BURST_MEMORY) {
+        burst->prompt_ends = 0;
+        burst->start       = ucs_max(burst->start / 2, UCT_EFA_BURST_MIN_START);
     }
 }
 

@@ -94,7 +94,9 @@ uct_efa_progress_send_burst(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
     uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
     now = uct_efa_iface_now(iface);
     uct_efa_burst_sent(&iface->burst, start, now);
-    iface->burst.held = uct_efa_proto_has_output(iface->proto);
+    if (uct_efa_proto_has_output(iface->proto)) {
+        uct_efa_burst_hold(&iface->burst, now);
+    }
     uct_efa_takeover_drained(iface, now, 0);
 }
 
@@ -108,7 +110,7 @@ void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now)
     } else if (uct_efa_chan_has_burst(ep->chan)) {
         uct_efa_progress_send_burst(ep, iface);
     } else if (!iface->in_progress) {
-        ++iface->burst.held;
+        uct_efa_burst_hold(&iface->burst, now);
         uct_efa_takeover_posted(iface, now);
     }
 }
@@ -139,10 +141,12 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
 
     uct_efa_takeover_lock(iface);
     if (ucs_likely(!iface->in_progress)) {
-        uct_efa_burst_progress(&iface->burst);
-        now = ucs_unlikely(iface->burst.held > 0) ?
-                      uct_efa_progress_transmit_now(iface) :
-                      uct_efa_iface_now(iface);
+        now                  = uct_efa_iface_now(iface);
+        iface->burst.ends_at = 0;
+        if (ucs_unlikely(iface->burst.held > 0)) {
+            uct_efa_burst_progress(&iface->burst, now);
+            now = uct_efa_progress_transmit_now(iface);
+        }
 
         iface->in_progress = 1;
         count              = uct_efa_proto_poll(iface->proto, now,

@@ -188,6 +188,7 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
     if (uct_efa_chan_is_packing(send.ep->chan) &&
         !uct_efa_ep_must_queue(send.ep) &&
         ((dest = uct_efa_chan_am_append(send.ep->chan, id, total)) != NULL)) {
+        ++uct_efa_ep_iface(send.ep)->burst.appended;
         uct_efa_send_fill_short(dest, header, payload, length);
     } else if (!uct_efa_send_admit(&send)) {
         return uct_efa_send_end(&send, UCS_ERR_NO_RESOURCE);
