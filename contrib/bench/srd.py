@@ -45,7 +45,10 @@ class Count:
         emu = str(session.prefix / "bin" / "efa_emu")
         program = session.compile("srd_count.c", "uct_node.c",
                                   flags=("-rdynamic", *session.ucx_flags()))
-        loader = [*with_settings(session.efa_settings), session.launcher]
+        settings = dict(session.efa_settings)
+        if session.ucx:  # For the same rdma-core as srd gets
+            settings["LD_LIBRARY_PATH"] = f"{session.ucx}/lib"
+        loader = [*with_settings(settings), session.launcher]
         output = output_of(
             emu, "--profile", "p5", *loader * (transport == OURS),
             *callgrind.command(self.dumps), program,
