@@ -51,13 +51,19 @@ uct_efa_progress_transmit(uct_efa_iface_t *iface, uint64_t now)
     return now;
 }
 
+static UCS_F_NOINLINE uint64_t
+uct_efa_progress_transmit_now(uct_efa_iface_t *iface)
+{
+    return uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
+}
+
 int uct_efa_progress_drain(uct_efa_iface_t *iface)
 {
     unsigned round, count;
 
     for (round = 0; round < UCT_EFA_PROGRESS_DRAIN_ROUNDS; ++round) {
         count = uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
-        uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
+        uct_efa_progress_transmit_now(iface);
         if (count == 0) {
             return 0;
         }
@@ -69,9 +75,7 @@ int uct_efa_progress_drain(uct_efa_iface_t *iface)
 void uct_efa_progress_push(uct_efa_iface_t *iface)
 {
     if (!iface->in_progress) {
-        uct_efa_takeover_posted(
-                iface,
-                uct_efa_progress_transmit(iface, uct_efa_iface_now(iface)));
+        uct_efa_takeover_posted(iface, uct_efa_progress_transmit_now(iface));
     }
 }
 
@@ -125,12 +129,6 @@ static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_iface_t *iface)
     }
 
     return count;
-}
-
-static UCS_F_NOINLINE uint64_t
-uct_efa_progress_transmit_now(uct_efa_iface_t *iface)
-{
-    return uct_efa_progress_transmit(iface, uct_efa_iface_now(iface));
 }
 
 unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
