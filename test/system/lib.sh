@@ -169,6 +169,19 @@ expect_one_line() {
     expect_output "$2"
 }
 
+# Usage: expect_manual_has_options COMMAND
+# The installed command's manual page has each option and setting of its --help.
+expect_manual_has_options() {
+    local manual options option
+
+    manual=$(sed 's/\\//g' "$EFA_PREFIX/share/man/man1/$1.1")
+    options=$("$EFA_PREFIX/bin/$1" --help |
+        grep -oE -- '--[a-z-]+|UCX_[A-Z_]+=[a-z0-9,]*[a-z0-9]')
+    for option in $options; do
+        grep -qwe "$option" <<<"$manual" || fail "$1.1 lacks $option"
+    done
+}
+
 # Usage: await COMMAND...
 # Repeats it until it succeeds, or the case's time is up.
 await() {
