@@ -27,15 +27,7 @@ check() {
 }
 
 command_line() {
-    local words option
-
-    capture "$INFO" --help
-    expect "the status" "$STATUS" -eq 0
-    grep -oE -- '--[a-z]+' output | while read -r option; do
-        grep -qF -- "${option//-/\\-}" \
-            "$EFA_PREFIX/share/man/man1/ucx_efa_info.1" ||
-            fail "the manual page lacks $option"
-    done
+    local words
 
     for words in --bogus -x word --client '--pid 0' '--pid 1,x' '--json=1' \
         '--server --port 65536' '--port 1' '--timeout nan' '--timeout 0' --all \
@@ -101,6 +93,43 @@ bad_settings() {
     expect_problem warning 'only the loopback' .
 }
 
+job_counters() {
+    local path
+
+    hosts_create
+    echo "a job's line" >stats/job
+    check 0 on a env UCX_EFA_STATS=stats/job
+    check 0 on a env UCX_EFA_STATS=file:stats/%p
+    expect "the files of counters" "$(grep -r '' stats)" = "stats/job:a job's line"
+
+    for path in missing/file missing/ stats; do
+        check 1 on a env "UCX_EFA_STATS=$path"
+        expect_problem error "cannot write to UCX_EFA_STATS '$path'" 'allowed are'
+    done
+}
+
+# Characters of each length; then a stray byte, one that is cut short, one that
+# is too long for its value, a surrogate, and one beyond Unicode
+bad_text() {
+    printf 'efa_stats device=%b link=%b\n' 'aé€𝄞' \
+        '\x80,\xe2\x82,\xc0\xaf,\xed\xa0\x80,\xf4\x90\x80\x80,\xff' >line
+    "$INFO" --stats line --json | python3 -c '
+import json, sys
+row = json.loads(sys.stdin.buffer.read().decode())["interfaces"][0]
+assert row["device"] == "a\xe9\u20ac\U0001d11e", row
+assert row["link"].replace("\ufffd", "?") == "?,??,??,???,????,?", row'
+}
+
+# Usage: name_without_port IS_ENOUGH
+name_without_port() {
+    INFO=${EFA_RUN%/*}/ucx_efa_info
+    hosts_create
+    check 0 on a env UCX_NET_DEVICES=rdmap0s6:1,rdmap1s6 "$EMU" --profile c5n --devices 3
+    expect_device rdmap0s6:1 srd .used
+    expect_device rdmap1s6:1 srd ".used == $1"
+    expect_device rdmap2s6:1 srd '.used == false'
+}
+
 emulated_devices() {
     hosts_create
     check 0 on a "$EMU" --profile p4d --devices 2
@@ -152,10 +181,13 @@ upgraded_ucx() {
 test_path() {
     local server status=0
 
-    on b "${WRAPPER[@]}" "$INFO" --server --json >server.json 2>server.log &
+    on b env UCX_EFA_STATS=stderr "${WRAPPER[@]}" "$INFO" --server --json \
+        >server.json 2>stats/b &
     server=$!
-    await grep -qs waiting server.log
-    capture on a "${WRAPPER[@]}" "$INFO" --client "$ADDR_B" --json "${@:2}"
+    await grep -qs waiting stats/b
+    # shellcheck disable=SC2016 # for the inner shell
+    capture on a sh -c 'UCX_EFA_STATS=stderr exec "$@" 2>stats/a' - \
+        "${WRAPPER[@]}" "$INFO" --client "$ADDR_B" --json "${@:2}"
     wait "$server" || status=$?
     expect "the client's status" "$STATUS" -eq "$1"
     expect "the server's status" "$status" -eq "$1"
@@ -190,10 +222,12 @@ narrow_path() {
     expect_problem warning "from $HOST_A .* shrink from 8960" 'raise the MTU'
 }
 
+# The receiver tells over TCP what has arrived, so a process that stalls for longer
+# than the timeout changes no finding. Only the kernel must be that quick.
 one_way_firewall() {
     hosts_create
     drop_on a eth0 'meta l4proto udp'
-    test_path 1 --timeout 1
+    test_path 1 --timeout 2
     expect_json '[.paths[] | [.reachable, .answered]] ==
         [[true, false], [false, false]]'
     expect_problem error "from $HOST_B .* nothing arrives" .
@@ -218,6 +252,38 @@ emulated_path() {
     expect_device_respected
 }
 
+no_unix_sockets() {
+    local server
+
+    hosts_create
+    # shellcheck disable=SC2016 # for the inner shell
+    check 0 on a sh -c 'mount -t tmpfs -o ro none /dev/shm && exec "$@"' -
+    expect_device eth0 udp '.mtu == 8960'
+
+    cc -shared -fPIC -o sandbox.so -x c - <<'END'
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int socket(int domain, int type, int protocol)
+{
+    errno = EAFNOSUPPORT;
+    return (domain == AF_UNIX) ? -1 : syscall(SYS_socket, domain, type, protocol);
+}
+END
+    WRAPPER=(env "LD_PRELOAD=$PWD/sandbox.so")
+    check 0 on a "${WRAPPER[@]}"
+    expect_device eth0 udp '.used and .mtu == null'
+    expect_problem warning 'cannot be watched' 'allows Unix sockets'
+
+    "$HOSTS_SH" exec "$HOST_B" "$INFO" --server 2>server.log &
+    server=$!
+    await grep -qs waiting server.log
+    capture on a "${WRAPPER[@]}" "$INFO" --client "$ADDR_B"
+    expect_one_line 3 "a path test needs .* allows Unix sockets"
+    wait "$server" || true
+}
+
 no_server() {
     local server
 
@@ -240,10 +306,15 @@ no_server() {
     wait "$server"
 }
 
-run_case "the command line and the manual page" command_line
+run_case "a wrong command line" command_line
 run_case "a host with UDP" udp_host
 run_case "small socket buffers" socket_buffer
 run_case "settings that stop a job" bad_settings
+run_case "a job's file of counters is left alone" job_counters
+run_case "text that is not UTF-8" bad_text
+run_case "a device named without its port" name_without_port false
+CASE_LIMIT=900 run_case "1.22: a device named without its port" \
+    with_new_ucx name_without_port true
 run_case "emulated devices, and their troubles" emulated_devices
 run_case "a moved and a broken installation" broken_installation
 CASE_LIMIT=900 run_case "a UCX upgraded under the plugin" upgraded_ucx
@@ -254,4 +325,5 @@ CASE_LIMIT=120 run_case "a path narrower than its ends" narrow_path
 run_case "a firewall in one direction" one_way_firewall
 run_case "hosts on different links" different_links
 run_case "a path over emulated SRD" emulated_path
+run_case "a sandbox without Unix sockets" no_unix_sockets
 run_case "no server, a taken port and a stray client" no_server

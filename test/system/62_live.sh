@@ -138,19 +138,24 @@ backing_off() {
         .peers[0].state == "backing-off"'
 }
 
-# Usage: ask_directly UID. Prints the first word that PID's socket says.
+# Usage: ask_directly UID
+# Tries each way to PID's socket, and prints the first word of any answer.
 ask_directly() {
-    # shellcheck disable=SC2016 # for Python
-    on a setpriv --reuid "$1" /usr/bin/python3 -c '
-import re, socket
-name = re.search(r"@(ucx_efa\S+)", open("/proc/self/net/unix").read())[1]
-reader = socket.socket(socket.AF_UNIX)
-reader.connect("\0" + name)
-print(reader.makefile().read().split()[0])'
+    local ways
+
+    mapfile -t ways < <(find "/proc/$PID/fd" -lname '*/ucx_efa.*'
+        on a grep -o '[^ ]*ucx_efa.*' /proc/net/unix)
+    ((${#ways[@]} > 0)) || fail "the process has no socket"
+    on a setpriv --reuid "$1" --regid "$1" --clear-groups /usr/bin/python3 -c '
+import re, socket, sys
+for way in sys.argv[1:]:
+    reader = socket.socket(socket.AF_UNIX)
+    if reader.connect_ex(re.sub("^@", "\0", way)) == 0:
+        print(reader.makefile().read().split()[0])' "${ways[@]}"
 }
 
 other_users() {
-    local owner=(setpriv --reuid 4001 --regid 4001 --clear-groups)
+    local owner=(setpriv --reuid 4001 --regid 4001 --clear-groups) file
 
     hosts_create
     need_program ucp_steps -lucp -lucs
@@ -167,14 +172,39 @@ other_users() {
     capture on a setpriv --reuid 4002 "$INFO" --pid "$PID"
     expect_one_line 3 "cannot look into process $PID: .* as its user, or as root"
     expect "the answer to its user" "$(ask_directly 4001)" = interface
-    expect "the answer to another" "$(ask_directly 4002)" = refused
+    expect "the answer to another" "$(ask_directly 4002)" = ''
+    expect "the mode of the socket's file" \
+        "$(find "/proc/$PID/fd" -lname '*/ucx_efa.*' -exec stat -Lc %a {} +)" = 600
 
-    capture "${owner[@]}" "$INFO" --pid "$PID"
-    expect_one_line 3 "cannot enter the network namespace of process $PID"
+    # Also from outside its network namespace
+    "${owner[@]}" "$INFO" --pid "$PID"
 
+    file=$(on a grep -m 1 -o '/.*ucx_efa.*' /proc/net/unix)
     kill -KILL "$PID"
     wait "$PID" || true
-    expect "what is left" "$(on a grep -c ucx_efa /proc/net/unix || true)" -eq 0
+    [ ! -e "$file" ] || fail "$file is left"
+}
+
+# A stand-in for a process, which takes 50 ms to list its peers
+slow_to_list() {
+    python3 -c '
+import os, socket, threading, time
+def answer(reader):
+    reader.send(b"interface\tmtu=1\ncounters\ttx_packets=1\n")
+    time.sleep(0.05)
+    reader.send(b"end\tpeer_count=7\n")
+    reader.close()
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("ucx_efa.0")
+os.open("ucx_efa.0", os.O_PATH)
+listener.listen()
+os.unlink("ucx_efa.0")
+open("ready", "w").close()
+while True:
+    threading.Thread(target=answer, args=listener.accept()[:1]).start()' &
+    PID=$!
+    await test -e ready
+    shows "$PID" '.peer_count == 7' --timeout 20 || fail "no peers: $(cat output)"
 }
 
 wrong_processes() {
@@ -240,13 +270,24 @@ rdma_trace() {
         "$(counter rdma_reads)"
 }
 
+trace_after_refusal() {
+    need_program uct_refused "$EFA_TOP/contrib/bench/uct_node.c" -luct -lucs
+    UCX_LOG_LEVEL=data UCX_LOG_FILE=trace UCX_EFA_EXIT_ON_LOSS=off \
+        "$EMU" --profile c5n --devices 3 --limits ah=1 "$EFA_RUN" "$PROGRAM"
+    expect tx_errors "$(counter tx_errors)" -gt 0
+    expect "the packets received" "$(grep -c ': RX from ' trace)" -eq \
+        "$(counter rx_packets)"
+}
+
 run_case "a sleeping and a computing process" sleeping_and_computing
 run_case "a busy process" busy
 run_case "a process that is stuck, then stopped" stuck_in_a_callback
 run_case "a peer that needs resends" resending
 run_case "a peer that needs a backoff" backing_off
 run_case "only its user and root can look" other_users
+run_case "a process that is slow to list its peers" slow_to_list
 run_case "a process without the transport" wrong_processes
 run_case "files of counters, and bad paths" stats_files
 run_case "the packet trace" packet_trace
 run_case "the trace of native RDMA" rdma_trace
+run_case "the trace after a refused request" trace_after_refusal

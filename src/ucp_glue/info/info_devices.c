@@ -129,6 +129,14 @@ static void info_devices_describe(info_devices_t *scan, info_node_t *row,
 {
     info_node_t *iface = info_port_inspect();
 
+    if (iface == NULL) {
+        info_problem(scan->host->problems, INFO_WARNING,
+                     INFO_PORT_INSPECT_REMEDY,
+                     "interfaces cannot be watched here, so what they offer is "
+                     "not shown, and neither --pid nor a path test works");
+        return;
+    }
+
     info_copy(row, iface, "mtu");
     info_copy(row, iface, "reliable");
     info_copy(row, iface, "rdma_read");

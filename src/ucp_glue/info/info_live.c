@@ -8,14 +8,13 @@
 #include <uct/efa/efa_live.h>
 
 #include <errno.h>
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
+#include <limits.h>
 #include <poll.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -24,15 +23,15 @@
 /* Seconds to wait for the peers before asking again, the first time */
 #define INFO_LIVE_RETRY 0.01
 
-/* How the kernel lists our sockets, after their inodes */
-#define INFO_LIVE_LISTED " @" UCT_EFA_LIVE_PREFIX
+/* Where the link in /proc/PID/fd leads, for the file of one of our sockets */
+#define INFO_LIVE_FILE "*/" UCT_EFA_LIVE_PREFIX "* (deleted)"
 
 
 typedef enum {
     INFO_LIVE_WHOLE,
     INFO_LIVE_NO_PEERS, /* The worker's lock was taken */
     INFO_LIVE_ABSENT,   /* Closed meanwhile, or only inherited through fork() */
-    INFO_LIVE_FAILED    /* And that has been said */
+    INFO_LIVE_FAILED
 } info_live_result_t;
 
 
@@ -42,73 +41,16 @@ typedef struct {
     double timeout;
     double patient_until; /* For the peers, of all its interfaces together */
     double retry;         /* Seconds to wait for them on this try */
+    char *failure;        /* Gets the reason for INFO_LIVE_FAILED */
     char answer[INFO_LIVE_ANSWER_MAX];
 } info_live_t;
 
 
-static int info_live_cannot(pid_t pid, int error)
-{
-    if (error == ENOENT) {
-        info_complain("there is no process %d", pid);
-    } else {
-        info_complain("cannot look into process %d: %s; run this as its user, "
-                      "or as root",
-                      pid, strerror(error));
-    }
-
-    return 0;
-}
-
-/* An abstract socket exists only in its network namespace. Returns a descriptor
- * of ours to go back to, -1 if there was no need to leave, or -2 on failure. */
-static int info_live_enter(pid_t pid)
-{
-    struct stat own, other;
-    char path[INFO_NAME_MAX];
-    int home, target;
-
-    snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
-    if ((stat("/proc/thread-self/ns/net", &own) != 0) ||
-        (stat(path, &other) != 0) || (own.st_ino == other.st_ino)) {
-        return -1;
-    }
-
-    home   = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-    target = open(path, O_RDONLY | O_CLOEXEC);
-    if ((home < 0) || (target < 0) || (setns(target, CLONE_NEWNET) != 0)) {
-        info_complain("cannot enter the network namespace of process %d: %m; "
-                      "run this inside its container, or as root",
-                      pid);
-        if (home >= 0) {
-            close(home);
-        }
-
-        home = -2;
-    }
-
-    if (target >= 0) {
-        close(target);
-    }
-
-    return home;
-}
-
-static void info_live_leave(int home)
-{
-    if (home < 0) {
-        return;
-    }
-
-    if (setns(home, CLONE_NEWNET) != 0) {
-        info_die(INFO_EXIT_CANNOT_TELL,
-                 "cannot return to the first network namespace: %m");
-    }
-
-    close(home);
-}
+#define info_live_fail(_live, ...) \
+    (snprintf((_live)->failure, INFO_TEXT_MAX, __VA_ARGS__), INFO_LIVE_FAILED)
 
 /* Returns -1 with errno set. The socket must be that process's own. */
-static int info_live_connect(pid_t pid, const char *name)
+static int info_live_connect(pid_t pid, const char *path)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct sockaddr_un addr = {.sun_family = AF_UNIX};
@@ -120,10 +62,8 @@ static int info_live_connect(pid_t pid, const char *name)
         return -1;
     }
 
-    snprintf(addr.sun_path + 1, sizeof(addr.sun_path) - 1, "%s", name);
-    if ((connect(fd, (struct sockaddr *)&addr,
-                 offsetof(struct sockaddr_un, sun_path) + 1 +
-                         strlen(addr.sun_path + 1)) != 0) ||
+    INFO_COPY(addr.sun_path, path);
+    if ((connect(fd, (struct sockaddr *)&addr, sizeof(addr)) != 0) ||
         (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &size) != 0)) {
         error = errno;
     } else if (owner.pid == pid) {
@@ -155,39 +95,41 @@ static int info_live_receive(info_live_t *live, int fd)
 
 static info_live_result_t info_live_silent(const info_live_t *live)
 {
-    info_complain("process %d does not answer; if it is stopped, or in a "
-                  "debugger, let it go on, or else raise --timeout",
-                  live->pid);
-    return INFO_LIVE_FAILED;
+    return info_live_fail(live,
+                          "process %d does not answer; if it is stopped, or in "
+                          "a debugger, let it go on, or else raise --timeout",
+                          live->pid);
 }
 
-static info_live_result_t info_live_ask(info_live_t *live, const char *name)
+static info_live_result_t info_live_unconnected(const info_live_t *live)
 {
-    int fd = info_live_connect(live->pid, name);
+    /* The descriptor may have been closed, or its number used again */
+    if ((errno == ECONNREFUSED) || (errno == ENOENT)) {
+        return INFO_LIVE_ABSENT;
+    }
+
+    return (errno == EAGAIN) ?
+                   info_live_silent(live) :
+                   info_live_fail(live,
+                                  "cannot connect to process %d: %m; check "
+                                  "'ulimit -n', and that the sandbox allows "
+                                  "Unix sockets",
+                                  live->pid);
+}
+
+static info_live_result_t info_live_ask(info_live_t *live, const char *path)
+{
+    int fd = info_live_connect(live->pid, path);
     int is_closed;
 
-    if ((fd < 0) && (errno == EAGAIN)) {
-        return info_live_silent(live);
-    }
-
-    if ((fd < 0) && (errno != ECONNREFUSED)) {
-        info_live_cannot(live->pid, errno);
-        return INFO_LIVE_FAILED;
-    }
-
     if (fd < 0) {
-        return INFO_LIVE_ABSENT;
+        return info_live_unconnected(live);
     }
 
     is_closed = info_live_receive(live, fd);
     close(fd);
     if (live->answer[0] == '\0') {
         return is_closed ? INFO_LIVE_ABSENT : info_live_silent(live);
-    }
-
-    if (strcmp(live->answer, UCT_EFA_LIVE_REFUSED "\n") == 0) {
-        info_live_cannot(live->pid, EACCES);
-        return INFO_LIVE_FAILED;
     }
 
     return (strstr(live->answer, "\n" UCT_EFA_LIVE_END "\t") != NULL) ?
@@ -241,7 +183,7 @@ static void info_live_parse(info_live_t *live, int has_peers, info_node_t *list)
 }
 
 static info_live_result_t
-info_live_read_socket(info_live_t *live, const char *name, info_node_t *list)
+info_live_read_socket(info_live_t *live, const char *path, info_node_t *list)
 {
     info_live_result_t result;
     double left;
@@ -249,7 +191,7 @@ info_live_read_socket(info_live_t *live, const char *name, info_node_t *list)
     /* Ever longer, as a list of many peers takes the process time to make */
     live->retry = INFO_LIVE_RETRY;
     do {
-        result      = info_live_ask(live, name);
+        result      = info_live_ask(live, path);
         left        = live->patient_until - info_now();
         live->retry = ucs_min(2 * live->retry, left);
     } while ((result == INFO_LIVE_NO_PEERS) && (left > 0));
@@ -261,98 +203,77 @@ info_live_read_socket(info_live_t *live, const char *name, info_node_t *list)
     return result;
 }
 
-/* Adds the name of each of our listening sockets, under the text of a link to it
- * in /proc/PID/fd */
-static int info_live_list_sockets(pid_t pid, info_node_t *sockets)
+static info_live_result_t info_live_cannot_look(const info_live_t *live)
 {
-    char line[INFO_TEXT_MAX], inode[INFO_NAME_MAX], link[2 * INFO_NAME_MAX];
-    char flags[INFO_NAME_MAX];
-    const char *name;
-    FILE *table;
-
-    snprintf(line, sizeof(line), "/proc/%d/net/unix", pid);
-    table = fopen(line, "re");
-    if (table == NULL) {
-        return info_live_cannot(pid, errno);
-    }
-
-    while (fgets(line, sizeof(line), table) != NULL) {
-        name = strstr(line, INFO_LIVE_LISTED);
-        if ((name != NULL) &&
-            (sscanf(line, "%*s %*s %*s %31s %*s %*s %31s", flags, inode) ==
-             2) &&
-            (strtoul(flags, NULL, 16) != 0)) {
-            snprintf(link, sizeof(link), "socket:[%s]", inode);
-            info_add_text(sockets, link, "%.*s", (int)strcspn(name + 2, "\n"),
-                          name + 2);
-        }
-    }
-
-    fclose(table);
-    return 1;
+    return info_live_fail(live,
+                          "cannot look into process %d: %m; run this as its "
+                          "user, or as root",
+                          live->pid);
 }
 
-static int info_live_read_descriptors(info_live_t *live,
-                                      const info_node_t *sockets,
-                                      info_node_t *list)
+static info_live_result_t info_live_read_descriptor(info_live_t *live,
+                                                    const char *path,
+                                                    info_node_t *list)
+{
+    char target[PATH_MAX] = "";
+
+    if ((readlink(path, target, sizeof(target) - 1) < 0) && (errno == EACCES)) {
+        return info_live_cannot_look(live);
+    }
+
+    return (fnmatch(INFO_LIVE_FILE, target, 0) == 0) ?
+                   info_live_read_socket(live, path, list) :
+                   INFO_LIVE_ABSENT;
+}
+
+static info_live_result_t
+info_live_read_all(info_live_t *live, info_node_t *list)
 {
     info_live_result_t result = INFO_LIVE_ABSENT;
     const info_node_t *last   = list->last;
-    char text[INFO_NAME_MAX];
-    ssize_t length;
+    char path[INFO_NAME_MAX];
     glob_t fds;
     size_t i;
 
-    snprintf(text, sizeof(text), "/proc/%d/fd/*", live->pid);
-    glob(text, GLOB_NOSORT, NULL, &fds);
+    snprintf(path, sizeof(path), "/proc/%d/fd", live->pid);
+    if (eaccess(path, R_OK) != 0) {
+        return (errno == ENOENT) ?
+                       info_live_fail(live, "there is no process %d",
+                                      live->pid) :
+                       info_live_cannot_look(live);
+    }
+
+    snprintf(path, sizeof(path), "/proc/%d/fd/*", live->pid);
+    glob(path, GLOB_NOSORT, NULL, &fds);
     for (i = 0; (i < fds.gl_pathc) && (result != INFO_LIVE_FAILED); ++i) {
-        length = readlink(fds.gl_pathv[i], text, sizeof(text) - 1);
-        text[ucs_max(length, 0)] = '\0';
-        if (info_get(sockets, text)->type != INFO_NULL) {
-            result = info_live_read_socket(live, info_text(sockets, text),
-                                           list);
-        }
+        result = info_live_read_descriptor(live, fds.gl_pathv[i], list);
     }
 
     globfree(&fds);
     if ((result != INFO_LIVE_FAILED) && (list->last == last)) {
-        info_complain("process %d has no efa interface to watch; name a rank "
-                      "and not its launcher, and check that it runs under "
-                      "ucx_efa_run and without UCX_ASYNC_MODE=signal",
-                      live->pid);
-        return 0;
+        return info_live_fail(
+                live,
+                "process %d has no efa interface to watch; name a rank and not "
+                "its launcher, and check that it runs under ucx_efa_run, "
+                "without UCX_ASYNC_MODE=signal, and may use Unix sockets",
+                live->pid);
     }
 
-    return result != INFO_LIVE_FAILED;
+    return result;
 }
 
-int info_live_read(pid_t pid, int with_all, double timeout, info_node_t *list)
+int info_live_read(pid_t pid, int with_all, double timeout, info_node_t *list,
+                   char failure[INFO_TEXT_MAX])
 {
-    char path[INFO_NAME_MAX];
-    info_node_t *sockets;
-    info_live_t *live;
-    int home, is_read;
+    info_live_t *live = info_need(malloc(sizeof(*live)));
+    info_live_result_t result;
 
-    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-    if (eaccess(path, R_OK) != 0) {
-        return info_live_cannot(pid, errno);
-    }
-
-    home = info_live_enter(pid);
-    if (home < -1) {
-        return 0;
-    }
-
-    live                = info_need(malloc(sizeof(*live)));
     live->pid           = pid;
     live->with_all      = with_all;
     live->timeout       = timeout;
     live->patient_until = info_now() + timeout;
-    sockets             = info_add(NULL, "", INFO_OBJECT);
-    is_read             = info_live_list_sockets(pid, sockets) &&
-              info_live_read_descriptors(live, sockets, list);
-    info_free(sockets);
+    live->failure       = failure;
+    result              = info_live_read_all(live, list);
     free(live);
-    info_live_leave(home);
-    return is_read;
+    return result != INFO_LIVE_FAILED;
 }

@@ -18,8 +18,9 @@
  * @param with_all  Also list the peers that are not in trouble.
  * @param timeout   Seconds to wait for an answer.
  *
- * @return 0 if there is none or any went unread, after one line on stderr.
+ * @return 0 if there is none or any went unread; @a failure then says why.
  */
-int info_live_read(pid_t pid, int with_all, double timeout, info_node_t *list);
+int info_live_read(pid_t pid, int with_all, double timeout, info_node_t *list,
+                   char failure[INFO_TEXT_MAX]);
 
 #endif

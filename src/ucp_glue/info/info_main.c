@@ -30,6 +30,20 @@ static FILE *info_claim_stdout(void)
     return out;
 }
 
+static int info_read_process(const info_options_t *options, const char *pid,
+                             info_node_t *list)
+{
+    char failure[INFO_TEXT_MAX];
+    int is_read = info_live_read(strtol(pid, NULL, 10), options->with_all,
+                                 options->timeout, list, failure);
+
+    if (!is_read) {
+        info_complain("%s", failure);
+    }
+
+    return is_read;
+}
+
 static info_exit_t info_show_counters(const info_options_t *options,
                                       info_node_t *report, FILE *out)
 {
@@ -40,9 +54,7 @@ static info_exit_t info_show_counters(const info_options_t *options,
     info_for_each(source, options->sources) {
         is_whole &= (options->mode == INFO_MODE_STATS) ?
                             info_counters_load(source->value, list) :
-                            info_live_read(strtol(source->value, NULL, 10),
-                                           options->with_all, options->timeout,
-                                           list);
+                            info_read_process(options, source->value, list);
     }
 
     if (!options->is_json) {

@@ -153,15 +153,48 @@ int info_is(const info_node_t *object, const char *name)
     return strcmp(info_text(object, name), "true") == 0;
 }
 
-static void info_print_string(FILE *out, const char *text)
+/* The bytes of the character at @a text, or 0 if that is not UTF-8 */
+static size_t info_character_length(const unsigned char *text)
 {
-    fputc('"', out);
-    for (; *text != '\0'; ++text) {
-        if ((*text == '"') || (*text == '\\')) {
-            fputc('\\', out);
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t i, length;
+    uint32_t code;
+
+    if (*text < 0x80) {
+        return 1;
+    }
+
+    length = (*text >= 0xf0) ? 4 : (*text >= 0xe0) ? 3 : 2;
+    code   = *text & (0xffu >> length);
+    for (i = 1; i < length; ++i) {
+        if ((text[i] & 0xc0) != 0x80) {
+            return 0;
         }
 
-        fputc(*text, out);
+        code = (code << 6) | (text[i] & 0x3f);
+    }
+
+    return ((*text >= 0xc0) && (code >= least[length]) && (code <= 0x10ffff) &&
+            ((code < 0xd800) || (code > 0xdfff))) ?
+                   length :
+                   0;
+}
+
+/* JSON must be UTF-8, which names and settings need not be */
+static void info_print_string(FILE *out, const char *text)
+{
+    size_t length;
+
+    fputc('"', out);
+    for (; *text != '\0'; text += ucs_max(length, 1)) {
+        length = info_character_length((const unsigned char *)text);
+        if (length == 0) {
+            fputs("\\ufffd", out);
+        } else if ((*text == '"') || (*text == '\\')) {
+            fprintf(out, "\\%c", *text);
+        } else {
+            fwrite(text, 1, length, out);
+        }
     }
 
     fputc('"', out);

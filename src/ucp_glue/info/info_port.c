@@ -7,10 +7,16 @@
 #include "info_live.h"
 #include "info_log.h"
 
+#include <uct/efa/efa_stats.h>
+
 #include <ucs/async/async_fwd.h>
 #include <ucs/sys/string.h>
 
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Seconds for our own async thread to answer */
@@ -39,6 +45,31 @@ info_port_failed(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
+/* Whether UCX_EFA_STATS names a file that a job would append to, or create */
+static int info_port_is_job_file(const char *setting)
+{
+    size_t prefix = strlen(UCT_EFA_STATS_FILE_PREFIX);
+    char path[PATH_MAX];
+    struct stat file;
+
+    if ((strcmp(setting, "stdout") == 0) || (strcmp(setting, "stderr") == 0)) {
+        return 0;
+    }
+
+    if (strncmp(setting, UCT_EFA_STATS_FILE_PREFIX, prefix) == 0) {
+        setting += prefix;
+    }
+
+    ucs_fill_filename_template(setting, path, sizeof(path));
+    if (stat(path, &file) == 0) {
+        return S_ISREG(file.st_mode) && (eaccess(path, W_OK) == 0);
+    }
+
+    return (errno == ENOENT) && (path[0] != '\0') &&
+           (path[strlen(path) - 1] != '/') &&
+           (eaccess(dirname(path), W_OK | X_OK) == 0);
+}
+
 static ucs_status_t
 info_port_open_iface(info_port_t *port, const char *name, double timeout)
 {
@@ -52,7 +83,7 @@ info_port_open_iface(info_port_t *port, const char *name, double timeout)
                                  .err_handler     = info_port_failed,
                                  .err_handler_arg = port};
     uct_iface_config_t *config;
-    char value[INFO_NAME_MAX];
+    char value[PATH_MAX];
     ucs_status_t status;
 
     status = uct_md_iface_config_read(port->md, "efa", NULL, NULL, &config);
@@ -63,6 +94,13 @@ info_port_open_iface(info_port_t *port, const char *name, double timeout)
     if (uct_config_get(config, "SOCKET_BUFFER", value, sizeof(value)) ==
         UCS_OK) {
         ucs_str_to_memunits(value, &port->socket_buffer);
+    }
+
+    /* Our counters do not belong among a job's. A bad path stays, for the
+     * transport to refuse as it would in the job. */
+    if ((uct_config_get(config, "STATS", value, sizeof(value)) == UCS_OK) &&
+        info_port_is_job_file(value)) {
+        uct_config_modify(config, "STATS", "");
     }
 
     if (timeout > 0) {
@@ -150,15 +188,16 @@ info_port_check_reach(const info_port_t *port, const info_address_t *address)
 
 info_node_t *info_port_inspect(void)
 {
-    info_node_t *list = info_add(NULL, "", INFO_LIST);
-    info_node_t *iface;
+    info_node_t *list  = info_add(NULL, "", INFO_LIST);
+    info_node_t *iface = NULL;
+    char failure[INFO_TEXT_MAX];
 
-    if (!info_live_read(getpid(), 1, INFO_PORT_INSPECT_TIMEOUT, list)) {
-        info_exit(INFO_EXIT_CANNOT_TELL);
+    /* Its words are for the user of --pid */
+    if (info_live_read(getpid(), 1, INFO_PORT_INSPECT_TIMEOUT, list, failure)) {
+        iface       = list->first;
+        list->first = iface->next;
     }
 
-    iface       = list->first;
-    list->first = iface->next;
     info_free(list);
     return iface;
 }

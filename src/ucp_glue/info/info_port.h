@@ -14,6 +14,11 @@
 
 #define INFO_ADDRESS_MAX 128
 
+/* For when info_port_inspect() fails */
+#define INFO_PORT_INSPECT_REMEDY \
+    "check 'ulimit -n', that /proc is mounted, and that the sandbox allows " \
+    "Unix sockets in /dev/shm or /tmp"
+
 
 /* These two also go to the other host */
 typedef struct info_address {
@@ -62,7 +67,11 @@ const char *
 info_port_check_reach(const info_port_t *port, const info_address_t *address);
 
 
-/** What "--pid" would show of the open interface. The caller frees it. */
+/**
+ * What "--pid" would show of the open interface. The caller frees it.
+ *
+ * @return NULL if the interface cannot be watched.
+ */
 info_node_t *info_port_inspect(void);
 
 #endif

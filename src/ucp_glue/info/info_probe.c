@@ -197,9 +197,22 @@ static int info_probe_stream(info_probe_t *probe, unsigned count, size_t length)
     return status == UCS_OK;
 }
 
-static uint64_t info_probe_counter(const char *name)
+static info_node_t *info_probe_inspect(void)
 {
     info_node_t *iface = info_port_inspect();
+
+    if (iface == NULL) {
+        info_die(INFO_EXIT_CANNOT_TELL,
+                 "a path test needs the transport's counters, which cannot be "
+                 "read here; " INFO_PORT_INSPECT_REMEDY);
+    }
+
+    return iface;
+}
+
+static uint64_t info_probe_counter(const char *name)
+{
+    info_node_t *iface = info_probe_inspect();
     uint64_t value     = info_count(info_get(iface, "counters"), name);
 
     info_free(iface);
@@ -225,7 +238,7 @@ static int info_probe_mtu(info_probe_t *probe, info_probe_result_t *result)
         return 0;
     }
 
-    iface                  = info_port_inspect();
+    iface                  = info_probe_inspect();
     peer                   = info_get(iface, "peers")->first;
     result->device_mtu     = info_count(iface, "mtu");
     result->mtu            = (peer != NULL) ? info_count(peer, "mtu") : 0;

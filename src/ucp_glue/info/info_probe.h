@@ -32,9 +32,8 @@ typedef struct info_probe_result {
     uint32_t is_mtu_reduced;
     uint64_t packets;
     uint64_t lost;
-    uint64_t damaged; /* Messages */
-    uint64_t
-            latency_ns; /* Half a round trip: the median, and the 99th centile */
+    uint64_t damaged;    /* Messages */
+    uint64_t latency_ns; /* Half a round trip: the median */
     uint64_t latency_p99_ns;
     char cause[INFO_TEXT_MAX]; /* In the transport's words, unless it is done */
     char remedy[INFO_TEXT_MAX];

@@ -78,10 +78,17 @@ static uct_component_h info_ucx_find_component(void)
     return found;
 }
 
+/* Before UCX opens its own modules, as in a job: they may bring another rdma-core */
 static uct_component_h info_ucx_open_plugin(info_node_t *problems)
 {
     char self[PATH_MAX] = "", path[2 * PATH_MAX];
     uct_component_h component;
+
+    /* Under ucx_efa_run, that is the loader's work */
+    if ((dlopen("libucx_efa_loader.so", RTLD_LAZY | RTLD_NOLOAD) != NULL) &&
+        ((component = info_ucx_find_component()) != NULL)) {
+        return component;
+    }
 
     if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0) {
         info_problem(problems, INFO_ERROR, "mount /proc",
@@ -120,11 +127,7 @@ uct_component_h info_ucx_load(info_node_t *report, info_node_t *problems)
     info_add_bool(plugin, "matches", matches);
     if (matches) {
         info_log_start();
-        /* It is there already under ucx_efa_run, or where UCX finds it itself */
-        component = info_ucx_find_component();
-        if (component == NULL) {
-            component = info_ucx_open_plugin(problems);
-        }
+        component = info_ucx_open_plugin(problems);
     }
 
     info_add_bool(plugin, "loaded", component != NULL);

@@ -6,9 +6,10 @@
 #ifndef UCT_EFA_LIVE_H_
 #define UCT_EFA_LIVE_H_
 
-/* What an open interface tells ucx_efa_info. It listens on an abstract Unix
- * stream socket, reads nothing, and answers its own user and root with these
- * lines:
+/* What an open interface tells ucx_efa_info. It listens on a Unix stream socket,
+ * whose file it has removed but keeps open. So the only way there is through
+ * /proc/PID/fd, which the kernel allows to the process's user and root alone. It
+ * reads nothing, and answers with these lines:
  *
  *     interface FIELD...
  *     counters FIELD...
@@ -17,17 +18,15 @@
  *
  * Each field follows a tab, and is NAME=NUMBER, NAME=true, NAME=false or
  * NAME='TEXT. The first two lines come at once. The rest needs the worker's
- * lock, and may never come; the reader then connects again. Anybody else gets
- * the one line "refused". */
+ * lock, and may never come; the reader then connects again. */
 
-/* The socket's name is this and 16 random hexadecimal digits */
+/* The file's name was this and 16 random hexadecimal digits */
 #define UCT_EFA_LIVE_PREFIX "ucx_efa."
 
 #define UCT_EFA_LIVE_INTERFACE "interface"
 #define UCT_EFA_LIVE_COUNTERS  "counters"
 #define UCT_EFA_LIVE_PEER      "peer"
 #define UCT_EFA_LIVE_END       "end"
-#define UCT_EFA_LIVE_REFUSED   "refused"
 
 /* Few enough that an answer fits the socket's buffer, so no send waits */
 #define UCT_EFA_LIVE_MAX_PEERS 256

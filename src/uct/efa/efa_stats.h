@@ -43,6 +43,9 @@
 
 #define UCT_EFA_STATS_FIELD(_name) uint64_t _name;
 
+/* May come before the path in UCX_EFA_STATS */
+#define UCT_EFA_STATS_FILE_PREFIX "file:"
+
 
 typedef struct uct_efa_stats {
     UCT_EFA_STATS_FOREACH(UCT_EFA_STATS_FIELD)

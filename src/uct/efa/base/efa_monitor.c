@@ -13,9 +13,11 @@
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/sock.h>
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -105,32 +107,6 @@ uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
     close(fd);
 }
 
-/* An abstract socket has no permissions of its own */
-static int uct_efa_monitor_is_allowed(int fd)
-{
-    struct ucred reader;
-    socklen_t size = sizeof(reader);
-
-    return (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &reader, &size) == 0) &&
-           ((reader.uid == 0) || (reader.uid == geteuid()));
-}
-
-static void uct_efa_monitor_answer(uct_efa_iface_t *iface, int fd)
-{
-    static const char refusal[] = UCT_EFA_LIVE_REFUSED "\n";
-
-    if (uct_efa_monitor_is_allowed(fd)) {
-        uct_efa_monitor_send_counters(iface, fd);
-        fd = __atomic_exchange_n(&iface->monitor.reader_fd, fd,
-                                 __ATOMIC_SEQ_CST);
-        eventfd_write(iface->monitor.event_fd, 1);
-    } else {
-        send(fd, refusal, strlen(refusal), MSG_DONTWAIT | MSG_NOSIGNAL);
-    }
-
-    ucs_close_fd(&fd);
-}
-
 static void
 uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
 {
@@ -145,35 +121,61 @@ uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
             return;
         }
 
-        uct_efa_monitor_answer(iface, fd);
+        uct_efa_monitor_send_counters(iface, fd);
+        fd = __atomic_exchange_n(&iface->monitor.reader_fd, fd,
+                                 __ATOMIC_SEQ_CST);
+        eventfd_write(iface->monitor.event_fd, 1);
+        ucs_close_fd(&fd);
     }
 }
 
-/* The name is public, so it is not the interface's id, which guards packets */
-static int uct_efa_monitor_listen(uct_efa_monitor_t *monitor)
+/* Returns 0 with errno set, and then leaves no socket */
+static int
+uct_efa_monitor_listen_in(uct_efa_monitor_t *monitor, const char *dir)
 {
     struct sockaddr_un addr = {.sun_family = AF_UNIX};
     uint64_t random;
-    int length;
+    int fd;
 
-    if (getrandom(&random, sizeof(random), 0) < 0) {
+    /* The name is public, so it is not the interface's id, which guards packets */
+    if ((getrandom(&random, sizeof(random), 0) < 0) ||
+        ((fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) <
+         0)) {
         return 0;
     }
 
-    length             = snprintf(addr.sun_path + 1, sizeof(addr.sun_path) - 1,
-                                  UCT_EFA_LIVE_PREFIX "%016" PRIx64, random);
-    monitor->listen_fd = socket(AF_UNIX,
-                                SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    return (monitor->listen_fd >= 0) &&
-           (bind(monitor->listen_fd, (struct sockaddr *)&addr,
-                 ucs_offsetof(struct sockaddr_un, sun_path) + 1 + length) ==
-            0) &&
-           (listen(monitor->listen_fd, UCT_EFA_MONITOR_BACKLOG) == 0);
+    snprintf(addr.sun_path, sizeof(addr.sun_path),
+             "%s/" UCT_EFA_LIVE_PREFIX "%016" PRIx64, dir, random);
+
+    /* The file takes the socket's mode, in case somebody opens it before it goes */
+    if ((fchmod(fd, S_IRUSR | S_IWUSR) == 0) &&
+        (bind(fd, (struct sockaddr *)&addr, sizeof(addr)) == 0)) {
+        monitor->file_fd = open(addr.sun_path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        unlink(addr.sun_path);
+    }
+
+    if ((monitor->file_fd < 0) || (listen(fd, UCT_EFA_MONITOR_BACKLOG) != 0)) {
+        ucs_close_fd(&monitor->file_fd);
+        close(fd);
+        return 0;
+    }
+
+    monitor->listen_fd = fd;
+    return 1;
+}
+
+/* An abstract socket would need no directory. But any user can connect to one,
+ * and so keep the thread from its other work. */
+static int uct_efa_monitor_listen(uct_efa_monitor_t *monitor)
+{
+    return uct_efa_monitor_listen_in(monitor, "/dev/shm") ||
+           uct_efa_monitor_listen_in(monitor, "/tmp");
 }
 
 static void uct_efa_monitor_close_fds(uct_efa_monitor_t *monitor)
 {
     ucs_close_fd(&monitor->listen_fd);
+    ucs_close_fd(&monitor->file_fd);
     ucs_close_fd(&monitor->event_fd);
     ucs_close_fd(&monitor->reader_fd);
 }
@@ -207,7 +209,7 @@ void uct_efa_monitor_start(uct_efa_iface_t *iface)
     const char *cause          = NULL;
     ucs_status_t status;
 
-    *monitor = (uct_efa_monitor_t){-1, -1, -1};
+    *monitor = (uct_efa_monitor_t){-1, -1, -1, -1};
     if (!uct_efa_takeover_can_wake(&iface->takeover)) {
         return; /* There is no thread to answer */
     }
@@ -221,7 +223,8 @@ void uct_efa_monitor_start(uct_efa_iface_t *iface)
 
     if (cause != NULL) {
         ucs_diag("efa %s: ucx_efa_info cannot watch this interface: %s; check "
-                 "'ulimit -n', and that the sandbox allows Unix sockets",
+                 "'ulimit -n', and that the sandbox allows Unix sockets in "
+                 "/dev/shm or /tmp",
                  iface->name, cause);
         uct_efa_monitor_close_fds(monitor);
     }

@@ -15,6 +15,7 @@ BEGIN_C_DECLS
 
 typedef struct uct_efa_monitor {
     int listen_fd; /* -1 if the interface cannot be watched */
+    int file_fd;   /* Of the socket's file, for readers to connect through */
     int event_fd;  /* Calls for the part that needs the worker's lock */
     int reader_fd; /* Awaits that part; exchanged atomically */
 } uct_efa_monitor_t;

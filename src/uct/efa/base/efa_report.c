@@ -13,8 +13,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define UCT_EFA_REPORT_FILE_PREFIX "file:"
-
 #define UCT_EFA_REPORT_COUNTER(_name) \
     ucs_string_buffer_appendf(&line, " " #_name "=%" PRIu64, stats->_name);
 
@@ -30,9 +28,9 @@ static int uct_efa_report_open(const char *path)
     } else if (strcmp(path, "stderr") == 0) {
         fd = dup(STDERR_FILENO);
     } else {
-        if (strncmp(path, UCT_EFA_REPORT_FILE_PREFIX,
-                    strlen(UCT_EFA_REPORT_FILE_PREFIX)) == 0) {
-            path += strlen(UCT_EFA_REPORT_FILE_PREFIX);
+        if (strncmp(path, UCT_EFA_STATS_FILE_PREFIX,
+                    strlen(UCT_EFA_STATS_FILE_PREFIX)) == 0) {
+            path += strlen(UCT_EFA_STATS_FILE_PREFIX);
         }
 
         /* A FIFO that nobody reads is then an error, and not a hang */
