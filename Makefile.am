@@ -9,7 +9,6 @@ SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu test/fuzz
 
 pkgdatadir = $(datadir)/ucx-efa
 
-dist_man_MANS     = docs/man/ucx_efa_run.1
 dist_pkgdata_DATA = contrib/wireshark/ucx_efa.lua
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx=$(ucx_prefix) \

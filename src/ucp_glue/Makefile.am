@@ -10,11 +10,14 @@ libucx_efa_loader_la_CPPFLAGS = $(BASE_CPPFLAGS)
 libucx_efa_loader_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 libucx_efa_loader_la_LDFLAGS  = -avoid-version -Wl,-z,defs
 libucx_efa_loader_la_LIBADD   = -ldl -lpthread
-libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader_abi.c
+libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader_abi.c efa_loader_env.c
 
 bin_SCRIPTS = ucx_efa_run
 CLEANFILES  = ucx_efa_run
 EXTRA_DIST  = ucx_efa_run.in
+
+# Each manual page lies beside the source of its command
+dist_man_MANS = ucx_efa_run.1
 
 # With a relative library directory, an installed prefix can be moved
 ucx_efa_run: ucx_efa_run.in Makefile

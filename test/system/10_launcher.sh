@@ -99,20 +99,12 @@ stops_only_if_asked_for() {
     done
 }
 
-# Usage: manual_has_options COMMAND
-manual_has_options() {
-    local option
-
-    "$EFA_PREFIX/bin/$1" --help >help
-    sed 's/\\//g' <"$EFA_PREFIX/share/man/man1/$1.1" >manual
-    while read -r option; do
-        grep -qwe "$option" manual || fail "$1.1 lacks $option"
-    done < <(grep -oE -- '--[a-z-]+|UCX_[A-Z_]+=[a-z0-9,]*[a-z0-9]' help)
-}
-
 manuals_match_help() {
-    manual_has_options ucx_efa_run
-    manual_has_options efa_emu
+    local command
+
+    for command in "$EFA_PREFIX"/bin/*; do
+        expect_manual_has_options "${command##*/}"
+    done
 }
 
 loads_nothing_without_ucx() {
@@ -143,6 +135,7 @@ run_case "the manual pages have what --help has" manuals_match_help
 run_case "a program without UCX loads none" loads_nothing_without_ucx
 run_case "the plugin exports nothing" exports_nothing
 run_case "before mpirun, settings reach every host" launcher_before_mpirun
+run_case "before a script that runs mpirun" launcher_before_script
 run_case "after mpirun" launcher_after_mpirun
 run_case "before oshrun" launcher_before_oshrun
 run_case "a remote rank keeps signals, status and the user's agent" \

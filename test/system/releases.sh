@@ -48,6 +48,21 @@ EOF
     expect_output "^$HOST_B efa,self 7s 1 libm.so.6 \[a  b\] Transport: efa$"
 }
 
+# A script between the two changes one setting, adds one and removes one.
+launcher_before_script() {
+    hosts_create
+    mpi_command mpirun 1
+    # shellcheck disable=SC2016 # for the inner shells
+    capture on a env UCX_EFA_TIMEOUT=7s UCX_EFA_LINKS=srd "$EFA_RUN" sh -c '
+        export UCX_EFA_TIMEOUT=8s UCX_NET_DEVICES="a=b c"
+        unset UCX_EFA_LINKS
+        "$@"' - "${COMMAND[@]}" sh -c \
+        'echo "$(hostname) $UCX_EFA_TIMEOUT $UCX_NET_DEVICES ${UCX_EFA_LINKS-unset}"'
+    expect "the job's status" "$STATUS" -eq 0
+    expect_output "^$HOST_A 8s a=b c unset$"
+    expect_output "^$HOST_B 8s a=b c unset$"
+}
+
 launcher_after_mpirun() {
     hosts_create
     mpi_build_check
