@@ -58,6 +58,20 @@ static int uct_efa_loader_is_required(void)
             uct_efa_loader_list_has(list, ",", "\\efa"));
 }
 
+/* libefa works only with the libibverbs of its own release. So if the process has
+ * another than that of --with-verbs, the plugin must do with the usual libefa. */
+static int uct_efa_loader_dlopen(const char *path)
+{
+    const int flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+
+    if (dlopen(path, flags) != NULL) {
+        return 1;
+    }
+
+    dlopen("libefa.so.1", flags);
+    return dlopen(path, flags) != NULL;
+}
+
 /* Returns 0 after saying why it could not */
 static int uct_efa_loader_open_plugin(int is_required)
 {
@@ -83,7 +97,7 @@ static int uct_efa_loader_open_plugin(int is_required)
     }
 
     snprintf(path, sizeof(path), "%s" UCT_EFA_LOADER_PLUGIN, dir);
-    if (dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) == NULL) {
+    if (!uct_efa_loader_dlopen(path)) {
         uct_efa_abi_refuse("%s; rebuild and reinstall efa", dlerror());
         return 0;
     }

@@ -91,8 +91,29 @@ listed_by_plugin_path() {
     expect_output 'Transport: efa'
 }
 
-uses_own_rdma_core() {
-    grep "^VERBS_LIBS = -L$CONDA_ENV/lib " "${EFA_RUN%/install/*}/Makefile"
+# The plugin of EFA_RUN finds conda-forge's rdma-core by itself.
+expect_new_rdma_core() {
+    capture ldd "${EFA_RUN%/bin/*}/lib/ucx/libuct_efa.so.0"
+    expect_output "libefa.so.1 => $CONDA_ENV/lib/"
+    expect_output "libibverbs.so.1 => $CONDA_ENV/lib/"
+}
+
+other_rdma_core() {
+    need_conda_env
+    need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
+    expect_new_rdma_core
+
+    # That prefix has a UCX too, which must stay out
+    capture "$EFA_PREFIX/bin/efa_emu" --profile p5 "${EFA_RUN%/*}/ucx_efa_info"
+    expect "the status" "$STATUS" -eq 0
+    expect_output "^UCX: +$OLD_VERSION"
+    expect_output '^rdmap0s6:1 +srd +yes +8928 +yes +yes +yes '
+
+    # A program that has the system's libibverbs already gets by with that
+    LD_PRELOAD=libibverbs.so.1 capture "$EFA_PREFIX/bin/efa_emu" --profile p5 \
+        "$EFA_RUN" ucx_info -d
+    expect "the status" "$STATUS" -eq 0
+    expect_output 'Transport: efa'
 }
 
 asks_for_source() {
@@ -133,10 +154,11 @@ run_case "an old build stays out of 1.22, by the loader" \
 run_case "an old build stays out of 1.22, by UCX_PLUGIN_PATH" \
     old_build_in_new_ucx "UCX_PLUGIN_PATH=$EFA_PREFIX/lib/ucx"
 run_case "an upgrade of UCX stops a program that asks for efa" upgrade_stops_program
+run_case "a build with another rdma-core loads that one" other_rdma_core
 run_case "configure says where the source of 1.22 is" asks_for_source
 
 run_case "1.22: its build stays out of an old UCX" new_build_in_old_ucx
-run_case "1.22: builds with its own rdma-core" with_new_ucx uses_own_rdma_core
+run_case "1.22: builds with its own rdma-core" with_new_ucx expect_new_rdma_core
 run_case "1.22: ucx_info" with_new_ucx listed_by_plugin_path
 run_case "1.22: loads without libucp" with_new_ucx loads_without_libucp
 run_case "1.22: ucx_perftest" with_new_ucx perftest_each_kind
@@ -144,6 +166,7 @@ run_case "1.22: Open MPI 5" with_new_ucx mpi_job
 run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
 run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
+run_case "1.22: launcher before a script" with_new_ucx launcher_before_script
 run_case "1.22: launcher after mpirun" with_new_ucx launcher_after_mpirun
 run_case "1.22: launcher before oshrun" with_new_ucx launcher_before_oshrun
 run_case "1.22: a remote rank keeps signals, status and the user's agent" \

@@ -135,10 +135,11 @@ endif
 moduledir          = $(libdir)/ucx
 module_LTLIBRARIES = libuct_efa.la
 
-# UCX never takes a component off its list, hence nodelete
+# UCX never takes a component off its list, hence nodelete. Libtool does not
+# pass on the search path in VERBS_LIBS from a convenience library.
 libuct_efa_la_SOURCES =
 libuct_efa_la_CFLAGS  = $(BASE_CFLAGS)
-libuct_efa_la_LIBADD  = libefa_impl.la
+libuct_efa_la_LIBADD  = libefa_impl.la $(VERBS_LIBS)
 libuct_efa_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -Wl,-z,nodelete \
                         -Wl,--version-script=$(srcdir)/libuct_efa.map
 EXTRA_libuct_efa_la_DEPENDENCIES = libuct_efa.map
