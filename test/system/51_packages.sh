@@ -61,6 +61,27 @@ expect_commands() {
     expect_output 'Device: rdmap0s6:1'
 }
 
+# Usage: expect_no_search_path DIR. What is built for the system needs none.
+expect_no_search_path() {
+    find "$1" -type f \( -name '*.so*' -o -name ucx_efa_info -o -name efa_emu \) \
+        -exec readelf --dynamic {} + >output
+    expect_output 'SONAME.*libuct_efa'
+    expect_no_output 'RPATH|RUNPATH'
+}
+
+# Usage: expect_manual DIR. The pages' links to pages, plots and examples work.
+expect_manual() {
+    local page link
+
+    for page in "$1"/README.md "$1"/docs/*.md; do
+        while read -r link; do
+            [ -f "${page%/*}/$link" ] || fail "$page links to $link, which is missing"
+            echo "$link"
+        done < <(grep -oP '\]\(\K([^):#]*\.(md|svg)|[^):#]*examples/[^)#]*)' "$page")
+    done >output
+    expect_output '^plots/.*svg$'
+}
+
 # This also runs "make installcheck", and looks for what uninstalling leaves.
 passes_distcheck() {
     make_archive distcheck "DISTCHECK_CONFIGURE_FLAGS=--without-gtest CFLAGS=-O0"
@@ -71,6 +92,7 @@ passes_distcheck() {
 uninstalls_cleanly() {
     make_in "$EFA_BUILD_DIR" install "DESTDIR=$CASE_DIR/root"
     expect_commands "root$EFA_PREFIX"
+    expect_no_search_path root
     make_in "$EFA_BUILD_DIR" uninstall "DESTDIR=$CASE_DIR/root"
     expect "what is left" "$(find "root$EFA_PREFIX" -mindepth 1 -regextype egrep \
         ! -regex '.*/(bin|lib|share|share/man|share/man/man1)')" = ''
@@ -89,6 +111,9 @@ debian_package() {
     depends=$(dpkg-deb --field "ucx-efa_$VERSION"_*.deb Depends)
     [[ $depends == *"libucx0 (<< 1.$(($(configured UCX_VERSION_MINOR) + 1))~)"* ]] ||
         fail "it allows a later UCX: $depends"
+    dpkg-deb --extract ./*.deb root
+    expect_no_search_path root
+    expect_manual root/usr/share/doc/ucx-efa
     mv ./*.deb "$SCRIPT_DIR/ucx-efa.deb"
 }
 
@@ -129,6 +154,8 @@ rpm_package() {
 
     rpm2archive - <"$package" | tar -xz
     expect_commands usr
+    expect_no_search_path usr
+    expect_manual usr/share/doc/ucx-efa*
 }
 
 need_packages debhelper lintian rpm build-essential
