@@ -44,8 +44,14 @@ while (($# > 0)); do
     case $1 in
     -h | --help) print_usage && exit ;;
     --prefix | --with-ucx | --with-ucx-src | --with-verbs)
-        take_directory "$1" "${2-}"
-        shift
+        if [[ ${2--} != -* ]]; then
+            take_directory "$1" "$2"
+            shift
+        elif [ "$1" = --with-verbs ]; then
+            take_directory "$1" yes
+        else
+            die "$1 needs a directory"
+        fi
         ;;
     --prefix=* | --with-ucx=* | --with-ucx-src=* | --with-verbs=*)
         take_directory "${1%%=*}" "${1#*=}"

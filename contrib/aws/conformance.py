@@ -11,6 +11,7 @@ import shutil
 from pathlib import Path
 
 import carried
+from mpi import remote_options
 from pair import Pair
 from session import HERE, BenchError, Skipped, parse_fields, with_settings
 
@@ -62,13 +63,9 @@ def _launch_options(pair: Pair) -> list[str]:
     agent.chmod(0o700)
     pair.b.receive(agent)  # Its daemon there looks for it too
 
-    devices = ",".join(sorted(set(pair.need("tcp"))))
-    if " v4." in pair.a.run(_find(pair, "ompi_info"), "--version"):
-        options = ["--mca", "plm_rsh_agent", str(agent),
-                   "--mca", "oob_tcp_if_include", devices]
-    else:
-        options = ["--prtemca", "plm_ssh_agent", str(agent),
-                   "--prtemca", "prte_if_include", devices]
+    options = remote_options(pair.a.run(_find(pair, "ompi_info"), "--version"),
+                             str(agent),
+                             ",".join(sorted(set(pair.need("tcp")))))
     for name in pair.a.settings:
         if name != "PATH" and not name.startswith("UCX_"):
             options += ["-x", name]

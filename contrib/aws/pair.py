@@ -26,7 +26,7 @@ show 'ulimit -a'
 show 'grep . /proc/sys/net/core/[rw]mem_max /sys/class/net/*/mtu'
 show 'cat /sys/module/efa/version'
 show 'dpkg-query -W libibverbs1 2>/dev/null || rpm -q libibverbs'
-show 'ldd "$prefix"/lib*/ucx/libuct_efa.so.0 |
+show 'ldd "$("$prefix"/bin/ucx_efa_info | sed -n "s/^Plugin:.*, //p")" |
     grep -oE "/[^ ]*/lib(efa|ibverbs)[^ ]*" | xargs -r realpath'
 show 'ibv_devinfo'
 show '"$ucx_info" -v'

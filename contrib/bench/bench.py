@@ -24,7 +24,7 @@ import report
 import scale
 import srd
 import timed
-from results import Record
+from results import Record, group_of
 from rows import Network
 from session import (HERE, BenchError, Group, Session, Skipped, matches,
                      output_of)
@@ -38,7 +38,7 @@ ROWS = [name for group in GROUPS for name in group.rows]
 
 
 def title(group: Group) -> str:
-    return group.rows[0].rpartition("/")[0] or "headline"
+    return group_of(group.rows[0])
 
 
 def parse_options() -> argparse.Namespace:
@@ -56,7 +56,8 @@ def parse_options() -> argparse.Namespace:
     add("--ucx", type=Path, metavar="DIR",
         help="prefix of the UCX it was built for (default: the one in PATH)")
     add("--rounds", type=int, default=7,
-        help="default: %(default)s; slow groups run about half as many")
+        help="default: %(default)s; slow groups run about half as many, "
+        "and MPI and the bottleneck at most 3")
     add("--seconds", type=float, default=0.3,
         help="length of one run (default: %(default)s); the sweeps' are "
         "shorter, and the bottleneck's longer")

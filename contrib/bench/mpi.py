@@ -36,16 +36,22 @@ HPCC_INPUT = "\n".join(
 Job = Callable[[list[str]], tuple[dict[str, float], int]]
 
 
+def remote_options(version: str, agent: str, devices: str) -> list[str]:
+    """For the mpirun whose ompi_info prints that version, to reach other hosts
+    through that remote shell and those network devices."""
+    if " v4." in version:
+        return ["--mca", "plm_rsh_agent", agent,
+                "--mca", "oob_tcp_if_include", devices]
+    return ["--prtemca", "plm_ssh_agent", agent,
+            "--prtemca", "prte_if_include", devices]
+
+
 def _mpirun(session: Session, hosts: Hosts,
             settings: dict[str, str]) -> list[str]:
     """Both transports start through ucx_efa_run, for the same Open MPI
     parameters."""
-    if " v4." in output_of(session.tool("ompi_info"), "--version"):
-        options = ["--mca", "plm_rsh_agent", f"{HOSTS_SH} rsh",
-                   "--mca", "oob_tcp_if_include", "eth0"]
-    else:
-        options = ["--prtemca", "plm_ssh_agent", f"{HOSTS_SH} rsh",
-                   "--prtemca", "prte_if_include", "eth0"]
+    options = remote_options(output_of(session.tool("ompi_info"), "--version"),
+                             f"{HOSTS_SH} rsh", "eth0")
     if session.ucx:  # For hpcc, which is the distribution's
         options += ["-x", f"LD_LIBRARY_PATH={session.ucx}/lib"]
 

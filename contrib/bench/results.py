@@ -16,6 +16,11 @@ OURS = "efa"
 NOISE_SHARE = 0.75
 
 
+def group_of(name: str) -> str:
+    """A row's name is GROUP/ROW, but a headline row's has no group."""
+    return name.rpartition("/")[0] or "headline"
+
+
 @dataclass(frozen=True)
 class Target:
     """A bound on efa's figure or, given a rival, on its ratio to that one's.
@@ -28,7 +33,7 @@ class Target:
 
 @dataclass
 class Result:
-    name: str  # GROUP/ROW; a headline row has no group
+    name: str
     unit: str
     lower_is_better: bool
     # By runner. Those at one index ran back to back.
@@ -40,7 +45,7 @@ class Result:
 
     @property
     def group(self) -> str:
-        return self.name.rpartition("/")[0] or "headline"
+        return group_of(self.name)
 
     @property
     def rivals(self) -> list[str]:

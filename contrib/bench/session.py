@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
-from results import Result
+from results import Result, group_of
 from rows import Network
 
 HERE = Path(__file__).resolve().parent
@@ -60,8 +60,7 @@ def parse_fields(text: str) -> Counters:
 
 def matches(name: str, pattern: str) -> bool:
     """A pattern is a row, a group, or a glob of either."""
-    group = name.rpartition("/")[0] or "headline"
-    return fnmatchcase(name, pattern) or fnmatchcase(group, pattern)
+    return fnmatchcase(name, pattern) or fnmatchcase(group_of(name), pattern)
 
 
 @dataclass

@@ -57,7 +57,7 @@ bad_options() {
         --with-ucx-src=nowhere
     configure_refuses 'no space or colon' --prefix="$CASE_DIR/a b"
 
-    capture "$EFA_TOP/contrib/build.sh" --prefix 'a b'
+    capture "$EFA_TOP/contrib/build.sh" --with-verbs --prefix 'a b'
     expect "build.sh's status" "$STATUS" -ne 0
     expect_output '^build.sh: .*no space or colon'
     capture "$EFA_TOP/contrib/matrix.sh" .

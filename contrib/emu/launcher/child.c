@@ -59,8 +59,7 @@ bool emu_child_can_copy(void)
         errno = WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
         emu_log("process_vm_readv fails here: %m; it needs "
                 "kernel.yama.ptrace_scope below 2, and in a container a "
-                "seccomp "
-                "profile that allows it");
+                "seccomp profile that allows it");
     }
 
     return status == 0;

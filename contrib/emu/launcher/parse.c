@@ -263,8 +263,7 @@ bool emu_parse_host_name(const char *text)
     if ((length == 0) || (length >= EMU_MAX_NAME) || (text[length] != '\0') ||
         (strcmp(text, "all") == 0)) {
         emu_log("'%s' cannot name a host; use 1 to %d letters, digits, - and "
-                "_, "
-                "other than 'all'",
+                "_, other than 'all'",
                 text, EMU_MAX_NAME - 1);
         return false;
     }
