@@ -35,25 +35,29 @@ typedef struct {
 } uct_efa_acked_t;
 
 
+/* The first @a count packets of the run have arrived */
 static UCS_F_ALWAYS_INLINE void
-uct_efa_ack_packet(uct_efa_pkt_t *pkt, uct_efa_acked_t *acked)
+uct_efa_ack_packet(uct_efa_pkt_t *pkt, unsigned count, uct_efa_acked_t *acked)
 {
+    uint32_t serial       = pkt->serial + count - 1;
     uct_efa_flow_tx_t *tx = &pkt->flow->tx;
     uint64_t rtt          = pkt->flow->proto->now - pkt->sent_at;
     int is_resent         = !!(pkt->flags & UCT_EFA_PKT_RESENT);
 
     /* An answer that comes too soon after a resend is to the first copy */
     if ((pkt->flags & UCT_EFA_PKT_SENT) &&
-        (uct_efa_psn_diff(pkt->serial, tx->rack_serial) > 0) &&
+        (uct_efa_psn_diff(serial, tx->rack_serial) > 0) &&
         (!is_resent || (rtt >= tx->cc.min_rtt))) {
-        tx->rack_serial  = pkt->serial;
+        tx->rack_serial  = serial;
         acked->rtt       = rtt;
         acked->has_rtt   = 1;
         acked->is_resent = is_resent;
     }
 
     tx->widest = ucs_max(tx->widest, pkt->length);
-    acked->bytes += uct_efa_pkt_is_shelved(pkt) ? 0 : uct_efa_pkt_weight(pkt);
+    if (!uct_efa_pkt_is_shelved(pkt)) {
+        acked->bytes += (size_t)count * uct_efa_pkt_weight_each(pkt);
+    }
 }
 
 static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
@@ -62,13 +66,21 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_pkt_t *pkt, *next;
+    int32_t count;
 
     ucs_list_for_each_safe(pkt, next, &tx->q->packets, by_psn) {
-        if (uct_efa_psn_diff(pkt->psn, ack) >= 0) {
+        count = uct_efa_psn_diff(ack, pkt->psn);
+        if (count <= 0) {
             break;
         }
 
-        uct_efa_ack_packet(pkt, acked);
+        if (count < pkt->count) {
+            uct_efa_ack_packet(pkt, count, acked);
+            uct_efa_pkt_advance(pkt, count);
+            break;
+        }
+
+        uct_efa_ack_packet(pkt, pkt->count, acked);
         uct_efa_pkt_release(pkt);
     }
 
@@ -105,13 +117,37 @@ static UCS_F_ALWAYS_INLINE void uct_efa_ack_cumulative(uct_efa_flow_t *flow,
     tx->waiting_since = flow->proto->now;
 }
 
+static int uct_efa_ack_has_bit(const uct_efa_sack_t *sack, uint32_t bit)
+{
+    const uint8_t *bitmap = (const uint8_t *)(sack + 1);
+
+    return (bit < (sack->words * 64u)) && (bitmap[bit / 8] & UCS_BIT(bit % 8));
+}
+
+/* Shorten the run to packets that have all arrived, or of which none has, and
+ * say which. If that takes memory and there is none, they count as missing. */
+static int uct_efa_ack_sort_out(uct_efa_pkt_t *pkt, const uct_efa_sack_t *sack,
+                                uint32_t bit)
+{
+    int has_arrived = uct_efa_ack_has_bit(sack, bit);
+    unsigned count  = 1;
+
+    while ((count < pkt->count) &&
+           (uct_efa_ack_has_bit(sack, bit + count) == has_arrived)) {
+        ++count;
+    }
+
+    return uct_efa_pkt_split(pkt, count) && has_arrived;
+}
+
 static void uct_efa_ack_selective(uct_efa_flow_t *flow,
                                   const uct_efa_sack_t *sack,
                                   uct_efa_acked_t *acked)
 {
-    const uint8_t *bitmap = (const uint8_t *)(sack + 1);
     uct_efa_flow_tx_t *tx = &flow->tx;
-    uct_efa_pkt_t *pkt, *next;
+    ucs_list_link_t *link = tx->q->packets.next;
+    uct_efa_pkt_t *pkt;
+    int has_arrived;
     uint32_t bit;
 
     tx->cc.rwnd = ucs_max(sack->window, 2u * flow->mtu);
@@ -121,17 +157,20 @@ static void uct_efa_ack_selective(uct_efa_flow_t *flow,
         uct_efa_cc_reordered(&tx->cc);
     }
 
-    ucs_list_for_each_safe(pkt, next, &tx->q->packets, by_psn) {
+    while (link != &tx->q->packets) {
+        pkt = ucs_container_of(link, uct_efa_pkt_t, by_psn);
         bit = pkt->psn - tx->acked_psn;
         if (bit >= (sack->words * 64u)) {
             break;
         }
 
-        if (!(bitmap[bit / 8] & UCS_BIT(bit % 8))) {
+        has_arrived = uct_efa_ack_sort_out(pkt, sack, bit);
+        link        = link->next;
+        if (!has_arrived) {
             continue;
         }
 
-        uct_efa_ack_packet(pkt, acked);
+        uct_efa_ack_packet(pkt, pkt->count, acked);
         if ((pkt->type == UCT_EFA_PKT_PUT) &&
             (pkt->arg & UCT_EFA_PUT_ORDERED)) {
             uct_efa_pkt_shelve(pkt);
@@ -222,7 +261,8 @@ void uct_efa_ack_refused(uct_efa_flow_t *flow, uint32_t psn, uint8_t access)
     uct_efa_pkt_t *pkt;
 
     ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
-        if ((pkt->psn != psn) || (pkt->type != UCT_EFA_PKT_PUT)) {
+        if (((psn - pkt->psn) >= pkt->count) ||
+            (pkt->type != UCT_EFA_PKT_PUT)) {
             continue;
         }
 
@@ -298,16 +338,20 @@ void uct_efa_ack_link_full(uct_efa_flow_t *flow)
 static void uct_efa_ack_lost(uct_efa_flow_t *flow, uct_efa_pkt_t *pkt)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
+    unsigned more         = pkt->count;
 
     if (uct_efa_psn_diff(pkt->psn, tx->recover_psn) >= 0) {
+        --more;
         tx->recover_psn = tx->next_psn;
         uct_efa_cc_lost(&tx->cc, flow->mtu, tx->rack_rtt,
                         tx->probes >= UCT_EFA_ACK_OUTAGE_PROBES);
         if (!uct_efa_cc_is_paced(&tx->cc, flow->mtu)) {
             flow->flags |= UCT_EFA_FLOW_SEND_PROBE;
         }
-    } else {
-        uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight(pkt), flow->mtu);
+    }
+
+    while (more-- > 0) {
+        uct_efa_cc_lost_more(&tx->cc, uct_efa_pkt_weight_each(pkt), flow->mtu);
     }
 
     ++pkt->losses;

@@ -10,6 +10,17 @@
 #include <string.h>
 
 
+/* The headers of a packet in a run, which has no hello and no acknowledgement */
+typedef struct {
+    uct_efa_hdr_t hdr;
+    union {
+        uct_efa_am_frag_t frag;
+        uct_efa_reply_t reply;
+        uct_efa_rma_t put;
+    };
+} UCS_S_PACKED uct_efa_batch_run_hdr_t;
+
+
 static UCS_F_ALWAYS_INLINE void *
 uct_efa_batch_take(uct_efa_batch_t *batch, size_t size)
 {
@@ -274,6 +285,65 @@ static void uct_efa_batch_split(uct_efa_batch_t *batch)
     }
 }
 
+int uct_efa_batch_fit(const uct_efa_batch_t *batch, uct_efa_pkt_t *pkt,
+                      unsigned room)
+{
+    size_t most = 1 + (uct_efa_batch_header_room(batch) /
+                       sizeof(uct_efa_batch_run_hdr_t));
+    size_t size = sizeof(uct_efa_hdr_t) + pkt->length +
+                  ((pkt->type == UCT_EFA_PKT_PUT) ? sizeof(uct_efa_rma_t) :
+                                                    sizeof(uct_efa_reply_t));
+
+    UCS_STATIC_ASSERT(sizeof(uct_efa_reply_t) == sizeof(uct_efa_am_frag_t));
+
+    /* Packets that must go in parts do so one at a time */
+    return uct_efa_pkt_split(pkt, (size > batch->flow->mtu) ?
+                                          1 :
+                                          ucs_min(room, most));
+}
+
+/* Add the rest of a run, as copies of its first packet */
+static void uct_efa_batch_repeat(uct_efa_batch_t *batch,
+                                 const uct_efa_pkt_t *pkt,
+                                 uct_efa_pkt_type_t type)
+{
+    uct_efa_link_pkt_t *out              = &batch->pkts[batch->count - 1];
+    const uct_efa_link_pkt_t first       = *out;
+    uct_efa_batch_run_hdr_t *model       = (void *)first.header;
+    uint8_t *cursor                      = batch->cursor;
+    uint8_t last_flags                   = model->hdr.type_flags;
+    uct_efa_batch_run_hdr_t *copy        = model;
+    const uct_efa_batch_run_hdr_t header = *model;
+    uint32_t i, shift;
+
+    for (i = 1; i < pkt->count; ++i, cursor += first.header_length) {
+        shift                = i * pkt->length;
+        copy                 = (uct_efa_batch_run_hdr_t *)cursor;
+        *copy                = header;
+        copy->hdr.type_flags = type;
+        copy->hdr.psn        = header.hdr.psn + i;
+        if (type == UCT_EFA_PKT_PUT) {
+            copy->put.address = header.put.address + shift;
+        } else if (type == UCT_EFA_PKT_REPLY) {
+            copy->reply.offset = header.reply.offset + shift;
+        } else if (type == UCT_EFA_PKT_AM_FRAG) {
+            copy->frag.offset = header.frag.offset + shift;
+        }
+
+        out[i]        = first;
+        out[i].header = copy;
+        out[i].data   = (first.data != NULL) ?
+                                UCS_PTR_BYTE_OFFSET(first.data, shift) :
+                                NULL;
+    }
+
+    model->hdr.type_flags = type;
+    copy->hdr.type_flags  = last_flags;
+    batch->last_hdr       = &copy->hdr;
+    batch->cursor         = cursor;
+    batch->count += pkt->count - 1;
+}
+
 int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
 {
     uct_efa_link_pkt_t *out = uct_efa_batch_begin(batch, pkt);
@@ -296,7 +366,7 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
     }
 
     /* Large packets stay the size of their neighbours, to be sent as one */
-    if (ucs_unlikely(uct_efa_batch_wants_sack(batch)) &&
+    if (ucs_unlikely(uct_efa_batch_wants_sack(batch)) && (pkt->count == 1) &&
         ((pkt->op == NULL) || !(pkt->op->flags & UCT_EFA_OP_ZCOPY)) &&
         ((pkt->length + sizeof(uct_efa_atomic_t) +
           uct_efa_batch_sack_size(flow)) <= (uct_efa_flow_room(flow) / 2))) {
@@ -317,6 +387,8 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
     if (ucs_unlikely(is_too_large)) {
         hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
         uct_efa_batch_split(batch);
+    } else if (pkt->count > 1) {
+        uct_efa_batch_repeat(batch, pkt, type);
     }
 
     return !is_too_large;
@@ -363,12 +435,30 @@ static UCS_F_ALWAYS_INLINE void uct_efa_batch_acked(uct_efa_batch_t *batch)
     flow->flags &= ~(UCT_EFA_FLOW_SEND_ACK | UCT_EFA_FLOW_ACK_DELAYED);
 }
 
+/* The link took @a count packets from this one on. Returns how many were its. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_batch_accepted(uct_efa_pkt_t *pkt, unsigned count, int has_completion)
+{
+    /* If no memory is left to tell the two halves apart, both go again */
+    if (ucs_unlikely(pkt->count > count) && !uct_efa_pkt_split(pkt, count)) {
+        return count;
+    }
+
+    uct_efa_pkt_sent(pkt);
+    if (has_completion) {
+        uct_efa_pkt_posted(pkt);
+    }
+
+    return pkt->count;
+}
+
 int uct_efa_batch_send(uct_efa_batch_t *batch)
 {
     uct_efa_flow_t *flow = batch->flow;
     uct_efa_link_t *link = flow->proto->link;
     int has_completion   = !!(link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION);
-    const uct_efa_link_pkt_t *out;
+    const uct_efa_link_pkt_t *out, *end;
+    uint64_t run;
     unsigned count;
 
     if (batch->count == 0) {
@@ -382,18 +472,19 @@ int uct_efa_batch_send(uct_efa_batch_t *batch)
 
     link->stats.tx_batches += (count > 0);
     link->stats.tx_packets += count;
-    for (out = batch->pkts; out < (batch->pkts + count); ++out) {
-        link->stats.tx_bytes += out->header_length + out->data_length;
+    end = batch->pkts + count;
+    for (out = batch->pkts; out < end; out += run) {
+        run = 1;
         if ((uintptr_t)out->context & UCT_EFA_BATCH_CONTROL) {
             flow->posted += has_completion;
         } else if (ucs_likely(out->context != NULL)) {
-            uct_efa_pkt_sent(out->context);
-            if (has_completion) {
-                uct_efa_pkt_posted(out->context);
-            }
+            run = uct_efa_batch_accepted(out->context, end - out,
+                                         has_completion);
         } else {
             ++batch->last_pkt->parts;
         }
+
+        link->stats.tx_bytes += run * (out->header_length + out->data_length);
     }
 
     if (count >= batch->ack_count) {

@@ -33,8 +33,17 @@ typedef struct uct_efa_batch {
 
 
 /**
- * Add a packet from the flow's 'unsent', where it stays until the link accepts
- * it.
+ * Shorten a run to what the batch can take of it, and to @a room packets.
+ *
+ * @return 0 if memory has run out.
+ */
+int uct_efa_batch_fit(const uct_efa_batch_t *batch, uct_efa_pkt_t *pkt,
+                      unsigned room);
+
+
+/**
+ * Add a packet, or a run that fits, from the flow's 'unsent', where it stays
+ * until the link accepts it.
  *
  * @return 0 if it has become too large for the path, and needs a batch of its
  *         own in which to go in parts.
@@ -87,13 +96,21 @@ uct_efa_batch_fill_hdr(const uct_efa_flow_t *flow, uct_efa_pkt_type_t type,
 }
 
 
-/* Leaves room for the longest header, and then an acknowledgement and a close */
+/* Room for more packets' headers. The last may be the longest, and then come an
+ * acknowledgement and a close. */
+static UCS_F_ALWAYS_INLINE ptrdiff_t
+uct_efa_batch_header_room(const uct_efa_batch_t *batch)
+{
+    return (batch->headers + sizeof(batch->headers) - (2 * UCS_KBYTE)) -
+           batch->cursor;
+}
+
+
 static UCS_F_ALWAYS_INLINE int
 uct_efa_batch_has_room(const uct_efa_batch_t *batch)
 {
     return (batch->count < (UCT_EFA_LINK_MAX_BATCH - 2)) &&
-           ((batch->cursor + (2 * UCS_KBYTE)) <=
-            (batch->headers + sizeof(batch->headers)));
+           (uct_efa_batch_header_room(batch) >= 0);
 }
 
 END_C_DECLS

@@ -17,10 +17,12 @@
      UCT_EFA_FLOW_SEND_CREDIT)
 
 
-static int uct_efa_cut_has_psn(const uct_efa_flow_t *flow, unsigned reserve)
+static unsigned
+uct_efa_cut_free_psns(const uct_efa_flow_t *flow, unsigned reserve)
 {
-    return (flow->tx.next_psn - flow->tx.acked_psn) <
-           (UCT_EFA_WINDOW - reserve);
+    uint32_t taken = flow->tx.next_psn - flow->tx.acked_psn + reserve;
+
+    return (taken < UCT_EFA_WINDOW) ? (UCT_EFA_WINDOW - taken) : 0;
 }
 
 /* Payload from the operation's offset to the end of its current buffer */
@@ -98,6 +100,24 @@ uct_efa_cut_measure(uct_efa_op_t *op, size_t *length_p)
     }
 }
 
+/* How many packets of @a length can be cut as one run. The first of a message
+ * with a head is not like the others, and nor is one with a hello. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_cut_run(const uct_efa_op_t *op, size_t length, unsigned room)
+{
+    const uct_efa_flow_t *flow = op->flow;
+    size_t count;
+
+    if (ucs_likely((length == op->length) || (length == 0)) ||
+        (op->offset < op->head_length) || (flow->flags & UCT_EFA_FLOW_HELLO) ||
+        (flow->proto->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION)) {
+        return 1;
+    }
+
+    count = uct_efa_cut_extent(op) / length;
+    return ucs_min(count, room);
+}
+
 /* Whether a completion is waiting for the acknowledgement of its last packet */
 static int
 uct_efa_cut_wants_ack(const uct_efa_op_t *op, const uct_efa_pkt_t *pkt)
@@ -109,7 +129,7 @@ uct_efa_cut_wants_ack(const uct_efa_op_t *op, const uct_efa_pkt_t *pkt)
 }
 
 static uct_efa_cut_t
-uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
+uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue, unsigned room)
 {
     uct_efa_flow_t *flow = op->flow;
     uct_efa_pkt_type_t type;
@@ -121,7 +141,7 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
     }
 
     type = uct_efa_cut_measure(op, &length);
-    pkt  = uct_efa_pkt_create(flow, op, type);
+    pkt = uct_efa_pkt_create(flow, op, type, uct_efa_cut_run(op, length, room));
     if (ucs_unlikely(pkt == NULL)) {
         return UCT_EFA_CUT_RETRY;
     }
@@ -129,10 +149,10 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue)
     pkt->offset = op->offset;
     pkt->length = length;
     pkt->arg    = op->arg;
-    op->offset += length;
+    op->offset += pkt->count * length;
     op->flags |= UCT_EFA_OP_STARTED;
     if (type != UCT_EFA_PKT_REPLY) {
-        op->psn = pkt->psn;
+        op->psn = uct_efa_pkt_end_psn(pkt) - 1;
     }
 
     if (type >= UCT_EFA_PKT_GET) {
@@ -216,7 +236,7 @@ static uct_efa_cut_t uct_efa_cut_barrier(uct_efa_op_t *op)
 }
 
 static UCS_F_ALWAYS_INLINE uct_efa_cut_t
-uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
+uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_op_t *op;
@@ -230,7 +250,7 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
         return uct_efa_cut_barrier(op);
     }
 
-    if (!has_window ||
+    if ((room == 0) ||
         ((op == tx->q->pack) && (flow == flow->proto->filling))) {
         return UCT_EFA_CUT_IDLE;
     }
@@ -244,7 +264,7 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, int has_window)
         return UCT_EFA_CUT_IDLE;
     }
 
-    return uct_efa_cut_packet(op, &tx->q->sendq);
+    return uct_efa_cut_packet(op, &tx->q->sendq, room);
 }
 
 /* Brings the first operation that may go to the head of 'replyq'. A get that
@@ -266,24 +286,25 @@ static uct_efa_op_t *uct_efa_cut_pick_reply(uct_efa_flow_tx_t *tx)
     return NULL;
 }
 
-uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window)
+uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, unsigned room)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_cut_t result  = UCT_EFA_CUT_IDLE;
     uct_efa_op_t *reply   = NULL;
+    unsigned psns         = uct_efa_cut_free_psns(flow, UCT_EFA_CUT_RESERVE);
 
-    has_window = has_window && uct_efa_cut_has_psn(flow, UCT_EFA_CUT_RESERVE);
-    if (has_window && !ucs_queue_is_empty(&tx->q->replyq)) {
+    room = ucs_min(room, psns);
+    if ((room > 0) && !ucs_queue_is_empty(&tx->q->replyq)) {
         reply = uct_efa_cut_pick_reply(tx);
     }
 
     /* The two queues take turns, in runs long enough to be sent as one */
     if ((reply == NULL) || (tx->next_psn & 64)) {
-        result = uct_efa_cut_posted(flow, has_window);
+        result = uct_efa_cut_posted(flow, room);
     }
 
     return ((result == UCT_EFA_CUT_IDLE) && (reply != NULL)) ?
-                   uct_efa_cut_packet(reply, &tx->q->replyq) :
+                   uct_efa_cut_packet(reply, &tx->q->replyq, room) :
                    result;
 }
 
@@ -300,7 +321,7 @@ static int uct_efa_cut_ping_on_last(uct_efa_flow_t *flow)
 
     pkt = ucs_list_tail(&flow->tx.q->packets, uct_efa_pkt_t, by_psn);
     if ((pkt->flags & UCT_EFA_PKT_SENT) ||
-        ((pkt->psn + 1) != flow->tx.next_psn)) {
+        (uct_efa_pkt_end_psn(pkt) != flow->tx.next_psn)) {
         return 0;
     }
 
@@ -319,12 +340,13 @@ uct_efa_cut_t uct_efa_cut_control(uct_efa_flow_t *flow)
     }
 
     while ((flow->flags & UCT_EFA_CUT_CONTROL_FLAGS) &&
-           uct_efa_cut_has_psn(flow, 0)) {
+           (uct_efa_cut_free_psns(flow, 0) > 0)) {
         flag = UCS_BIT(ucs_ffs32(flow->flags & UCT_EFA_CUT_CONTROL_FLAGS));
         pkt  = uct_efa_pkt_create(flow, NULL,
                                  (flag == UCT_EFA_FLOW_SEND_PING) ?
                                           UCT_EFA_PKT_NOP :
-                                          UCT_EFA_PKT_CREDIT);
+                                          UCT_EFA_PKT_CREDIT,
+                                  1);
         if (pkt == NULL) {
             return UCT_EFA_CUT_RETRY;
         }

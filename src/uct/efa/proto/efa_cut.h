@@ -20,12 +20,12 @@ typedef enum {
 
 
 /**
- * Take one step through the flow's queues. A packet that it makes is added to
+ * Take one step through the flow's queues. What packets it makes are added to
  * the flow's 'unsent'.
  *
- * @param has_window  Whether there is room for data. Flushes move without it.
+ * @param room  Most packets to make. Flushes move without any.
  */
-uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, int has_window);
+uct_efa_cut_t uct_efa_cut_next(uct_efa_flow_t *flow, unsigned room);
 
 
 /** Make the sequenced packets that the flow itself wants to send. */

@@ -24,8 +24,10 @@ uct_efa_pkt_alloc(uct_efa_flow_t *flow, uct_efa_op_t *op)
 
     pkt->flow   = flow;
     pkt->op     = op;
+    pkt->serial = 0;
     pkt->offset = 0;
     pkt->length = 0;
+    pkt->count  = 1;
     pkt->arg    = 0;
     pkt->flags  = 0;
     pkt->losses = 0;
@@ -46,7 +48,7 @@ static int uct_efa_pkt_needs_ack(uct_efa_flow_t *flow, uct_efa_pkt_type_t type)
 }
 
 uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
-                                  uct_efa_pkt_type_t type)
+                                  uct_efa_pkt_type_t type, unsigned count)
 {
     uct_efa_pkt_t *pkt    = uct_efa_pkt_alloc(flow, op);
     uct_efa_flow_tx_t *tx = &flow->tx;
@@ -59,8 +61,10 @@ uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
         tx->waiting_since = flow->proto->now;
     }
 
-    pkt->type = type;
-    pkt->psn  = tx->next_psn++;
+    pkt->type  = type;
+    pkt->count = count;
+    pkt->psn   = tx->next_psn;
+    tx->next_psn += count;
     if (uct_efa_pkt_needs_ack(flow, type)) {
         pkt->flags   = UCT_EFA_PKT_NEEDS_ACK;
         tx->owed_psn = tx->next_psn;
@@ -121,6 +125,52 @@ void uct_efa_pkt_free(uct_efa_pkt_t *pkt)
     }
 }
 
+static void uct_efa_pkt_skip(uct_efa_pkt_t *pkt, unsigned count)
+{
+    ucs_assert(count < pkt->count);
+
+    pkt->psn += count;
+    pkt->serial += count;
+    pkt->offset += count * pkt->length;
+    pkt->count -= count;
+}
+
+int uct_efa_pkt_split(uct_efa_pkt_t *pkt, unsigned count)
+{
+    uct_efa_pkt_t *rest;
+
+    if (pkt->count <= count) {
+        return 1;
+    }
+
+    rest = uct_efa_pkt_alloc(pkt->flow, pkt->op);
+    if (rest == NULL) {
+        return 0;
+    }
+
+    *rest = *pkt;
+    uct_efa_pkt_skip(rest, count);
+    ucs_list_insert_after(&pkt->by_psn, &rest->by_psn);
+    if (uct_efa_pkt_is_shelved(pkt)) {
+        ucs_list_head_init(&rest->by_time);
+    } else {
+        ucs_list_insert_after(&pkt->by_time, &rest->by_time);
+    }
+
+    pkt->count = count;
+    pkt->flags &= ~UCT_EFA_PKT_ACK_REQ;
+    return 1;
+}
+
+void uct_efa_pkt_advance(uct_efa_pkt_t *pkt, unsigned count)
+{
+    if (pkt->flags & UCT_EFA_PKT_IN_FLIGHT) {
+        pkt->flow->tx.in_flight -= count * uct_efa_pkt_weight_each(pkt);
+    }
+
+    uct_efa_pkt_skip(pkt, count);
+}
+
 void uct_efa_pkt_posted(uct_efa_pkt_t *pkt)
 {
     pkt->flags |= UCT_EFA_PKT_POSTED;
@@ -137,13 +187,14 @@ void uct_efa_pkt_sent(uct_efa_pkt_t *pkt)
 
     if (ucs_unlikely(pkt->flags & UCT_EFA_PKT_SENT)) {
         pkt->flags |= UCT_EFA_PKT_RESENT;
-        UCT_EFA_COUNT(proto, tx_resends);
+        proto->link->stats.tx_resends += pkt->count;
     }
 
     pkt->flags |= UCT_EFA_PKT_SENT | UCT_EFA_PKT_IN_FLIGHT;
     pkt->parts   = 0;
     pkt->sent_at = proto->now;
-    pkt->serial  = ++tx->serial;
+    pkt->serial  = tx->serial + 1;
+    tx->serial += pkt->count;
     tx->in_flight += uct_efa_pkt_weight(pkt);
     ucs_list_del(&pkt->by_time);
     ucs_list_add_tail(&tx->q->flight, &pkt->by_time);

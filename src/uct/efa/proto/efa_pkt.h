@@ -17,9 +17,9 @@ BEGIN_C_DECLS
 #define UCT_EFA_PKT_WEIGHT 256
 
 
-/** Take the next sequence number. Returns NULL if memory has run out. */
+/** Take the next sequence numbers. Returns NULL if memory has run out. */
 uct_efa_pkt_t *uct_efa_pkt_create(uct_efa_flow_t *flow, uct_efa_op_t *op,
-                                  uct_efa_pkt_type_t type);
+                                  uct_efa_pkt_type_t type, unsigned count);
 
 
 /** The packet for all of @a op, which the link holds already under @a psn. */
@@ -32,6 +32,19 @@ uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op);
 
 
 void uct_efa_pkt_free(uct_efa_pkt_t *pkt);
+
+
+/**
+ * Shorten a run to @a count packets, if it has more. The rest become a run of
+ * their own, behind it in its lists.
+ *
+ * @return 0, with nothing changed, if memory has run out.
+ */
+int uct_efa_pkt_split(uct_efa_pkt_t *pkt, unsigned count);
+
+
+/** The flow is done with the first @a count packets of a longer run. */
+void uct_efa_pkt_advance(uct_efa_pkt_t *pkt, unsigned count);
 
 
 /** The link has accepted it. */
@@ -67,9 +80,23 @@ void uct_efa_pkt_release(uct_efa_pkt_t *pkt);
 void uct_efa_pkt_release_all(uct_efa_flow_t *flow);
 
 
-static UCS_F_ALWAYS_INLINE uint32_t uct_efa_pkt_weight(const uct_efa_pkt_t *pkt)
+static UCS_F_ALWAYS_INLINE uint32_t
+uct_efa_pkt_weight_each(const uct_efa_pkt_t *pkt)
 {
     return pkt->length + UCT_EFA_PKT_WEIGHT;
+}
+
+
+static UCS_F_ALWAYS_INLINE uint32_t uct_efa_pkt_weight(const uct_efa_pkt_t *pkt)
+{
+    return pkt->count * uct_efa_pkt_weight_each(pkt);
+}
+
+
+static UCS_F_ALWAYS_INLINE uint32_t
+uct_efa_pkt_end_psn(const uct_efa_pkt_t *pkt)
+{
+    return pkt->psn + pkt->count;
 }
 
 

@@ -67,7 +67,7 @@ static uct_efa_pkt_t *uct_efa_timer_pick_probe(uct_efa_flow_t *flow)
     /* The answer to a resend could be to any copy, so it measures no round trip
      * and may not show what was lost before it. A large packet is more often
      * late than lost, and a copy would lengthen the queue that it waits in. */
-    return ((pkt->flags & UCT_EFA_PKT_RESENT) ||
+    return ((pkt->flags & UCT_EFA_PKT_RESENT) || (pkt->count > 1) ||
             (pkt->length > UCT_EFA_LINK_MIN_MTU)) ?
                    NULL :
                    pkt;

@@ -16,6 +16,13 @@
 #define UCT_EFA_TX_ACK_BYTES (256 * UCS_KBYTE)
 
 
+/* What a flow may send in one batch */
+typedef struct {
+    size_t budget; /* Of the window */
+    size_t limit;  /* Packets */
+} uct_efa_tx_turn_t;
+
+
 /* On a reliable link, backoff makes the pauses */
 static UCS_F_ALWAYS_INLINE int uct_efa_tx_is_paced(const uct_efa_flow_t *flow)
 {
@@ -53,54 +60,85 @@ static UCS_F_ALWAYS_INLINE size_t uct_efa_tx_budget(const uct_efa_flow_t *flow,
     return UCT_EFA_TX_BURSTS * (burst + flow->mtu);
 }
 
+/* Packets of @a weight each that may join @a count of @a bytes in all. The last
+ * one may overdraw the budget. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_tx_room(const uct_efa_tx_turn_t *turn, size_t bytes, size_t count,
+                size_t weight)
+{
+    if ((bytes >= turn->budget) || (count >= turn->limit)) {
+        return 0;
+    }
+
+    count = turn->limit - count;
+    bytes = turn->budget - bytes;
+    return (bytes >= (count * weight)) ? count :
+                                         ucs_div_round_up(bytes, weight);
+}
+
 /* Cut new packets until they, with those that wait already, use up the turn */
-static UCS_F_ALWAYS_INLINE uct_efa_cut_t uct_efa_tx_cut(uct_efa_flow_t *flow,
-                                                        size_t budget,
-                                                        size_t limit)
+static UCS_F_ALWAYS_INLINE uct_efa_cut_t
+uct_efa_tx_cut(uct_efa_flow_t *flow, const uct_efa_tx_turn_t *turn)
 {
     ucs_list_link_t *unsent = &flow->tx.q->unsent;
     ucs_list_link_t *last   = unsent;
     size_t bytes            = 0;
     size_t count            = 0;
+    const uct_efa_pkt_t *pkt;
     uct_efa_cut_t result;
+    unsigned room;
 
     do {
-        while ((last->next != unsent) && (count < limit)) {
+        while ((last->next != unsent) && (count < turn->limit)) {
             last = last->next;
-            bytes += uct_efa_pkt_weight(
-                    ucs_container_of(last, uct_efa_pkt_t, by_time));
-            ++count;
+            pkt  = ucs_container_of(last, uct_efa_pkt_t, by_time);
+            bytes += uct_efa_pkt_weight(pkt);
+            count += pkt->count;
         }
 
-        result = uct_efa_cut_next(flow, (bytes < budget) && (count < limit) &&
-                                                (flow->posted <
-                                                 UCT_EFA_TX_MAX_POSTED));
+        room   = uct_efa_tx_room(turn, bytes, count,
+                                 flow->mtu + UCT_EFA_PKT_WEIGHT);
+        result = uct_efa_cut_next(flow, (flow->posted < UCT_EFA_TX_MAX_POSTED) ?
+                                                room :
+                                                0);
     } while (result == UCT_EFA_CUT_MORE);
 
     return result;
 }
 
-/* Fill the batch from 'unsent'. Returns whether it could have taken more. */
-static UCS_F_ALWAYS_INLINE int
-uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
+/* Fill the batch from 'unsent'. Returns UCT_EFA_CUT_IDLE if it could have taken
+ * more. */
+static UCS_F_ALWAYS_INLINE uct_efa_cut_t uct_efa_tx_fill(uct_efa_batch_t *batch,
+                                                         uct_efa_tx_turn_t turn)
 {
     uct_efa_flow_t *flow = batch->flow;
     uct_efa_pkt_t *pkt;
+    unsigned room;
 
     if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_PROBE)) {
-        budget = ucs_max(budget, 1);
+        turn.budget = ucs_max(turn.budget, 1);
     }
 
     ucs_list_for_each(pkt, &flow->tx.q->unsent, by_time) {
         /* The flow's own packets are small, and are what opens the window */
-        if ((pkt->flags & UCT_EFA_PKT_POSTED) ||
-            ((pkt->op != NULL) &&
-             ((batch->weight >= budget) || (batch->count >= limit)))) {
+        room = (pkt->op == NULL) ?
+                       1 :
+                       uct_efa_tx_room(&turn, batch->weight, batch->count,
+                                       uct_efa_pkt_weight_each(pkt));
+        if ((room == 0) || (pkt->flags & UCT_EFA_PKT_POSTED)) {
             continue;
         }
 
-        if (!uct_efa_batch_has_room(batch) || !uct_efa_batch_add(batch, pkt)) {
-            return 0;
+        if (!uct_efa_batch_has_room(batch)) {
+            return UCT_EFA_CUT_MORE;
+        }
+
+        if ((pkt->count > 1) && !uct_efa_batch_fit(batch, pkt, room)) {
+            return UCT_EFA_CUT_RETRY;
+        }
+
+        if (!uct_efa_batch_add(batch, pkt)) {
+            return UCT_EFA_CUT_MORE;
         }
 
         batch->weight += uct_efa_pkt_weight(pkt);
@@ -109,11 +147,13 @@ uct_efa_tx_fill(uct_efa_batch_t *batch, size_t budget, size_t limit)
         }
 
         if (pkt->flags & UCT_EFA_PKT_ACK_REQ) {
-            uct_efa_pkt_expect_ack(flow, pkt->psn + 1);
+            uct_efa_pkt_expect_ack(flow, uct_efa_pkt_end_psn(pkt));
         }
     }
 
-    return (batch->weight < budget) && (batch->count < limit);
+    return ((batch->weight < turn.budget) && (batch->count < turn.limit)) ?
+                   UCT_EFA_CUT_IDLE :
+                   UCT_EFA_CUT_MORE;
 }
 
 /* While half of the window is free, an acknowledgement is not worth a packet
@@ -135,7 +175,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
     uct_efa_flow_t *flow  = batch->flow;
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_pkt_t *pkt    = batch->last_pkt;
-    uint32_t end_psn      = pkt->psn + 1;
+    uint32_t end_psn      = uct_efa_pkt_end_psn(pkt);
 
     if (ucs_unlikely(uct_efa_credit_left(flow) <= 0)) {
         batch->last_hdr->type_flags |= UCT_EFA_HDR_MORE;
@@ -205,9 +245,8 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
     uint32_t in_flight    = tx->in_flight;
     int is_closing        = 0;
     uct_efa_batch_t batch;
-    uct_efa_cut_t result;
-    size_t budget, limit;
-    int has_spare;
+    uct_efa_cut_t result, fill;
+    uct_efa_tx_turn_t turn;
 
     tx->burst = 0;
     flow->flags &= ~UCT_EFA_FLOW_FULL_BURST;
@@ -221,8 +260,8 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
         return UCT_EFA_CUT_IDLE;
     }
 
-    budget = uct_efa_tx_budget(flow, &limit);
-    limit  = ucs_min(ucs_max(limit, 1), UCT_EFA_LINK_MAX_BATCH - 8);
+    turn.budget = uct_efa_tx_budget(flow, &turn.limit);
+    turn.limit  = ucs_min(ucs_max(turn.limit, 1), UCT_EFA_LINK_MAX_BATCH - 8);
 
     /* Each request to a dead host takes a place in the device's queue for the
      * whole of the device's timeout */
@@ -231,10 +270,10 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
             return UCT_EFA_CUT_IDLE;
         }
 
-        limit = 1;
+        turn.limit = 1;
     }
 
-    result = uct_efa_tx_cut(flow, budget, limit);
+    result = uct_efa_tx_cut(flow, &turn);
     if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SEND_CLOSE)) {
         is_closing = uct_efa_tx_can_close(flow);
     }
@@ -244,7 +283,10 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
     }
 
     uct_efa_batch_init(&batch, flow);
-    has_spare = uct_efa_tx_fill(&batch, budget, limit);
+    fill = uct_efa_tx_fill(&batch, turn);
+    if (ucs_unlikely(fill == UCT_EFA_CUT_RETRY)) {
+        result = UCT_EFA_CUT_RETRY;
+    }
     if (batch.last_pkt != NULL) {
         uct_efa_tx_solicit(&batch);
     }
@@ -261,7 +303,7 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
     } else if ((batch.last_pkt != NULL) || is_closing) {
         flow->flags &= ~(UCT_EFA_FLOW_SEND_PROBE |
                          (is_closing ? UCT_EFA_FLOW_SEND_CLOSE : 0));
-        if ((result == UCT_EFA_CUT_IDLE) && !has_spare &&
+        if ((result == UCT_EFA_CUT_IDLE) && (fill == UCT_EFA_CUT_MORE) &&
             uct_efa_flow_has_backlog(flow)) {
             result = UCT_EFA_CUT_MORE;
         }

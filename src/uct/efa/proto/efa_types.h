@@ -136,6 +136,9 @@ enum {
 };
 
 
+/* One packet, or a run of them that differ only in their sequence number, serial
+ * and offset. Those are the first one's, and a request for an acknowledgement is
+ * the last one's. A link that holds packets gets no runs. */
 typedef struct uct_efa_pkt {
     ucs_list_link_t by_psn;
     ucs_list_link_t by_time;
@@ -145,7 +148,8 @@ typedef struct uct_efa_pkt {
     uint32_t psn;
     uint32_t serial; /* Counts transmissions on the flow */
     uint32_t offset; /* In the operation; or the credit given back */
-    uint16_t length; /* Of payload */
+    uint16_t length; /* Of each one's payload */
+    uint8_t count;
     uint8_t type;
     uint8_t arg;
     uint8_t flags;
