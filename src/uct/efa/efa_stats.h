@@ -17,6 +17,7 @@
     _macro(rx_packets) \
     _macro(rx_bytes) \
     _macro(tx_batches) \
+    _macro(tx_spliced) \
     _macro(tx_acks) \
     _macro(tx_resends) \
     _macro(tx_probes) \
@@ -34,6 +35,7 @@
     _macro(takeovers) \
     _macro(drop_short) \
     _macro(drop_foreign) \
+    _macro(drop_broken_seal) \
     _macro(drop_malformed) \
     _macro(drop_version) \
     _macro(drop_stale) \

@@ -74,6 +74,13 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    ucs_offsetof(uct_efa_iface_config_t, link.socket_buffer),
    UCS_CONFIG_TYPE_MEMUNITS},
 
+  {"SPLICE", "auto",
+   "Whether the udp link lends its buffers to the kernel for large transfers to\n"
+   "its busiest peers, which takes 6 MiB for each of up to four. With auto, it\n"
+   "times both ways, and uses the cheaper. Needs Linux 6.5.",
+   ucs_offsetof(uct_efa_iface_config_t, link.splice),
+   UCS_CONFIG_TYPE_TERNARY_AUTO},
+
   {"STATS", "",
    "Where each interface writes a line of counters as it closes: stdout, stderr,\n"
    "or a file to append to. In the path, %p is the process id and %h the host.",

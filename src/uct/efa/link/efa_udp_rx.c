@@ -4,6 +4,7 @@
  */
 
 #include "efa_udp.h"
+#include "efa_udp_seal.h"
 
 #include <ucs/time/time.h>
 
@@ -62,25 +63,51 @@ static UCS_F_ALWAYS_INLINE size_t uct_efa_udp_segment_size(struct mmsghdr *msg)
     return (size > 0) ? (size_t)size : msg->msg_len;
 }
 
+/* Whether the datagram is for this interface, and whole. If not, it is counted. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_udp_admit(uct_efa_udp_t *udp, const uint8_t *data, size_t size)
+{
+    uct_efa_stats_t *stats = &udp->super.stats;
+    uct_efa_udp_token_t prefix;
+
+    if (ucs_unlikely(size < sizeof(prefix))) {
+        ++stats->drop_short;
+        return 0;
+    }
+
+    memcpy(&prefix, data, sizeof(prefix));
+    if (ucs_likely(prefix == udp->token)) {
+        return 1;
+    }
+
+    if (ucs_unlikely(!uct_efa_udp_is_sealed(udp->token, prefix))) {
+        ++stats->drop_foreign;
+        return 0;
+    }
+
+    if (ucs_unlikely(prefix != uct_efa_udp_seal(udp->token,
+                                                data + sizeof(prefix),
+                                                size - sizeof(prefix)))) {
+        ++stats->drop_broken_seal;
+        return 0;
+    }
+
+    return 1;
+}
+
 static UCS_F_ALWAYS_INLINE unsigned
 uct_efa_udp_split(uct_efa_udp_t *udp, struct mmsghdr *msg, unsigned count)
 {
-    uct_efa_stats_t *stats = &udp->super.stats;
-    size_t segment_size    = uct_efa_udp_segment_size(msg);
-    uint8_t *data          = msg->msg_hdr.msg_iov->iov_base;
-    size_t left            = msg->msg_len;
+    size_t segment_size = uct_efa_udp_segment_size(msg);
+    uint8_t *data       = msg->msg_hdr.msg_iov->iov_base;
+    size_t left         = msg->msg_len;
     size_t size;
 
     do {
         size = ucs_min(left, segment_size);
-        if (ucs_unlikely(size < sizeof(udp->token))) {
-            ++stats->drop_short;
-        } else if (ucs_unlikely(memcmp(data, &udp->token, sizeof(udp->token)) !=
-                                0)) {
-            ++stats->drop_foreign;
-        } else if (ucs_unlikely(count == UCT_EFA_UDP_MAX_EVENTS)) {
-            ++stats->drop_overrun;
-        } else {
+        if (ucs_unlikely(count == UCT_EFA_UDP_MAX_EVENTS)) {
+            ++udp->super.stats.drop_overrun;
+        } else if (uct_efa_udp_admit(udp, data, size)) {
             udp->events[count++] =
                     (uct_efa_link_event_t){.ptr    = data + sizeof(udp->token),
                                            .length = size - sizeof(udp->token),

@@ -7,6 +7,7 @@
 
 #include <ucs/debug/assert.h>
 #include <ucs/debug/log.h>
+#include <ucs/time/time.h>
 
 #include <errno.h>
 #include <netinet/udp.h>
@@ -28,12 +29,6 @@ typedef struct {
     struct iovec iov[2 * UCT_EFA_LINK_MAX_BATCH];
 } uct_efa_udp_plan_t;
 
-
-static UCS_F_ALWAYS_INLINE size_t
-uct_efa_udp_size(const uct_efa_link_pkt_t *pkt)
-{
-    return sizeof(uct_efa_udp_token_t) + pkt->header_length + pkt->data_length;
-}
 
 static unsigned uct_efa_udp_run(const uct_efa_link_pkt_t *pkts, unsigned count)
 {
@@ -132,18 +127,38 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     } while (pkts < end);
 }
 
+/* A socket that was left set for splicing would cut a packet in pieces */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_udp_plain_fd(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
+{
+    uct_efa_udp_slot_t *slot;
+
+    if (peer->slot < 0) {
+        return udp->fd;
+    }
+
+    slot = &udp->slots[peer->slot];
+    if (ucs_likely(slot->segment == 0) ||
+        uct_efa_udp_slot_set_segment(slot, 0)) {
+        return slot->fd;
+    }
+
+    uct_efa_udp_disconnect(udp, peer);
+    return udp->fd;
+}
+
 /* One system call. Returns how many packets it sent, and 0 with errno set. */
 static UCS_F_ALWAYS_INLINE unsigned
 uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
                 const uct_efa_link_pkt_t *pkts, unsigned count, int use_gso)
 {
-    int fd = (peer->slot < 0) ? udp->fd : udp->slots[peer->slot].fd;
     const struct msghdr *msg;
     uct_efa_udp_plan_t plan;
     unsigned sent = 0;
     unsigned i;
-    int ret;
+    int fd, ret;
 
+    fd = uct_efa_udp_plain_fd(udp, peer);
     uct_efa_udp_plan(udp, peer, pkts, count, use_gso, &plan);
     msg = &plan.msgs[0].msg_hdr;
     if (plan.count > 1) {
@@ -160,6 +175,66 @@ uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     }
 
     return sent;
+}
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_udp_may_splice(const uct_efa_udp_t *udp, const uct_efa_udp_peer_t *peer)
+{
+    /* Some of the ring is padding */
+    return (udp->splice_mode != UCS_NO) && udp->has_gso && (peer->slot >= 0) &&
+           peer->takes_seals &&
+           (peer->super.in_flight <= (UCT_EFA_UDP_RING_SIZE / 4 * 3));
+}
+
+/* One large run, in the way that costs least. Returns 0 with errno set. */
+static unsigned
+uct_efa_udp_try_burst(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
+                      const uct_efa_link_pkt_t *pkts, unsigned run)
+{
+    uct_efa_udp_slot_t *slot = &udp->slots[peer->slot];
+    int is_splicing          = (slot->trial.is_splicing ||
+                       (udp->splice_mode == UCS_YES)) &&
+                      uct_efa_udp_splice_prepare(udp, slot);
+    ucs_time_t start = ucs_get_time();
+    unsigned sent    = run;
+
+    if (!is_splicing || !uct_efa_udp_splice(udp, slot, pkts, run)) {
+        sent = uct_efa_udp_try(udp, peer, pkts, run, 1);
+    }
+
+    if (sent > 0) {
+        uct_efa_udp_trial_add(&slot->trial, run * uct_efa_udp_size(pkts),
+                              (uint64_t)ucs_time_to_nsec(ucs_get_time() -
+                                                         start));
+    }
+
+    return sent;
+}
+
+/* The next burst that is worth splicing, or else all up to it. Returns how many
+ * packets it sent, of the @a count_p that it tried. */
+static UCS_F_NOINLINE unsigned
+uct_efa_udp_try_next(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
+                     const uct_efa_link_pkt_t *pkts, unsigned *count_p)
+{
+    unsigned first, run;
+
+    for (first = 0; first < *count_p; first += run) {
+        run = uct_efa_udp_run(pkts + first, *count_p - first);
+        if ((run * uct_efa_udp_size(pkts + first)) < UCT_EFA_UDP_SPLICE_MIN) {
+            continue;
+        }
+
+        if (first > 0) {
+            break;
+        }
+
+        *count_p = run;
+        return uct_efa_udp_try_burst(udp, peer, pkts, run);
+    }
+
+    *count_p = first;
+    return uct_efa_udp_try(udp, peer, pkts, first, 1);
 }
 
 static int uct_efa_udp_is_full(int error)
@@ -234,7 +309,7 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     uct_efa_udp_peer_t *peer = ucs_derived_of(link_peer, uct_efa_udp_peer_t);
     uct_efa_udp_t *udp       = ucs_derived_of(link, uct_efa_udp_t);
     unsigned done            = 0;
-    unsigned sent;
+    unsigned tried, sent;
 
     udp->empty_polls = 0;
     if (peer->slot >= 0) {
@@ -245,14 +320,18 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     }
 
     do {
-        sent = uct_efa_udp_try(udp, peer, pkts + done, count - done,
-                               udp->has_gso);
-        if (ucs_likely(sent == (count - done))) {
-            return count;
+        tried = count - done;
+        if ((tried > 1) && uct_efa_udp_may_splice(udp, peer)) {
+            sent = uct_efa_udp_try_next(udp, peer, pkts + done, &tried);
+        } else {
+            sent = uct_efa_udp_try(udp, peer, pkts + done, tried, udp->has_gso);
         }
 
-        uct_efa_udp_note_error(udp);
-        if (sent == 0) {
+        if (ucs_unlikely(sent < tried)) {
+            uct_efa_udp_note_error(udp);
+        }
+
+        if (ucs_unlikely(sent == 0)) {
             sent = uct_efa_udp_recover(udp, peer, pkts + done, count - done);
         }
 
