@@ -255,9 +255,9 @@ ucs_status_t uct_efa_ep_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
                                  size_t iovcnt, unsigned flags,
                                  uct_completion_t *comp)
 {
-    ucs_status_t status = UCS_ERR_NO_RESOURCE;
     uct_efa_iov_t parts[UCT_EFA_MAX_IOV];
     unsigned count = 0;
+    ucs_status_t status;
     uct_efa_send_t send;
     size_t i;
 
@@ -275,7 +275,13 @@ ucs_status_t uct_efa_ep_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
         }
     }
 
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (!uct_efa_send_begin(&send, tl_ep)) {
+        status = UCS_ERR_NO_RESOURCE;
+    } else if (!send.is_held && (count == 1) &&
+               uct_efa_chan_am_ahead(send.ep->chan, id, header, header_length,
+                                     parts, send.now)) {
+        status = UCS_OK;
+    } else {
         status = uct_efa_chan_am_zcopy(send.ep->chan, id, header, header_length,
                                        parts, count, comp);
     }

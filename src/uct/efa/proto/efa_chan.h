@@ -103,6 +103,17 @@ ucs_status_t uct_efa_chan_am_bcopy(uct_efa_chan_t *chan, uint8_t id,
                                    void *arg, size_t *length_p);
 
 
+/**
+ * Send a lone message from the caller's memory, and only then make the copy that
+ * is kept for resends. It counts as copied.
+ *
+ * @return 0 if nothing was done, as the message or the link does not suit.
+ */
+int uct_efa_chan_am_ahead(uct_efa_chan_t *chan, uint8_t id, const void *header,
+                          size_t header_length, const uct_efa_iov_t *iov,
+                          uint64_t now);
+
+
 /** No element of @a iov is empty. */
 ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
                                    const void *header, size_t header_length,

@@ -15,6 +15,9 @@
 #define UCT_EFA_POST_RELIABLE_COPY_MAX   256
 #define UCT_EFA_POST_UNRELIABLE_COPY_MAX (33 * UCS_KBYTE)
 
+/* A shorter copy takes too little time to be worth putting off */
+#define UCT_EFA_POST_AHEAD_MIN (4 * UCS_KBYTE)
+
 
 ucs_status_t uct_efa_post_refusal(const uct_efa_chan_t *chan)
 {
@@ -228,6 +231,52 @@ uct_efa_post_am_gather(uct_efa_chan_t *chan, uint8_t id, const void *header,
     return UCS_OK;
 }
 
+static void uct_efa_post_refer(uct_efa_op_t *op, uint8_t id, const void *header,
+                               size_t header_length, const uct_efa_iov_t *iov,
+                               unsigned iov_count, size_t length)
+{
+    if (header_length > 0) {
+        memcpy(op->data, header, header_length);
+    }
+
+    memcpy(op->iov, iov, iov_count * sizeof(*iov));
+    op->iov_count   = iov_count;
+    op->head_length = header_length;
+    op->length      = length;
+    op->arg         = id;
+}
+
+int uct_efa_chan_am_ahead(uct_efa_chan_t *chan, uint8_t id, const void *header,
+                          size_t header_length, const uct_efa_iov_t *iov,
+                          uint64_t now)
+{
+    uct_efa_proto_t *proto = chan->flow->proto;
+    size_t length          = header_length + iov->length;
+    uct_efa_op_t *op;
+
+    if ((length < UCT_EFA_POST_AHEAD_MIN) ||
+        (length > UCT_EFA_POST_UNRELIABLE_COPY_MAX) ||
+        (proto->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION) ||
+        (uct_efa_post_begin(chan, UCT_EFA_OP_AM, length, &op) != UCS_OK)) {
+        return 0;
+    }
+
+    uct_efa_post_refer(op, id, header, header_length, iov, 1, length);
+    uct_efa_op_enqueue(op, chan);
+
+    /* Held as by a packet, since a flow that fails lets go of it */
+    ++op->packets;
+    uct_efa_proto_transmit(proto, now);
+    memcpy(op->data + header_length, iov->buffer, iov->length);
+    op->head_length = 0;
+    uct_efa_op_set_inline(op, length);
+    if (--op->packets == 0) {
+        uct_efa_op_put(op);
+    }
+
+    return 1;
+}
+
 ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
                                    const void *header, size_t header_length,
                                    const uct_efa_iov_t *iov, unsigned iov_count,
@@ -254,17 +303,9 @@ ucs_status_t uct_efa_chan_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
         return status;
     }
 
-    if (header_length > 0) {
-        memcpy(op->data, header, header_length);
-    }
-
-    memcpy(op->iov, iov, iov_count * sizeof(*iov));
-    op->iov_count   = iov_count;
-    op->head_length = header_length;
-    op->length      = length;
-    op->arg         = id;
-    op->comp        = comp;
-    op->flags       = UCT_EFA_OP_ZCOPY;
+    uct_efa_post_refer(op, id, header, header_length, iov, iov_count, length);
+    op->comp  = comp;
+    op->flags = UCT_EFA_OP_ZCOPY;
     uct_efa_op_enqueue(op, chan);
     return UCS_INPROGRESS;
 }

@@ -104,6 +104,13 @@ private:
             offset += length;
         }
 
+        if ((count == 1) && rng.percent(50) &&
+            uct_efa_chan_am_ahead(chan.handle, chan.am_id, header.data(),
+                                  header.size, iov, m_world.now())) {
+            m_world.count("sent ahead");
+            return UCS_OK;
+        }
+
         return uct_efa_chan_am_zcopy(chan.handle, chan.am_id, header.data(),
                                      header.size, iov, count, comp());
     }
