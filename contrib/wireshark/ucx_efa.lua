@@ -7,13 +7,14 @@
 --   tshark -X lua_script:ucx_efa.lua -r job.pcap -Y ucx_efa
 --
 -- The transport has no fixed port. A datagram is ours if it starts with a hello,
--- or with the token of one that did. For a capture that begins later in a job,
--- use "Decode As", or the preference ucx_efa.ports.
+-- or with the token of one that did, sealed or not. For a capture that begins
+-- later in a job, use "Decode As", or the preference ucx_efa.ports.
 
 local efa = Proto("ucx_efa", "UCX efa transport")
 
 local VERSION_MAJOR = 1
 local TOKEN_SIZE = 8
+local MARK_SIZE = 4 -- The part of the token that a seal only inverts
 local HEADER_SIZE = 16
 local HELLO_SIZE = 88
 local MAX_SACK_WORDS = 32
@@ -40,7 +41,7 @@ local function define(kind, name, ...)
     table.insert(field_list, fields[name])
 end
 
-define("uint64", "token", "Token", base.HEX)
+define("uint64", "token", "Token, or seal", base.HEX)
 define("uint8", "type", "Type", base.DEC, TYPES, 0x0f)
 define("bool", "flags.hello", "Hello follows", 8, nil, FLAG_HELLO)
 define("bool", "flags.sack", "Selective acknowledgement follows", 8, nil, FLAG_SACK)
@@ -71,6 +72,7 @@ define("ipv4", "hello.ip", "Address")
 define("ipv6", "hello.ipv6", "Address")
 define("uint64", "hello.host", "Host and namespace", base.HEX)
 define("uint64", "hello.token", "Sender's token", base.HEX)
+define("uint16", "hello.port_caps", "What the sender's port accepts", base.HEX)
 define("uint16", "hello.port", "Sender's port")
 
 define("none", "sack", "Selective acknowledgement")
@@ -180,11 +182,18 @@ end
 -- Extensions
 --
 
--- Tokens that hellos have shown, as hexadecimal
-local tokens = {}
+-- How datagrams for the ports seen so far can start
+local marks = {}
 
 function efa.init()
-    tokens = {}
+    marks = {}
+end
+
+local function note_token(range)
+    local mark = range:range(0, MARK_SIZE):uint()
+
+    marks[mark] = true
+    marks[0xffffffff - mark] = true
 end
 
 local function has_flag(byte, flag)
@@ -198,9 +207,9 @@ local function read_address(reader, tree)
     local ip = reader:take(16)
     tree:add(fields[is_v6 and "hello.ipv6" or "hello.ip"], ip:range(0, is_v6 and 16 or 4))
     reader:field(tree, "hello.host", 8)
-    tokens[reader:field(tree, "hello.token", 8):bytes():tohex()] = true
+    note_token(reader:field(tree, "hello.token", TOKEN_SIZE))
     reader:field(tree, "hello.port", 2)
-    reader:skip(2)
+    reader:field(tree, "hello.port_caps", 2)
 end
 
 local function read_hello(reader, parent)
@@ -357,7 +366,7 @@ end
 
 -- Adds words to 'summary' as it goes, so that a packet which is cut short has some
 local function read_packet(reader, tree, summary)
-    tokens[reader:field(tree, "token", TOKEN_SIZE):bytes():tohex()] = true
+    note_token(reader:field(tree, "token", TOKEN_SIZE))
     local first = reader:take(1)
     for _, name in ipairs({"type", "flags.hello", "flags.sack", "flags.ack_req", "flags.more"}) do
         tree:add(fields[name], first)
@@ -415,23 +424,23 @@ local function dissect_packet(tvb, offset, limit, parent)
 end
 
 -- With segmentation or receive offload, a capture shows a train of datagrams as
--- one. All but the last are of one size, and each starts with the same token.
+-- one. All but the last are of one size, and each starts with the same mark.
 local function datagram_size(tvb)
     local bytes = tvb:raw(0, tvb:len())
-    local token = bytes:sub(1, TOKEN_SIZE)
-    local found = bytes:find(token, TOKEN_SIZE + HEADER_SIZE + 1, true)
+    local mark = bytes:sub(1, MARK_SIZE)
+    local found = bytes:find(mark, TOKEN_SIZE + HEADER_SIZE + 1, true)
 
     -- A message may hold the token too, as part of an address
     while found do
         local size = found - 1
         local start = size
-        while start + TOKEN_SIZE <= #bytes and bytes:sub(start + 1, start + TOKEN_SIZE) == token do
+        while start + TOKEN_SIZE <= #bytes and bytes:sub(start + 1, start + MARK_SIZE) == mark do
             start = start + size
         end
         if start + TOKEN_SIZE > #bytes and bytes:sub(13, 16) == bytes:sub(size + 13, size + 16) then
             return size
         end
-        found = bytes:find(token, found + 1, true)
+        found = bytes:find(mark, found + 1, true)
     end
     return tvb:reported_len()
 end
@@ -466,7 +475,7 @@ end
 efa:register_heuristic("udp", function(tvb, pinfo, tree)
     -- The quotation in an ICMP error is not a packet of its own
     if pinfo.in_error_pkt or tvb:len() < TOKEN_SIZE or
-        not (tokens[tvb(0, TOKEN_SIZE):bytes():tohex()] or starts_with_hello(tvb)) then
+        not (marks[tvb(0, MARK_SIZE):uint()] or starts_with_hello(tvb)) then
         return false
     end
 

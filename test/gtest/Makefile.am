@@ -28,6 +28,7 @@ gtest_SOURCES  = \
 	proto/test_recovery.cc \
 	proto/test_region.cc \
 	proto/test_reliable.cc \
+	proto/test_runs.cc \
 	proto/test_schedules.cc \
 	proto/test_wire.cc \
 	proto/sim/buffer.cc \

@@ -117,7 +117,8 @@ void run_schedules(sim::model model, const std::vector<names> &expected)
 
 TEST(proto_schedules, udp)
 {
-    run_schedules(sim::model::UDP, {ON_ALL_MODELS, ON_DATAGRAMS});
+    run_schedules(sim::model::UDP,
+                  {ON_ALL_MODELS, ON_DATAGRAMS, {"sent ahead"}});
 }
 
 TEST(proto_schedules, ud)

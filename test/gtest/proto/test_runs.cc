@@ -1,0 +1,138 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* Like packets that share one record, and what divides them */
+
+#include "proto_test.h"
+
+#include <uct/efa/proto/efa_types.h>
+
+#include <set>
+#include <utility>
+
+using namespace sim;
+
+namespace {
+
+/* Leaves a core no memory for records of packets, while this lasts */
+class famine {
+public:
+    explicit famine(host &victim) :
+        m_pool(victim.proto->pools.mp[0]),
+        m_quota(std::exchange(m_pool.data->quota, 0))
+    {
+        void *record;
+
+        while ((record = ucs_mpool_get(&m_pool)) != nullptr) {
+            m_taken.push_back(record);
+        }
+    }
+
+    famine(const famine &) = delete;
+
+    ~famine()
+    {
+        for (void *record : m_taken) {
+            ucs_mpool_put(record);
+        }
+
+        m_pool.data->quota = m_quota;
+    }
+
+private:
+    ucs_mpool_t &m_pool;
+    unsigned m_quota;
+    std::vector<void *> m_taken;
+};
+
+
+class proto_runs : public proto_test {
+protected:
+    static constexpr size_t PUT_PAYLOAD = 1472 - sizeof(uct_efa_hdr_t) -
+                                          sizeof(uct_efa_rma_t);
+
+    proto_runs()
+    {
+        establish();
+    }
+
+    /** Lose the packets of 'a' that have these places among those of @a type. */
+    void lose_places(unsigned type, const std::set<unsigned> &places)
+    {
+        is_lost = [this, type, places, place = 0u](transfer &each) mutable {
+            return (each.from == &a.device) && (type_of(each.bytes) == type) &&
+                   (places.count(place++) > 0);
+        };
+    }
+
+    operation *put_packets(size_t count)
+    {
+        operation *put = ab.post({PUT_ZCOPY, count * PUT_PAYLOAD});
+
+        a.transmit();
+        return put;
+    }
+};
+
+} // namespace
+
+
+TEST_P(proto_runs, need_far_less_memory_than_their_packets)
+{
+    put_packets(56);
+    ASSERT_EQ(56u, sent_by(a, UCT_EFA_PKT_PUT).size());
+    EXPECT_LT(uct_efa_proto_memory(a.proto), 56 * sizeof(uct_efa_pkt_t) / 2);
+}
+
+TEST_P(proto_runs, ask_once_for_an_acknowledgement)
+{
+    unsigned requests = 0;
+
+    put_packets(10);
+    for (const packet &each : sent_by(a, UCT_EFA_PKT_PUT)) {
+        requests = (requests * 2) + ((each[0] & UCT_EFA_HDR_ACK_REQ) != 0);
+    }
+
+    EXPECT_EQ(1u, requests);
+}
+
+TEST_P(proto_runs, resend_only_what_is_missing)
+{
+    lose_places(UCT_EFA_PKT_PUT, {0, 3, 4, 9, 13, 14});
+    operation *put = put_packets(28);
+
+    site.run_for(WHILE);
+    EXPECT_EQ(UCS_OK, put->status);
+    EXPECT_EQ(6u, a.device.stats.tx_resends);
+    EXPECT_EQ(0u, b.device.stats.rx_duplicates);
+}
+
+TEST_P(proto_runs, resend_only_a_lost_tail)
+{
+    lose_places(UCT_EFA_PKT_PUT, {7, 8, 9});
+    operation *put = put_packets(10);
+
+    site.run_for(WHILE);
+    EXPECT_EQ(UCS_OK, put->status);
+    EXPECT_EQ(3u, a.device.stats.tx_resends);
+}
+
+TEST_P(proto_runs, recover_from_loss_when_there_is_no_memory_to_divide_them)
+{
+    lose_places(UCT_EFA_PKT_PUT, {2, 5});
+    operation *put = put_packets(10);
+    {
+        famine none(a);
+
+        site.run_for(MSEC);
+        EXPECT_EQ(UCS_INPROGRESS, put->status);
+    }
+
+    site.run_for(WHILE);
+    EXPECT_EQ(UCS_OK, put->status);
+}
+
+SIM_TEST_SUITE(proto_runs, model::UDP);
