@@ -10,14 +10,13 @@ from session import BenchError, Counters, parse_fields
 
 # Has the counters arrive with the output, from whichever host
 SETTINGS = {"UCX_EFA_STATS": "stdout"}
-SHOWN = ("tx_packets", "tx_bytes", "rdma_reads", "rdma_writes", "tx_resends",
-         "tx_backoffs")
+SHOWN = ("tx_packets", "tx_bytes", "rdma_reads", "rdma_writes", "rdma_bytes",
+         "tx_resends", "tx_backoffs")
 
 
-def prove(output: str, payload: int, largest: int) -> Counters:
+def prove(output: str, payload: int) -> Counters:
     """Returns the sums of the counters in the output of both ends, which must
-    account for that many bytes. RDMA is counted in operations, and one moves
-    at most the largest message."""
+    account for that many bytes."""
     busy = [line for line in re.findall(r"efa_stats .*", output)
             if parse_fields(line).get("rx_packets", 0) > 0]
     links = set(re.findall(r" link=(\w+)", " ".join(busy)))
@@ -28,8 +27,8 @@ def prove(output: str, payload: int, largest: int) -> Counters:
     elif len(busy) < 2:
         problem = f"{len(busy)} of efa's interfaces received anything"
     else:
-        moved = min(counters["tx_bytes"], counters["rx_bytes"]) + largest * (
-            counters["rdma_reads"] + counters["rdma_writes"])
+        moved = (min(counters["tx_bytes"], counters["rx_bytes"])
+                 + counters["rdma_bytes"])
         if moved >= payload:
             return counters
         problem = f"the counters account for {moved} of {payload} bytes"

@@ -75,9 +75,9 @@ def _launch_options(pair: Pair) -> list[str]:
 
 
 def _job(pair: Pair, tools: tuple[str, str], sources: list[Path],
-         *arguments: str) -> tuple[str, int]:
+         *arguments: str) -> str:
     """Runs one rank on each host, so all that is counted has crossed between
-    them. Returns the output, and the bytes that the program says it moved."""
+    them, and must account for the bytes that the program says it moved."""
     devices = ",".join(sorted(set(pair.need("efa"))))
     compiler, launcher = (_find(pair, name) for name in tools)
     program = pair.session.work / sources[0].stem
@@ -97,23 +97,15 @@ def _job(pair: Pair, tools: tuple[str, str], sources: list[Path],
         raise BenchError(f"the program did not say that it passed\n{output}")
     if re.search(r"UCX +ERROR", output):
         raise BenchError(f"UCX logged an error\n{output}")
-    return output, parse_fields(output)["remote_bytes"]
-
-
-def _verdict(output: str, payload: int, largest: int) -> str:
-    counters = carried.prove(output, payload, largest)
+    payload = parse_fields(output)["remote_bytes"]
+    counters = carried.prove(output, payload)
     return f"{payload} bytes checked; {carried.describe(counters)}\n{output}"
 
 
 def mpi(pair: Pair, max_size: int) -> str:
-    output, payload = _job(pair, ("mpicc", "mpirun"),
-                           sorted(SOURCES.glob("check_*.c")),
-                           "--max-size", str(max_size))
-    # A collective may send both ranks' shares at once
-    return _verdict(output, payload, 2 * max_size)
+    return _job(pair, ("mpicc", "mpirun"), sorted(SOURCES.glob("check_*.c")),
+                "--max-size", str(max_size))
 
 
 def openshmem(pair: Pair) -> str:
-    output, payload = _job(pair, ("oshcc", "oshrun"),
-                           [SOURCES / "shmem_check.c"])
-    return _verdict(output, payload, payload)
+    return _job(pair, ("oshcc", "oshrun"), [SOURCES / "shmem_check.c"])

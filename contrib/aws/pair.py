@@ -133,7 +133,7 @@ class Pair:
         client, server = self.serve([*command, "--server"],
                                     [*command, "--client", self.address],
                                     PATH_TEST_PORT)
-        counters = carried.prove(client + server, 1, 0)
+        counters = carried.prove(client + server, 1)
         return (f"{carried.describe(counters)}\n"
                 + re.sub(r"efa_stats .*\n", "", client))
 

@@ -59,8 +59,7 @@ class EfaOnSrd:
                          {"UCX_TLS": "efa", **carried.SETTINGS}, counts)
         self.totals.update(carried.prove(
             self.route.output,
-            sum(row.size * count for row, count in counts.items()),
-            max(row.size for row in counts)))
+            sum(row.size * count for row, count in counts.items())))
         return times
 
 

@@ -97,6 +97,21 @@ without_efa() {
     expect_no_output '^## Speed$'
 }
 
+# Usage: prove RDMA_BYTES. Of a run of 1 MiB, in which each end made 100 reads.
+prove() {
+    PYTHONPATH=$EFA_TOP/contrib/aws:$EFA_TOP/contrib/bench capture python3 -B -c '
+import sys, carried
+carried.prove(2 * sys.argv[1], 1 << 20)' "efa_stats link=srd rx_packets=1 tx_bytes=0 \
+        rx_bytes=0 rdma_reads=100 rdma_writes=0 rdma_bytes=$1"$'\n'
+}
+
+rdma_counts_in_bytes() {
+    prove 524288
+    expect "the status" "$STATUS" -eq 0
+    prove 800
+    expect_output 'the counters account for 1600 of 1048576 bytes'
+}
+
 # On a slow machine an earlier step may be the one that runs out of time.
 hanging_step() {
     hosts_create
@@ -145,6 +160,7 @@ bad_input() {
 # It builds the googletest program, unless an earlier script has
 CASE_LIMIT=900 run_case "a whole report" whole_report
 run_case "hosts with no EFA" without_efa
+run_case "small reads do not prove a large run" rdma_counts_in_bytes
 run_case "a step that hangs" hanging_step
 run_case "a host out of reach" unreachable_host
 run_case "bad input" bad_input

@@ -30,6 +30,7 @@
     _macro(credit_reclaims) \
     _macro(rdma_reads) \
     _macro(rdma_writes) \
+    _macro(rdma_bytes) \
     _macro(mtu_reductions) \
     _macro(peer_failures) \
     _macro(takeovers) \

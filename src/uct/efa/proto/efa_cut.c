@@ -209,6 +209,7 @@ static uct_efa_cut_t uct_efa_cut_rdma(uct_efa_op_t *op)
 
     link->stats.rdma_writes += request.is_write;
     link->stats.rdma_reads += !request.is_write;
+    link->stats.rdma_bytes += request.length;
     uct_efa_pkt_posted(pkt);
     uct_efa_op_dequeue(op);
 
