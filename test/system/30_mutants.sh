@@ -39,9 +39,11 @@ intact() {
 }
 
 mutant() {
-    local file changed
+    local file filter finding changed seed
 
     file=$(field file "$1")
+    filter=proto_schedules.$(field model "$1")
+    finding="^check failed: .*($(field finding "$1"))"
     cp -r "$CORE" proto
     sed -i -E -f "$1" "proto/$file"
     changed=$(diff "$CORE/$file" "proto/$file" | grep -c '^<' || true)
@@ -53,15 +55,20 @@ mutant() {
         build proto/*.c
     fi
 
-    # A crash would prove nothing about the checks
-    capture ./gtest --gtest_filter="proto_schedules.$(field model "$1")"
-    expect "the status" "$STATUS" -eq 1
-    expect_output "^check failed: .*($(field finding "$1"))"
+    # One fault shows in several ways, so go on past the other findings
+    for _ in {1..20}; do
+        capture ./gtest --gtest_filter="$filter"
+        # A crash would prove nothing about the checks
+        expect "the status" "$STATUS" -eq 1
+        seed=$(sed -n 's/^to repeat: .*EFA_TEST_SEED=//p' output)
+        ! grep -qE "$finding" output || break
+        EFA_TEST_SEED=$((seed + 1))
+    done
+    expect_output "$finding"
 
     # The intact core passes that schedule, so it was the mutation's doing
-    EFA_TEST_SEED=$(sed -n 's/^to repeat: .*EFA_TEST_SEED=//p' output) \
-        EFA_SIM_SCHEDULES=1 "$EFA_BUILD_DIR/test/gtest/gtest" \
-        --gtest_filter="proto_schedules.$(field model "$1")"
+    EFA_TEST_SEED=$seed EFA_SIM_SCHEDULES=1 \
+        "$EFA_BUILD_DIR/test/gtest/gtest" --gtest_filter="$filter"
 }
 
 run_case "the intact core passes" intact
