@@ -297,9 +297,12 @@ int uct_efa_batch_fit(const uct_efa_batch_t *batch, uct_efa_pkt_t *pkt,
     UCS_STATIC_ASSERT(sizeof(uct_efa_reply_t) == sizeof(uct_efa_am_frag_t));
 
     /* Packets that must go in parts do so one at a time */
-    return uct_efa_pkt_split(pkt, (size > batch->flow->mtu) ?
-                                          1 :
-                                          ucs_min(room, most));
+    most = (size > batch->flow->mtu) ?
+                   1 :
+                   ucs_min(most, UCT_EFA_LINK_MAX_BATCH - 2 - batch->count);
+
+    /* A resend must not wait for memory, so it may overdraw the window */
+    return uct_efa_pkt_split(pkt, ucs_min(room, most)) || (pkt->count <= most);
 }
 
 /* Add the rest of a run, as copies of its first packet */

@@ -35,7 +35,7 @@ typedef struct uct_efa_batch {
 /**
  * Shorten a run to what the batch can take of it, and to @a room packets.
  *
- * @return 0 if memory has run out.
+ * @return 0 if the batch cannot take it whole, and memory has run out.
  */
 int uct_efa_batch_fit(const uct_efa_batch_t *batch, uct_efa_pkt_t *pkt,
                       unsigned room);

@@ -98,6 +98,23 @@ static void uct_efa_timer_probe(uct_efa_flow_t *flow)
     tx->probes += (tx->probes < UINT8_MAX);
 }
 
+void uct_efa_timer_probe_without_memory(uct_efa_flow_t *flow)
+{
+    uct_efa_queues_t *queues = flow->tx.q;
+    uct_efa_pkt_t *pkt;
+
+    if (!(flow->flags & UCT_EFA_FLOW_SEND_PROBE) ||
+        !ucs_list_is_empty(&queues->unsent) ||
+        ucs_list_is_empty(&queues->flight)) {
+        return;
+    }
+
+    pkt = ucs_list_head(&queues->flight, uct_efa_pkt_t, by_time);
+    if (!(pkt->flags & UCT_EFA_PKT_POSTED)) {
+        uct_efa_pkt_requeue(pkt);
+    }
+}
+
 static uct_efa_cause_t uct_efa_timer_cause(const uct_efa_flow_t *flow)
 {
     const uct_efa_proto_t *proto = flow->proto;

@@ -17,6 +17,10 @@ BEGIN_C_DECLS
 void uct_efa_timer_run(uct_efa_proto_t *proto);
 
 
+/** There is no memory for the packet that a probe wants: resend an old one. */
+void uct_efa_timer_probe_without_memory(uct_efa_flow_t *flow);
+
+
 /** How long after a transmission the first probe is due. */
 static UCS_F_ALWAYS_INLINE uint64_t
 uct_efa_timer_probe_time(const uct_efa_flow_t *flow)

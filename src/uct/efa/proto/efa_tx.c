@@ -278,7 +278,8 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
         is_closing = uct_efa_tx_can_close(flow);
     }
 
-    if (uct_efa_cut_control(flow) == UCT_EFA_CUT_RETRY) {
+    if (ucs_unlikely(uct_efa_cut_control(flow) == UCT_EFA_CUT_RETRY)) {
+        uct_efa_timer_probe_without_memory(flow);
         result = UCT_EFA_CUT_RETRY;
     }
 
@@ -287,6 +288,7 @@ uct_efa_cut_t uct_efa_tx_flow(uct_efa_flow_t *flow)
     if (ucs_unlikely(fill == UCT_EFA_CUT_RETRY)) {
         result = UCT_EFA_CUT_RETRY;
     }
+
     if (batch.last_pkt != NULL) {
         uct_efa_tx_solicit(&batch);
     }
