@@ -8,6 +8,7 @@
 
 #include "proto_test.h"
 
+#include <uct/efa/proto/efa_survey.h>
 #include <uct/efa/proto/efa_types.h>
 
 #include <set>
@@ -120,17 +121,42 @@ TEST_P(proto_runs, resend_only_a_lost_tail)
     EXPECT_EQ(3u, a.device.stats.tx_resends);
 }
 
-TEST_P(proto_runs, recover_from_loss_when_there_is_no_memory_to_divide_them)
+TEST_P(proto_runs, count_as_their_packets_in_a_survey)
 {
-    lose_places(UCT_EFA_PKT_PUT, {2, 5});
-    operation *put = put_packets(10);
-    {
+    unsigned unacked = 0;
+
+    put_packets(10);
+    uct_efa_proto_survey(
+            a.proto, 0, 1,
+            [](void *arg, const uct_efa_peer_info_t *info) {
+                *(unsigned *)arg = info->unacked;
+            },
+            &unacked);
+    EXPECT_EQ(10u, unacked);
+}
+
+/* The memory may be held by the very operations that wait for this */
+TEST_P(proto_runs, recover_from_loss_without_memory)
+{
+    const std::set<unsigned> losses[] = {{2, 5}, {9}, {0, 10, 20, 30, 40, 50}};
+
+    for (const std::set<unsigned> &places : losses) {
+        lose_places(UCT_EFA_PKT_PUT, places);
+        operation *put = put_packets(10);
         famine none(a);
 
-        site.run_for(MSEC);
-        EXPECT_EQ(UCS_INPROGRESS, put->status);
+        site.run_for(10 * WHILE);
+        EXPECT_EQ(UCS_OK, put->status);
     }
+}
 
+TEST_P(proto_runs, go_whole_through_a_small_window_without_memory)
+{
+    lose_places(UCT_EFA_PKT_PUT, {0});
+    operation *put = put_packets(10);
+    famine none(a);
+
+    ab.handle->flow->tx.cc.cwnd = 4 * PUT_PAYLOAD;
     site.run_for(WHILE);
     EXPECT_EQ(UCS_OK, put->status);
 }

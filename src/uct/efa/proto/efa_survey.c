@@ -76,6 +76,18 @@ static int uct_efa_survey_is_troubled(uct_efa_flow_t *flow)
     return uct_efa_survey_state(flow) >= UCT_EFA_SURVEY_NO_CREDIT;
 }
 
+static unsigned uct_efa_survey_unacked(uct_efa_flow_tx_t *tx)
+{
+    unsigned count = tx->direct_count;
+    uct_efa_pkt_t *pkt;
+
+    ucs_list_for_each(pkt, &tx->q->packets, by_psn) {
+        count += pkt->count;
+    }
+
+    return count;
+}
+
 static void uct_efa_survey_flow(uct_efa_flow_t *flow, uint64_t now,
                                 uct_efa_survey_func_t func, void *arg)
 {
@@ -84,7 +96,7 @@ static void uct_efa_survey_flow(uct_efa_flow_t *flow, uint64_t now,
             .state = uct_efa_survey_state_names[uct_efa_survey_state(flow)],
             .is_troubled = uct_efa_survey_is_troubled(flow),
             .mtu         = flow->mtu,
-            .unacked     = ucs_list_length(&tx->q->packets) + tx->direct_count,
+            .unacked     = uct_efa_survey_unacked(tx),
             .queued      = flow->op_count,
             .probes      = tx->probes,
             .window      = uct_efa_cc_window(&tx->cc),
