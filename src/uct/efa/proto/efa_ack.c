@@ -218,8 +218,7 @@ void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr,
     size_t in_flight      = tx->in_flight;
     uct_efa_acked_t acked = {0};
 
-    /* Anything else is from an earlier epoch, or has been overtaken */
-    if (advance > (tx->next_psn - tx->acked_psn)) {
+    if (!uct_efa_flow_is_ack_current(flow, hdr->ack)) {
         return;
     }
 

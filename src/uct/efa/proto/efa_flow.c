@@ -295,10 +295,10 @@ static int
 uct_efa_flow_is_doomed(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr)
 {
     uint64_t timeout = flow->proto->params.timeout;
-    uint32_t advance = hdr->ack - flow->tx.acked_psn;
     int is_saved     = (hdr->flow == flow->id) &&
-                   (advance <= (flow->tx.next_psn - flow->tx.acked_psn)) &&
-                   ((advance > 0) || (hdr->type_flags & UCT_EFA_HDR_SACK));
+                   uct_efa_flow_is_ack_current(flow, hdr->ack) &&
+                   ((hdr->ack != flow->tx.acked_psn) ||
+                    (hdr->type_flags & UCT_EFA_HDR_SACK));
 
     return !is_saved && (flow->flags & UCT_EFA_FLOW_RX_OPEN) &&
            uct_efa_flow_is_unanswered(flow) &&

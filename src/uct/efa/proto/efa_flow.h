@@ -137,6 +137,15 @@ static UCS_F_ALWAYS_INLINE int uct_efa_flow_is_unanswered(uct_efa_flow_t *flow)
 }
 
 
+/** Any other acknowledgement is from an earlier epoch, or has been overtaken. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_flow_is_ack_current(const uct_efa_flow_t *flow, uint32_t ack)
+{
+    return (ack - flow->tx.acked_psn) <=
+           (flow->tx.next_psn - flow->tx.acked_psn);
+}
+
+
 /** Whether messages, of any channel, were retired but are not confirmed. */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_flow_is_in_doubt(const uct_efa_flow_t *flow)
