@@ -77,7 +77,8 @@ TEST(link_udp_seal, follows_the_specification)
         ASSERT_EQ(specified_checksum(packet), checksum(packet)) << length;
     }
 
-    EXPECT_EQ(0x6a8345c276543210u, uct_efa_udp_seal(0x0123456789abcdef, "efa", 3));
+    EXPECT_EQ(0x6a8345c276543210u,
+              uct_efa_udp_seal(0x0123456789abcdef, "efa", 3));
 }
 
 /* A sum, or a sum of sums, lets such regular changes cancel out */

@@ -10,7 +10,14 @@
 
 #include <base/process.h>
 
+#include <ucm/api/ucm.h>
+
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 namespace surface {
 
@@ -48,6 +55,41 @@ protected:
         EXPECT_GT(b.stats().tx_spliced, 0u);
         EXPECT_EQ(0u, a.stats().tx_errors + a.stats().drop_foreign +
                               b.stats().drop_foreign);
+    }
+
+    /* One burst of zeros, straight to the link. The node must be frozen. */
+    static unsigned send_burst(node &from, uct_efa_udp_peer_t *to)
+    {
+        static const uint8_t zeros[8 * KB] = {};
+        const std::vector<uct_efa_link_pkt_t> burst(5, {zeros, zeros, nullptr,
+                                                        UCT_EFA_LINK_NO_KEY,
+                                                        sizeof(uct_efa_hdr_t),
+                                                        sizeof(zeros)});
+
+        return uct_efa_udp_send((uct_efa_link_t *)from.link(), &to->super,
+                                burst.data(), burst.size());
+    }
+
+    /* Runs @a body on a thread where each of these system calls fails */
+    static void with_failing(std::initializer_list<uint32_t> calls,
+                             uint32_t error, const std::function<void()> &body)
+    {
+        std::vector<sock_filter> filter = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+
+        for (uint32_t call : calls) {
+            filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
+            filter.push_back(BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | error));
+        }
+
+        filter.push_back(BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW));
+        in_threads(1, [&](unsigned) {
+            sock_fprog program = {(uint16_t)filter.size(), filter.data()};
+
+            REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+            REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+            body();
+        });
     }
 
 private:
@@ -185,6 +227,99 @@ TEST_F(link_udp_splice, falls_back_when_the_socket_refuses)
     EXPECT_EQ(nullptr, slot.peer);
     EXPECT_EQ(0u, a.stats().tx_errors + b.stats().drop_broken_seal +
                           b.stats().drop_foreign);
+}
+
+TEST_F(link_udp_splice, falls_back_when_a_sandbox_forbids_it)
+{
+    for (uint32_t call : {SYS_splice, SYS_vmsplice}) {
+        for (uint32_t error : {EPERM, ENOSYS}) {
+            node a, b;
+            endpoint ep(a, b.addr);
+            const uct_efa_udp_slot_t &slot = warm_up(a, ep);
+            freeze sender(a);
+
+            with_failing({call}, error,
+                         [&] { EXPECT_EQ(5u, send_burst(a, slot.peer)); });
+            EXPECT_EQ(UCS_NO, udp_of(a).splice_mode);
+            EXPECT_NE(nullptr, slot.peer);
+        }
+    }
+}
+
+/* Or the ring would come round to what fills the socket */
+TEST_F(link_udp_splice, waits_for_a_full_socket_without_using_up_the_ring)
+{
+    node a, b;
+    endpoint ep(a, b.addr);
+    const uct_efa_udp_slot_t &slot = warm_up(a, ep);
+    freeze sender(a);
+
+    with_failing({SYS_splice, SYS_sendmsg}, EAGAIN, [&] {
+        for (unsigned i = 0; i < 3; ++i) {
+            EXPECT_EQ(0u, send_burst(a, slot.peer));
+        }
+    });
+    EXPECT_EQ(0u, slot.ring_offset);
+
+    EXPECT_EQ(5u, send_burst(a, slot.peer));
+    EXPECT_EQ(5u, send_burst(a, slot.peer));
+    EXPECT_EQ(5u, a.stats().tx_spliced);
+}
+
+/* The socket reports it once, and the peer must then move to the main socket */
+TEST_F(link_udp_splice, heeds_an_error_that_an_earlier_datagram_met)
+{
+    remote_node peer;
+    node a;
+    endpoint ep(a, peer.addr);
+    const uct_efa_udp_slot_t &slot = warm_up(a, ep);
+    uct_efa_udp_peer_t *dead       = slot.peer;
+    freeze sender(a);
+
+    peer.kill();
+    send_burst(a, dead);
+    REQUIRE(sleep_until([&] {
+        pollfd error = {slot.fd, 0, 0};
+
+        return poll(&error, 1, 0) > 0;
+    }));
+    send_burst(a, dead);
+    EXPECT_EQ(nullptr, slot.peer);
+
+    sender.end();
+    ep.send(0, 8);
+    take_failure(a, ep);
+}
+
+/* The hook waits for the lock of the regions, which a send may hold */
+TEST_F(link_udp_splice, unmaps_its_ring_unseen_by_memory_hooks)
+{
+    const ucm_event_callback_t count = [](ucm_event_type_t, ucm_event_t *event,
+                                          void *rings) {
+        *(unsigned *)rings += (event->vm_unmapped.size ==
+                               UCT_EFA_UDP_RING_SIZE);
+    };
+    unsigned rings = 0;
+    node a, b;
+    endpoint ep(a, b.addr);
+    const uct_efa_udp_slot_t &slot = warm_up(a, ep);
+
+    transfer(a, ep, b);
+    REQUIRE(slot.ring != nullptr);
+    if (ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, count, &rings) !=
+        UCS_OK) {
+        GTEST_SKIP() << "UCX cannot hook munmap() here";
+    }
+
+    {
+        freeze sender(a);
+
+        uct_efa_udp_disconnect((uct_efa_udp_t *)a.link(), slot.peer);
+    }
+
+    ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, count, &rings);
+    EXPECT_EQ(nullptr, slot.ring);
+    EXPECT_EQ(0u, rings);
 }
 
 TEST_F(link_udp_splice, sees_a_death_and_leaves_nothing_behind)

@@ -76,6 +76,7 @@ typedef struct uct_efa_udp_slot {
     uct_efa_udp_peer_t *peer; /* NULL if free */
     int fd;
     int is_used;   /* Since another peer last wanted it */
+    int is_full;   /* At its last burst */
     int segment;   /* Its UDP_SEGMENT, which a splice cannot pass by itself */
     uint8_t *ring; /* NULL until it has spliced */
     size_t ring_offset;
@@ -154,7 +155,8 @@ void uct_efa_udp_splice_release(uct_efa_udp_slot_t *slot);
 /**
  * Send packets of one size, but for the last, as one burst.
  *
- * @return 0 if none was sent. The peer may then have lost its slot.
+ * @return 0, or the socket's error, or EOPNOTSUPP if they need an ordinary send.
+ *         The peer may then have lost its slot.
  */
 int uct_efa_udp_splice(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot,
                        const uct_efa_link_pkt_t *pkts, unsigned count);

@@ -10,11 +10,13 @@
  *
  * Nothing tells when the kernel has let go. The ring is longer than what is in
  * flight, but a datagram can outstay that, as a duplicate in a queue on this host
- * does, and would then change. So each is sealed, and the receiver drops it. */
+ * does, and would then change. So each is sealed, and the receiver drops it; or it
+ * has become a later datagram to the same peer whole, which is one more duplicate. */
 
 #include "efa_udp.h"
 #include "efa_udp_seal.h"
 
+#include <ucm/api/ucm.h>
 #include <ucs/arch/cpu.h>
 #include <ucs/debug/log.h>
 
@@ -65,11 +67,12 @@ static void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error)
     udp->splice_mode = UCS_NO;
 }
 
-/* The kernel keeps the pages that it still refers to */
+/* The kernel keeps the pages that it still refers to. UCM is not told: its handler
+ * waits for the lock of the regions, which a send may hold. */
 void uct_efa_udp_splice_release(uct_efa_udp_slot_t *slot)
 {
     if (slot->ring != NULL) {
-        munmap(slot->ring, UCT_EFA_UDP_RING_SIZE);
+        ucm_orig_munmap(slot->ring, UCT_EFA_UDP_RING_SIZE);
         slot->ring = NULL;
     }
 }
@@ -157,7 +160,6 @@ uct_efa_udp_splice_stage(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot,
 
     burst = (struct iovec){slot->ring + slot->ring_offset, length};
     uct_efa_udp_splice_store(burst.iov_base, udp->tx_buffer, length);
-    slot->ring_offset += ucs_align_up_pow2(length, UCT_EFA_UDP_SPLICE_ALIGN);
     return burst;
 }
 
@@ -175,6 +177,22 @@ uct_efa_udp_splice_fill_pipe(uct_efa_udp_t *udp, const struct iovec *burst)
     return 0;
 }
 
+/* After splice() has failed with @a error, and left the burst in the pipe */
+static int uct_efa_udp_splice_failed(uct_efa_udp_t *udp,
+                                     uct_efa_udp_slot_t *slot, int error)
+{
+    /* With nothing to move, only a sandbox refuses the call */
+    if ((error == EINVAL) || (error == EOPNOTSUPP) ||
+        ((error != EAGAIN) &&
+         (splice(udp->pipe[0], NULL, slot->fd, NULL, 0, 0) < 0))) {
+        uct_efa_udp_splice_give_up(udp, error);
+        return EOPNOTSUPP;
+    }
+
+    uct_efa_udp_splice_cleanup(udp);
+    return error;
+}
+
 int uct_efa_udp_splice(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot,
                        const uct_efa_link_pkt_t *pkts, unsigned count)
 {
@@ -183,25 +201,23 @@ int uct_efa_udp_splice(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot,
 
     if (!uct_efa_udp_slot_set_segment(slot, uct_efa_udp_size(pkts)) ||
         !uct_efa_udp_splice_fill_pipe(udp, &burst)) {
-        return 0;
+        return EOPNOTSUPP;
     }
 
     ret = splice(udp->pipe[0], NULL, slot->fd, NULL, burst.iov_len,
                  SPLICE_F_NONBLOCK);
     if (ucs_likely(ret == (ssize_t)burst.iov_len)) {
+        slot->ring_offset += ucs_align_up_pow2(ret, UCT_EFA_UDP_SPLICE_ALIGN);
         udp->super.stats.tx_spliced += count;
-        return 1;
+        return 0;
     }
 
-    if (ret >= 0) {
-        /* The socket would put the next datagram behind what it has kept */
-        uct_efa_udp_disconnect(udp, slot->peer);
-        uct_efa_udp_splice_give_up(udp, EFBIG);
-
-    } else {
-        /* An ordinary send meets the same error, and knows what it means */
-        uct_efa_udp_splice_cleanup(udp);
+    if (ret < 0) {
+        return uct_efa_udp_splice_failed(udp, slot, errno);
     }
 
-    return 0;
+    /* The socket would put the next datagram behind what it has kept */
+    uct_efa_udp_disconnect(udp, slot->peer);
+    uct_efa_udp_splice_give_up(udp, EFBIG);
+    return EOPNOTSUPP;
 }

@@ -186,22 +186,38 @@ uct_efa_udp_may_splice(const uct_efa_udp_t *udp, const uct_efa_udp_peer_t *peer)
            (peer->super.in_flight <= (UCT_EFA_UDP_RING_SIZE / 4 * 3));
 }
 
+static int uct_efa_udp_is_full(int error)
+{
+    return (error == EAGAIN) || (error == ENOBUFS) || (error == ENOMEM);
+}
+
 /* One large run, in the way that costs least. Returns 0 with errno set. */
 static unsigned
 uct_efa_udp_try_burst(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
                       const uct_efa_link_pkt_t *pkts, unsigned run)
 {
     uct_efa_udp_slot_t *slot = &udp->slots[peer->slot];
-    int is_splicing          = (slot->trial.is_splicing ||
-                       (udp->splice_mode == UCS_YES)) &&
+    int is_wanted = slot->trial.is_splicing || (udp->splice_mode == UCS_YES);
+    /* A splice that fails has copied and sealed for nothing */
+    int is_splicing = is_wanted && !slot->is_full &&
                       uct_efa_udp_splice_prepare(udp, slot);
     ucs_time_t start = ucs_get_time();
+    int error        = EOPNOTSUPP;
     unsigned sent    = run;
 
-    if (!is_splicing || !uct_efa_udp_splice(udp, slot, pkts, run)) {
-        sent = uct_efa_udp_try(udp, peer, pkts, run, 1);
+    if (is_splicing) {
+        error = uct_efa_udp_splice(udp, slot, pkts, run);
     }
 
+    /* A firewall's refusal need not cost the peer its socket and its ring */
+    if ((error == EOPNOTSUPP) || (error == EPERM)) {
+        sent = uct_efa_udp_try(udp, peer, pkts, run, 1);
+    } else if (error != 0) {
+        errno = error;
+        sent  = 0;
+    }
+
+    slot->is_full = (sent == 0) && uct_efa_udp_is_full(errno);
     if (sent > 0) {
         uct_efa_udp_trial_add(&slot->trial, run * uct_efa_udp_size(pkts),
                               (uint64_t)ucs_time_to_nsec(ucs_get_time() -
@@ -235,11 +251,6 @@ uct_efa_udp_try_next(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
 
     *count_p = first;
     return uct_efa_udp_try(udp, peer, pkts, first, 1);
-}
-
-static int uct_efa_udp_is_full(int error)
-{
-    return (error == EAGAIN) || (error == ENOBUFS) || (error == ENOMEM);
 }
 
 /* Whether the packets are too large for what the kernel knows of the path */
