@@ -41,6 +41,7 @@ static struct {
     uct_efa_region_t regions[OWNER_REGIONS];
     uint8_t *memory[OWNER_REGIONS]; /* With guards; NULL once withdrawn */
     owner_chan_t chans[OWNER_CHANS];
+    uint64_t now;
     unsigned outstanding;
     unsigned allowed_messages;
     int is_closing;
@@ -243,6 +244,12 @@ static ucs_status_t owner_send(uct_efa_chan_t *chan, owner_op_t *op,
                                      &length);
     default:
         length = ucs_min(UCT_EFA_AM_MAX - op->length, op->length % 100);
+        if ((length % 2) &&
+            uct_efa_chan_am_ahead(chan, 3, op->data, length, iov, owner.now)) {
+            fuzz_tally("message_sent_ahead");
+            return UCS_OK;
+        }
+
         return uct_efa_chan_am_zcopy(chan, 3, op->data, length, iov, 1, op);
     }
 }
@@ -378,6 +385,7 @@ void owner_drive(uint64_t now, unsigned max_messages)
 {
     unsigned turns = 0;
 
+    owner.now              = now;
     owner.allowed_messages = max_messages;
     uct_efa_proto_poll(owner.proto, now, max_messages);
     owner.allowed_messages = 0;

@@ -110,8 +110,9 @@ CASE_LIMIT=300 run_case "build the fuzzers" build_fuzzers
 CASE_LIMIT=$((300 + ${EFA_FUZZ_SECONDS:-0}))
 run_case "fuzz packets" fuzz packet 200000 accepted refused other_version
 run_case "fuzz the core" fuzz core 3000 ACK NAK CLOSE PART NOP CREDIT PUT REPLY \
-    AM AM_PACK AM_FRAG GET ATOMIC damaged message_delivered region_written \
-    read_completed operation_completed operation_failed channel_failed
+    AM AM_PACK AM_FRAG GET ATOMIC damaged message_delivered message_sent_ahead \
+    region_written read_completed operation_completed operation_failed \
+    channel_failed
 run_case "fuzz UDP addresses" fuzz_address
 run_case "fuzz SRD addresses" fuzz_srd_address
 run_case "fuzz remote keys" fuzz rkey 3000 accepted refused
