@@ -176,11 +176,7 @@ run_gtest() {
             --gtest_print_time=1 --gtest_brief=0) </dev/null >"$log" 2>&1
     status=$?
 
-    sed -nE "/ \([0-9]+ ms\)$/ {
-        s/.*\[       OK \]/PASS $1:/p
-        s/.*\[  SKIPPED \]/SKIP $1:/p
-        s/.*\[  FAILED  \]/FAIL $1:/p
-    }" "$log" | tee -a "$EFA_RESULTS" >"$cases"
+    gtest_results "$log" | sed "s/ / $1: /" | tee -a "$EFA_RESULTS" >"$cases"
     grep -v ^PASS "$cases"
     echo "$1: $(grep -c ^PASS "$cases") cases passed in $((SECONDS - start)) s"
 
@@ -285,18 +281,6 @@ stage_all() {
     stage_sanitizers
 }
 
-# Prints the totals, and fails if any test did.
-summarize() {
-    echo
-    grep -v ^PASS "$EFA_RESULTS"
-    awk '{ count[$1]++ }
-        END {
-            printf "%d passed, %d failed, %d skipped\n",
-                   count["PASS"], count["FAIL"], count["SKIP"]
-            exit count["FAIL"] > 0
-        }' "$EFA_RESULTS"
-}
-
 (($# > 0)) || set -- all
 stages=()
 for stage; do
@@ -329,4 +313,7 @@ for stage in "${stages[@]}"; do
         "stage_$stage"
     fi
 done
-summarize
+
+echo
+grep -v ^PASS "$EFA_RESULTS"
+print_totals

@@ -112,6 +112,26 @@ make_in() {
     make --no-print-directory -j"$(nproc)" -C "$@"
 }
 
+# Usage: gtest_results FILE
+# Prints "PASS|FAIL|SKIP NAME (TIME)" for each case in that output of googletest.
+gtest_results() {
+    sed -nE '/ \([0-9]+ ms\)$/ {
+        s/.*\[       OK \]/PASS/p
+        s/.*\[  SKIPPED \]/SKIP/p
+        s/.*\[  FAILED  \]/FAIL/p
+    }' "$1"
+}
+
+# Prints the totals of the lines in EFA_RESULTS, and fails if any test did.
+print_totals() {
+    awk '{ count[$1]++ }
+        END {
+            printf "%d passed, %d failed, %d skipped\n",
+                   count["PASS"], count["FAIL"], count["SKIP"]
+            exit count["FAIL"] > 0
+        }' "$EFA_RESULTS"
+}
+
 # Usage: wait_for_listener PID PORT
 # Returns once TCP port PORT is open in the network namespace of process PID;
 # fails if that process ends first, or after 20 s.

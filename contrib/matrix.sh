@@ -100,6 +100,4 @@ for release in "${releases[@]}"; do
 done
 
 [ -s "$EFA_RESULTS" ] || die "EFA_CASES matches no case"
-awk '{ count[$1]++ } END {
-    printf "%d passed, %d failed, %d skipped\n",
-           count["PASS"], count["FAIL"], count["SKIP"] }' "$EFA_RESULTS"
+print_totals

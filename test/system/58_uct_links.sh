@@ -46,11 +46,7 @@ run_surface() {
         else
             report "$result" "$1: $name"
         fi
-    done < <(sed -nE '/ \([0-9]+ ms\)$/ {
-        s/.*\[       OK \]/PASS/p
-        s/.*\[  SKIPPED \]/SKIP/p
-        s/.*\[  FAILED  \]/FAIL/p
-    }' "$CASE_DIR/output")
+    done < <(gtest_results "$CASE_DIR/output")
 }
 
 expect_faults() {
