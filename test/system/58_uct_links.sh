@@ -32,23 +32,6 @@ surface() {
     expect "packets on the device" "$(emu_total recvs)" -gt 10000
 }
 
-# Usage: run_surface NAME FUNCTION
-# Counts the run as a whole, and each of its googletest cases.
-run_surface() {
-    local before=${CASE_DIR-} result name
-
-    run_case "$@"
-    [[ ${CASE_DIR-} != "$before" && -f $CASE_DIR/output ]] || return 0
-
-    while read -r result name; do
-        if [ "$result" = PASS ]; then
-            report PASS "$1: $name" >/dev/null
-        else
-            report "$result" "$1: $name"
-        fi
-    done < <(gtest_results "$CASE_DIR/output")
-}
-
 expect_faults() {
     expect "reordered requests" "$(emu_total fault_reorder)" -gt 0
     expect "injected RNRs" "$(emu_total fault_rnr)" -gt 0
@@ -93,7 +76,7 @@ ud() {
     surface 'link=ud .* rdma_read=0 rdma_write=0' --profile p5
 }
 
-run_surface "SRD on c5n" srd_without_rdma
-run_surface "SRD on p4d, with faults" srd_with_read
-run_surface "SRD on p5, with faults" srd_with_write
-run_surface "UD" ud
+run_gtest_case "SRD on c5n" srd_without_rdma
+run_gtest_case "SRD on p4d, with faults" srd_with_read
+run_gtest_case "SRD on p5, with faults" srd_with_write
+run_gtest_case "UD" ud

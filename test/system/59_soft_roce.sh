@@ -130,10 +130,10 @@ if_all() {
 
 run_case "ucx_perftest, IPv4" over 4 0 perftest_run tag_bw 100000 20 -E sleep
 run_case "ucx_perftest, IPv6, 3% loss" over 6 3 perftest_run ucp_get 100000 20
-run_case "googletest" googletest 'base_atomic.every_*' 'base_fence.*'
+run_gtest_case "googletest" googletest 'base_atomic.every_*' 'base_fence.*'
 run_case "MTU 9000 against 1500" if_all over 4 0 unequal_mtus
 run_case "an MTU black hole" if_all over 4 0 black_hole
 run_case "MPI, IPv6" if_all over 6 0 mpi_check --max-size 16K
 run_case "MPI, IPv4, 1% loss" if_all over 4 1 mpi_check --max-size 16K
-run_case "more of googletest" if_all googletest 'base_access.*' 'base_close.*' \
-    'base_failure.*' 'base_flush.*'
+run_gtest_case "more of googletest" if_all googletest 'base_access.*' \
+    'base_close.*' 'base_failure.*' 'base_flush.*'

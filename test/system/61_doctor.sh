@@ -66,8 +66,12 @@ socket_buffer() {
     hosts_create
     check 0 on a env UCX_EFA_SOCKET_BUFFER=64k
     expect_json '.problems == [] and .limits.socket_buffer_granted == 65536'
+}
 
-    (($(cat /proc/sys/net/core/rmem_max) < 400 << 20)) || return 0
+small_socket_buffer() {
+    (($(cat /proc/sys/net/core/rmem_max) < 400 << 20)) ||
+        skip "net.core.rmem_max allows nearly any buffer"
+    hosts_create
     check 0 on a env UCX_EFA_SOCKET_BUFFER=512m
     expect_problem warning 'of the 524288 KiB' 'rmem_max=536870912'
     capture on a env UCX_EFA_SOCKET_BUFFER=512m "$INFO" --strict
@@ -308,7 +312,8 @@ no_server() {
 
 run_case "a wrong command line" command_line
 run_case "a host with UDP" udp_host
-run_case "small socket buffers" socket_buffer
+run_case "a socket buffer that is granted" socket_buffer
+run_case "a socket buffer that is cut short" small_socket_buffer
 run_case "settings that stop a job" bad_settings
 run_case "a job's file of counters is left alone" job_counters
 run_case "text that is not UTF-8" bad_text

@@ -91,8 +91,8 @@ mutant() {
     expect_output '#[0-9]+ uct_efa_'
 }
 
-run_case "no race on UDP" clean udp
-run_case "no race on SRD" clean srd "$EFA_PREFIX/bin/efa_emu" --profile p4d
+run_gtest_case "no race on UDP" clean udp
+run_gtest_case "no race on SRD" clean srd "$EFA_PREFIX/bin/efa_emu" --profile p4d
 run_case "a progress call without the worker's lock is caught" mutant \
     base/efa_progress.c '/uct_efa_takeover_lock|UCS_ASYNC_UNBLOCK/d' \
     'base_takeover.*'

@@ -126,6 +126,23 @@ run_case() {
     fi
 }
 
+# As run_case, for a command that leaves googletest's output in the file "output".
+# Counts the run as a whole, and each googletest case in it.
+run_gtest_case() {
+    local before=${CASE_DIR-} result name
+
+    run_case "$@"
+    [[ ${CASE_DIR-} != "$before" && -f $CASE_DIR/output ]] || return 0
+
+    while read -r result name; do
+        if [ "$result" = PASS ]; then
+            report PASS "$1: $name" >/dev/null
+        else
+            report "$result" "$1: $name"
+        fi
+    done < <(gtest_results "$CASE_DIR/output")
+}
+
 # Ends the case as skipped, for the reason given.
 skip() {
     echo "$*" >"$CASE_DIR.skip"
