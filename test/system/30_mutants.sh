@@ -68,7 +68,7 @@ mutant() {
 
     # The intact core passes that schedule, so it was the mutation's doing
     EFA_TEST_SEED=$seed EFA_SIM_SCHEDULES=1 \
-        "$EFA_BUILD_DIR/test/gtest/gtest" --gtest_filter="$filter"
+        "$GTEST" --gtest_filter="$filter"
 }
 
 run_case "the intact core passes" intact

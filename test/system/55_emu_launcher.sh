@@ -11,7 +11,7 @@
 # shellcheck source=test/system/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-export EFA_EMU=$EFA_PREFIX/bin/efa_emu
+export EFA_EMU=$EMU
 
 emu() {
     "$EFA_EMU" --profile p5 "$@"

@@ -12,7 +12,7 @@
 # shellcheck source=test/system/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-export EFA_EMU=$EFA_PREFIX/bin/efa_emu
+export EFA_EMU=$EMU
 FAULTS=reorder=30,rnr=2
 
 # Usage: own_tests FILTER [PREFIX_COMMAND...]

@@ -112,12 +112,10 @@ traffic() {
     fi
 }
 
-# Debian's rdma-core has no RDMA write. Debian's UCX may load libibverbs before
-# we do, and a search path would bring conda-forge's UCX in too.
+# Debian's UCX may load libibverbs before we do.
 with_new_verbs() {
-    need_conda_env
-    need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
-    PRELOAD=$CONDA_ENV/lib/libefa.so.1:$CONDA_ENV/lib/libibverbs.so.1
+    need_new_verbs_build
+    PRELOAD=${NEW_VERBS[*]}
     "$@"
 }
 
@@ -238,9 +236,7 @@ without_verbs() {
     capture env UCX_EFA_LINKS=srd "$EFA_RUN" ucx_info -d
     expect_output 'UCX +ERROR efa: .*built without rdma-core'
 
-    mkdir -p sys/bus/pci/devices/0000:00:06.0
-    echo 0x1d0f >sys/bus/pci/devices/0000:00:06.0/vendor
-    echo 0xefa1 >sys/bus/pci/devices/0000:00:06.0/device
+    make_driverless_sysfs
     capture env "SYSFS_PATH=$PWD/sys" "$EFA_RUN" ucx_info -u t -w
     expect_output 'is an EFA, but this plugin was built without rdma-core'
 

@@ -33,11 +33,7 @@ auto_link() {
 }
 
 device_without_driver() {
-    local device=sys/bus/pci/devices/0000:00:06.0
-
-    mkdir -p "$device"
-    echo 0x1d0f >"$device/vendor"
-    echo 0xefa1 >"$device/device"
+    make_driverless_sysfs
     capture env "SYSFS_PATH=$PWD/sys" "$EFA_RUN" ucx_info -u t -w
     expect_output 'ERROR efa: PCI device 0000:00:06.0 is an EFA.*kernel modules'
     expect_no_output 'efa/'

@@ -6,12 +6,11 @@
 # The googletest cases of the UCT surface and of UCP, on the emulator's links.
 # Without the emulator the same cases run on UDP.
 
-# shellcheck source=test/system/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/system/runners.sh
+. "$(dirname "$0")/runners.sh"
 
 FAULTS=reorder=30,rnr=2
 FILTER='base_*:ucp_*'
-GTEST=$EFA_BUILD_DIR/test/gtest/gtest
 
 # Whichever run comes first also builds
 CASE_LIMIT=600
@@ -21,8 +20,8 @@ CASE_LIMIT=600
 surface() {
     local status=0
 
-    make_in "$EFA_BUILD_DIR/test/gtest" check-build
-    env -u UCX_EFA_STATS "$EFA_PREFIX/bin/efa_emu" --stats-file counters "${@:2}" \
+    need_gtest
+    env -u UCX_EFA_STATS "$EMU" --stats-file counters "${@:2}" \
         "$GTEST" --gtest_filter="$FILTER" --gtest_color=no \
         --gtest_print_time=1 --gtest_brief=0 >output 2>&1 || status=$?
     grep -vE '^(\[( +OK| RUN|-+) *\]|$)' output || true
@@ -49,23 +48,17 @@ srd_with_read() {
     expect_faults
 }
 
-# Debian's rdma-core has no RDMA write, so the cases are linked again, with the
-# transport built for conda-forge's. A search path would bring its UCX in too.
+# The cases are linked again, with a transport that has RDMA write.
 srd_with_write() {
-    local build=$EFA_BUILD_ROOT/check/new-verbs verbs
+    local impl=$EFA_BUILD_ROOT/check/new-verbs/src/uct/efa/.libs/libefa_impl.a
 
-    need_conda_env
-    verbs=("$CONDA_ENV"/lib/lib{efa,ibverbs}.so.1)
-    configure_in "$build" --enable-werror --prefix="$build/install" \
-        --with-verbs="$CONDA_ENV" CFLAGS=-O1
-    make_in "$build/src/uct/efa"
-    make_in "$EFA_BUILD_DIR/test/gtest" check-build
-    c++ -o gtest "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp}/*.o \
-        "$build/src/uct/efa/.libs/libefa_impl.a" "${verbs[@]}" \
-        -lucp -luct -lucs -lucm -lgtest -pthread
+    need_new_verbs_build
+    need_gtest
+    c++ -o gtest "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp}/*.o "$impl" \
+        "${NEW_VERBS[@]}" -lucp -luct -lucs -lucm -lgtest -pthread
 
     GTEST=$PWD/gtest
-    LD_PRELOAD=${verbs[*]} surface 'link=srd .* rdma_read=1 rdma_write=1' \
+    LD_PRELOAD=${NEW_VERBS[*]} surface 'link=srd .* rdma_read=1 rdma_write=1' \
         --profile p5 --faults "$FAULTS"
     expect "RDMA writes" "$(emu_total rdma_writes)" -gt 0
     expect_faults

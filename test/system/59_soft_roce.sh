@@ -26,7 +26,7 @@ run_in_guest() {
 
     script=$(realpath "$0")
     mpi_build_check
-    make_in "$EFA_BUILD_DIR/test/gtest" -s check-build
+    need_gtest
     : >"$SCRIPT_DIR/results"
     EFA_RESULTS=$SCRIPT_DIR/results env -C "$SCRIPT_DIR" \
         timeout --foreground "$VM_LIMIT" "$EFA_TOP/contrib/rxe_vm.sh" \
@@ -116,7 +116,7 @@ black_hole() {
 googletest() {
     local IFS=:
 
-    capture env -u UCX_EFA_STATS "$EFA_BUILD_DIR/test/gtest/gtest" \
+    capture env -u UCX_EFA_STATS "$GTEST" \
         --gtest_color=no --gtest_brief=0 --gtest_filter="base_iface.*:$*"
     expect "the status" "$STATUS" -eq 0
     expect_output '^link=ud device=rxe0:1 '

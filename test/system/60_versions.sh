@@ -99,18 +99,17 @@ expect_new_rdma_core() {
 }
 
 other_rdma_core() {
-    need_conda_env
-    need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
+    need_new_verbs_build
     expect_new_rdma_core
 
     # That prefix has a UCX too, which must stay out
-    capture "$EFA_PREFIX/bin/efa_emu" --profile p5 "${EFA_RUN%/*}/ucx_efa_info"
+    capture "$EMU" --profile p5 "${EFA_RUN%/*}/ucx_efa_info"
     expect "the status" "$STATUS" -eq 0
     expect_output "^UCX: +$OLD_VERSION"
     expect_output '^rdmap0s6:1 +srd +yes +8928 +yes +yes +yes '
 
     # A program that has the system's libibverbs already gets by with that
-    LD_PRELOAD=libibverbs.so.1 capture "$EFA_PREFIX/bin/efa_emu" --profile p5 \
+    LD_PRELOAD=libibverbs.so.1 capture "$EMU" --profile p5 \
         "$EFA_RUN" ucx_info -d
     expect "the status" "$STATUS" -eq 0
     expect_output 'Transport: efa'

@@ -59,7 +59,7 @@ EOF
 }
 
 whole_report() {
-    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    need_gtest
     emulated_hosts p4d p4d
     make_broken_rival
     make_report --ucx ucx --cases 'base_rma.a_region_is_open*:ucp_*.tagged*' \

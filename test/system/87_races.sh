@@ -42,7 +42,7 @@ build() {
     configure_in "$BUILD" --enable-werror --with-verbs --disable-static \
         --enable-sanitizers=thread "CFLAGS=-O1 -g1" "CXXFLAGS=-O0 -g1"
     make_in "$BUILD/src/uct/efa" libefa_impl.la
-    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    need_gtest
     make_in "$BUILD/test/gtest" "$NODE"
     cc -Wall -Werror -c -o "$SCRIPT_DIR/shim.o" "$EFA_TOP/test/system/races_shim.c"
     link_cases "$SCRIPT_DIR/gtest"
@@ -92,7 +92,7 @@ mutant() {
 }
 
 run_gtest_case "no race on UDP" clean udp
-run_gtest_case "no race on SRD" clean srd "$EFA_PREFIX/bin/efa_emu" --profile p4d
+run_gtest_case "no race on SRD" clean srd "$EMU" --profile p4d
 run_case "a progress call without the worker's lock is caught" mutant \
     base/efa_progress.c '/uct_efa_takeover_lock|UCS_ASYNC_UNBLOCK/d' \
     'base_takeover.*'

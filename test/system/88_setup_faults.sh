@@ -18,7 +18,7 @@ CASE_LIMIT=300
 fail_calls() {
     local function
 
-    make_in "$EFA_BUILD_DIR/test/gtest" check-build
+    need_gtest
     capture "${@:3}" "$PROGRAM" --gtest_color=no
     expect "the status" "$STATUS" -eq 0
     expect_no_output SKIPPED
@@ -41,12 +41,12 @@ VERBS="ibv_open_device ibv_query_port ibv_alloc_pd ibv_reg_mr(_iova2)?
 # A limit on locked memory brings in the code that probes it
 srd() {
     fail_calls srd "$VERBS efadv_query_device efadv_create_qp_ex" \
-        "$EFA_PREFIX/bin/efa_emu" --profile p4d --memlock 8M
+        "$EMU" --profile p4d --memlock 8M
 }
 
 ud() {
     export UCX_EFA_LINKS=ud
-    fail_calls ud "$VERBS ibv_create_qp" "$EFA_PREFIX/bin/efa_emu" --profile p5
+    fail_calls ud "$VERBS ibv_create_qp" "$EMU" --profile p5
 }
 
 unset GTEST_FILTER

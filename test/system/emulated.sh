@@ -9,8 +9,6 @@
 # shellcheck source=test/system/runners.sh
 . "$(dirname "${BASH_SOURCE[0]}")/runners.sh"
 
-EMU=$EFA_PREFIX/bin/efa_emu
-
 # Libraries for the programs on emulated_hosts to load first
 PRELOAD=
 
@@ -62,6 +60,15 @@ emulated_hosts() {
     DEVICE_A=rdmap0s6:1
     DEVICE_B=rdmap0s6:1
     CARRIER=link=${UCX_EFA_LINKS:-srd}
+}
+
+# Makes the directory "sys", for SYSFS_PATH: a host with an EFA that has no driver.
+make_driverless_sysfs() {
+    local device=sys/bus/pci/devices/0000:00:06.0
+
+    mkdir -p "$device"
+    echo 0x1d0f >"$device/vendor"
+    echo 0xefa1 >"$device/device"
 }
 
 # Usage: over_ud CASE...

@@ -30,7 +30,11 @@ EFA_PREFIX=${EFA_PREFIX:-$EFA_BUILD_DIR/install}
 HOSTS_SH=$EFA_TOP/contrib/hosts.sh
 
 # shellcheck disable=SC2034 # for the scripts that source this file
-EFA_RUN=$EFA_PREFIX/bin/ucx_efa_run
+{
+    EFA_RUN=$EFA_PREFIX/bin/ucx_efa_run
+    EMU=$EFA_PREFIX/bin/efa_emu
+    GTEST=$EFA_BUILD_DIR/test/gtest/gtest
+}
 
 # Seconds for one case. To change it: CASE_LIMIT=300 run_case ...
 CASE_LIMIT=60
@@ -217,6 +221,11 @@ need_program() {
     PROGRAM=$SCRIPT_DIR/$1
     [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
         -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" "${@:2}"
+}
+
+# Builds the googletest programs, unless that has been done.
+need_gtest() {
+    make_in "$EFA_BUILD_DIR/test/gtest" -s check-build
 }
 
 need_root() {

@@ -74,6 +74,16 @@ need_new_build() {
     need_build ucx-1.22 --with-ucx="$CONDA_ENV" --with-ucx-src="$UCX_SRC"
 }
 
+# Has the runners use a build for Debian's UCX with conda-forge's rdma-core,
+# which unlike Debian's has RDMA write. Sets NEW_VERBS to its libraries, for
+# LD_PRELOAD: a search path would bring conda-forge's UCX in too.
+# shellcheck disable=SC2034 # for the scripts that source this file
+need_new_verbs_build() {
+    need_conda_env
+    need_build new-verbs --with-verbs="$CONDA_ENV" CFLAGS=-O1
+    NEW_VERBS=("$CONDA_ENV"/lib/lib{efa,ibverbs}.so.1)
+}
+
 # Usage: with_new_ucx COMMAND... Also with that UCX's programs, and Open MPI 5.
 with_new_ucx() {
     need_new_build
