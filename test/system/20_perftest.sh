@@ -15,14 +15,10 @@ on_new_hosts() {
 
 run_case "ucx_info lists all eight operations" on_new_hosts expect_listed
 
-for test in am_lat am_bw put_lat put_bw get; do
-    for layout in short bcopy zcopy; do
-        [ "$test $layout" = "get short" ] ||
-            run_case "UCT $test, $layout" \
-                on_new_hosts perftest_uct "$test" "$layout"
-    done
+for test in "${UCT_TESTS[@]}"; do
+    run_case "UCT ${test/:/, }" on_new_hosts perftest_uct "${test%:*}" "${test#*:}"
 done
 
-for test in {tag,tag_sync,stream,ucp_am,ucp_put}_{lat,bw} ucp_get; do
+for test in "${UCP_TESTS[@]}"; do
     run_case "UCP $test" on_new_hosts perftest_ucp "$test"
 done

@@ -19,22 +19,18 @@ batch_line() {
     echo "$1/$2/${7-} -t $1 -s $2 -n $3 -w 2 ${*:4}"
 }
 
-# The tests and sizes of 20_perftest.sh
 perftest_lines() {
-    local test layout
-    local -A large=([short]=8000 [bcopy]=65536 [zcopy]=262144)
+    local test layout large
+    local -A limits=([short]=8000 [bcopy]=65536 [zcopy]=262144)
 
-    for test in am_lat am_bw put_lat put_bw get; do
-        for layout in short bcopy zcopy; do
-            [ "$test $layout" != "get short" ] || continue
-            [[ $test != am_* ]] || large[zcopy]=65536
-            batch_line "$test" 16 20 -x efa -D "$layout" -d "$DEVICE_A"
-            batch_line "$test" "${large[$layout]}" 10 -x efa -D "$layout" \
-                -d "$DEVICE_A"
-            large[zcopy]=262144
-        done
+    for test in "${UCT_TESTS[@]}"; do
+        layout=${test#*:} test=${test%:*}
+        large=${limits[$layout]}
+        [[ $test:$layout != am_*:zcopy ]] || large=65536
+        batch_line "$test" 16 20 -x efa -D "$layout" -d "$DEVICE_A"
+        batch_line "$test" "$large" 10 -x efa -D "$layout" -d "$DEVICE_A"
     done
-    for test in {tag,tag_sync,stream,ucp_am,ucp_put}_{lat,bw} ucp_get; do
+    for test in "${UCP_TESTS[@]}"; do
         batch_line "$test" 8 20
         batch_line "$test" 5000 10
         batch_line "$test" 1048576 3
@@ -50,23 +46,13 @@ emu_bytes() {
 # Usage: perftests [COMMAND...], which prints the lines of a batch
 # One pair of processes runs them all, which saves most of the time.
 perftests() {
-    local server count bytes
+    local count bytes
 
     "${@:-perftest_lines}" >tests
     count=$(wc -l <tests)
     bytes=$(awk '{ sum += $5 * $7 } END { print sum }' tests)
 
-    perftest_command b -b tests -f -v
-    "${COMMAND[@]}" >server.log 2>&1 &
-    server=$!
-    wait_for_listener "$server" "$PERFTEST_PORT" || fail "no server"
-    perftest_command a -b tests -f -v "$ADDR_B"
-    capture "${COMMAND[@]}"
-    expect "the client's status" "$STATUS" -eq 0
-    wait "$server" || fail "the server ended with status $?"
-
-    cat server.log >>output
-    expect_no_output 'UCX +(WARN|ERROR)'
+    perftest_pair -b tests -f -v
     expect "the number of results" \
         "$(grep -cE '^[a-z_]+/[0-9]+/[a-z]*, *[1-9][0-9]*,' output)" -eq "$count"
     expect_carried $((2 * count)) 1
@@ -80,12 +66,9 @@ mpi_job() {
     before=$(emu_bytes)
     mpi_build_check
     mpi_capture mpirun "$PROGRAM" --max-size "$1"
-    expect "the job's status" "$STATUS" -eq 0
-    expect_output ': passed, remote_bytes=[1-9]'
-    expect_no_output 'UCX +(WARN|ERROR)'
+    mpi_expect_verdict
     expect_carried 4 1
-    expect "the bytes moved" $(($(emu_bytes) - before)) -ge \
-        "$(sed -n 's/.*remote_bytes=//p' output)"
+    expect "the bytes moved" $(($(emu_bytes) - before)) -ge "$REMOTE_BYTES"
 }
 
 # Usage: expect_native none|read|write. Write comes with read.
@@ -220,9 +203,7 @@ beside_ucx_srd() {
     WRAPPER+=(env "UCX_TLS=efa,srd,self")
     mpi_build_check
     mpi_capture mpirun "$PROGRAM" --max-size 1M
-    expect "the job's status" "$STATUS" -eq 0
-    expect_output ': passed'
-    expect_no_output 'UCX +(WARN|ERROR)'
+    mpi_expect_verdict
     expect "our interfaces" "$(counter_lines link=srd | wc -l)" -ge 4
     expect_emu qps_created -ge $((2 * $(counter_lines link=srd | wc -l)))
     perftest_run am_bw 4000 100 -x efa -D bcopy

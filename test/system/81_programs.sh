@@ -6,30 +6,10 @@
 # Whole programs between two hosts, on UDP and on emulated SRD: HPC Challenge,
 # NetPIPE, OpenSHMEM, and MPI one-sided operations on a rank that sleeps.
 
-# shellcheck source=test/system/runners.sh
-. "$(dirname "$0")/runners.sh"
+# shellcheck source=test/system/emulated.sh
+. "$(dirname "$0")/emulated.sh"
 
 CASE_LIMIT=120
-EFA_EMU=$EFA_PREFIX/bin/efa_emu
-
-# Usage: start_fabric FAULTS
-# Gives each host an emulated device, until the case ends.
-# shellcheck disable=SC2016 # for the inner shells
-start_fabric() {
-    mkfifo fabric
-    "$EFA_EMU" --profile p4d --faults "$1" \
-        sh -c 'echo "$EFA_EMU_FABRIC" >fabric; exec sleep infinity' &
-    read -r FABRIC <fabric
-
-    WRAPPER=(env "EFA_EMU_FABRIC=$FABRIC"
-        sh -c 'exec "$0" --host "$(hostname)" "$@"' "$EFA_EMU")
-    DEVICE_A=rdmap0s6:1
-    DEVICE_B=rdmap0s6:1
-}
-
-emu_counter() {
-    EFA_EMU_FABRIC=$FABRIC "$EFA_EMU" --ctl stats | sed -n "s/^$1=//p"
-}
 
 # Usage: expect_moved INTERFACES BYTES
 # As expect_carried, but what the device read for efa is in no packet of efa's.
@@ -45,26 +25,24 @@ expect_moved() {
 
 # The captured job of 4 ranks passed, and efa moved the bytes that it counted.
 expect_passed() {
-    expect "the job's status" "$STATUS" -eq 0
-    expect_output ': passed, remote_bytes=[1-9]'
-    expect_no_output 'UCX +(WARN|ERROR)'
-    expect_moved 4 "$(sed -n 's/.*remote_bytes=//p' output)"
+    mpi_expect_verdict
+    expect_moved 4 "$REMOTE_BYTES"
 }
 
 # Usage: on_link udp|srd LOSS_PERCENT PROGRAM_CASE
 on_link() {
-    hosts_create --gso-max-segs 1
-    CARRIER=link=$1
     if [ "$1" = srd ]; then
-        start_fabric "reorder=10,lost=$2,only=send"
+        emulated_hosts p4d p4d --faults "reorder=10,lost=$2,only=send"
     else
+        hosts_create --gso-max-segs 1
         loss_set "$2"
     fi
 
+    CARRIER=link=$1
     "$3"
 
     if (($2 > 0)) && [ "$1" = srd ]; then
-        expect "the number of sends lost" "$(emu_counter fault_lost)" -gt 0
+        expect_emu fault_lost -gt 0
         expect tx_resends "$(counter tx_resends "$CARRIER")" -gt 0
     elif (($2 > 0)); then
         expect_recovered
@@ -72,14 +50,10 @@ on_link() {
 }
 
 # Usage: pair_capture PROGRAM [ARGUMENT...]
-# As mpi_capture, with one rank on each host: a core each, as these two poll.
+# One rank on each host: a core each, as these two poll.
 pair_capture() {
-    mpi_command mpirun 1
-    capture on a env UCX_TLS=efa,self "UCX_NET_DEVICES=$DEVICE_A" \
-        OMPI_MCA_btl=self OMPI_MCA_mpi_yield_when_idle=1 \
-        "$EFA_RUN" "${COMMAND[@]}" "${WRAPPER[@]}" "$@"
-    expect "the job's status" "$STATUS" -eq 0
-    expect_no_output 'UCX +(WARN|ERROR)'
+    RANKS_PER_HOST=1 mpi_capture mpirun "$@"
+    mpi_expect_clean
 }
 
 # Prints the input of hpcc, which reads the first word of each line: a matrix of

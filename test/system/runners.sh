@@ -26,7 +26,16 @@ STACK=
 # Further options for mpirun
 MPI_OPTIONS=()
 
+RANKS_PER_HOST=2
+
 PERFTEST_PORT=13337
+
+# The tests of ucx_perftest; those of UCT as TEST:LAYOUT
+# shellcheck disable=SC2034 # for the scripts that source this file
+{
+    UCT_TESTS=({am,put}_{lat,bw}:{short,bcopy,zcopy} get:{bcopy,zcopy})
+    UCP_TESTS=({tag,tag_sync,stream,ucp_am,ucp_put}_{lat,bw} ucp_get)
+}
 
 # Usage: expect_carried INTERFACES BYTES
 # At least that many interfaces sent and received, and moved that much.
@@ -108,25 +117,37 @@ perftest_command() {
     [[ " $* " != *" -x "* ]] || COMMAND+=(-d "${!device}")
 }
 
+# Usage: perftest_pair ARGUMENT...
+# Runs the server on b and captures the client on a. Both must end well, and
+# neither may complain.
+perftest_pair() {
+    local server
+
+    perftest_command b "$@"
+    "${COMMAND[@]}" >"$CASE_DIR/server.log" 2>&1 &
+    server=$!
+    wait_for_listener "$server" "$PERFTEST_PORT" ||
+        fail "no server: $(cat "$CASE_DIR/server.log")"
+
+    perftest_command a "$@" "$ADDR_B"
+    capture "${COMMAND[@]}"
+    ((STATUS == 0)) || fail "the client ended with status $STATUS;" \
+        "the server said: $(cat "$CASE_DIR/server.log")"
+    wait "$server" ||
+        fail "the server ended with status $?: $(cat "$CASE_DIR/server.log")"
+
+    cat "$CASE_DIR/server.log" >>"$CASE_DIR/output"
+    expect_no_output 'UCX +(WARN|ERROR)'
+}
+
 # Usage: perftest_run TEST SIZE COUNT [ARGUMENT...]
-# Runs the server on b and the client on a. For a UCT test pass "-x efa".
+# For a UCT test pass "-x efa".
 perftest_run() {
-    local size=$2 count=$3 server
-    local options=(-t "$1" -s "$2" -n "$3" -w 2 -f -v "${@:4}")
+    local size=$2 count=$3
 
     counters_reset
-    perftest_command b "${options[@]}"
-    "${COMMAND[@]}" &
-    server=$!
-    wait_for_listener "$server" "$PERFTEST_PORT" || fail "no server"
-
-    perftest_command a "${options[@]}" "$ADDR_B"
-    capture "${COMMAND[@]}"
-    expect "the client's status" "$STATUS" -eq 0
-    wait "$server" || fail "the server ended with status $?"
-
+    perftest_pair -t "$1" -s "$size" -n "$count" -w 2 -f -v "${@:4}"
     expect_output "^ *$count,[0-9.]+,"
-    expect_no_output 'UCX +(WARN|ERROR)'
     expect_carried 2 $((size * count))
 }
 
@@ -204,24 +225,35 @@ mpi_command() {
 }
 
 # Usage: mpi_capture mpirun|oshrun PROGRAM [ARGUMENT...]
-# Captures a job of 4 ranks in which nothing but efa can carry data.
+# Captures a job on both hosts in which nothing but efa can carry data.
 mpi_capture() {
     local devices=$DEVICE_A
 
     [ "$DEVICE_A" = "$DEVICE_B" ] || devices+=,$DEVICE_B
     counters_reset
-    mpi_command "$1" 2
+    mpi_command "$1" "$RANKS_PER_HOST"
     capture on a env UCX_TLS=efa,self ${devices:+"UCX_NET_DEVICES=$devices"} \
         OMPI_MCA_osc=ucx OMPI_MCA_btl=self OMPI_MCA_mpi_yield_when_idle=1 \
         "$EFA_RUN" "${COMMAND[@]}" "${WRAPPER[@]}" "${@:2}"
 }
 
-# The captured job passed, and efa moved at least the bytes that it counted.
-mpi_expect_passed() {
+# The captured job ended well, and UCX had no complaint.
+mpi_expect_clean() {
     expect "the job's status" "$STATUS" -eq 0
-    expect_output ': passed, remote_bytes=[1-9]'
     expect_no_output 'UCX +(WARN|ERROR)'
-    expect_carried 4 "$(sed -n 's/.*remote_bytes=//p' "$CASE_DIR/output")"
+}
+
+# The same of a program from test/mpi. Sets REMOTE_BYTES to what it says it moved.
+mpi_expect_verdict() {
+    mpi_expect_clean
+    expect_output ': passed, remote_bytes=[1-9]'
+    REMOTE_BYTES=$(sed -n 's/.*remote_bytes=//p' "$CASE_DIR/output")
+}
+
+# The captured job of 4 ranks passed, and efa's packets held those bytes.
+mpi_expect_passed() {
+    mpi_expect_verdict
+    expect_carried 4 "$REMOTE_BYTES"
 }
 
 mpi_build_check() {
