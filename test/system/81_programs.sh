@@ -89,8 +89,7 @@ run_netpipe() {
 }
 
 run_shmem() {
-    mpi_build oshcc shmem_check "$EFA_TOP/test/mpi/shmem_check.c"
-    mpi_capture oshrun "$PROGRAM"
+    shmem_capture
     expect_passed
 }
 

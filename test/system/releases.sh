@@ -74,7 +74,8 @@ launcher_after_mpirun() {
 
 launcher_before_oshrun() {
     hosts_create
-    shmem_check
+    shmem_capture
+    mpi_expect_passed
 }
 
 # The rank on b answers a signal to mpirun with a status of its own. It is also

@@ -275,10 +275,10 @@ mpi_check_lossy() {
     expect_recovered
 }
 
-shmem_check() {
-    mpi_build oshcc shmem_ring "$EFA_TOP/test/mpi/shmem_ring.c"
+# Captures a job of test/mpi/shmem_check.c.
+shmem_capture() {
+    mpi_build oshcc shmem_check "$EFA_TOP/test/mpi/shmem_check.c"
     mpi_capture oshrun "$PROGRAM"
-    mpi_expect_passed
 }
 
 #
