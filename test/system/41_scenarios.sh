@@ -169,22 +169,6 @@ sleeping() {
     done
 }
 
-guessed_settings() {
-    local run=(env UCX_TLS=efa UCX_EFA_TIMEOUT=5s "$EFA_RUN")
-
-    hosts_create
-    capture on a "${run[@]}" ucx_perftest -l -t tag_lat -n 10
-    expect "the status" "$STATUS" -eq 0
-    expect_no_output 'UCX +(WARN|ERROR)'
-
-    capture on a env UCX_EFA_TIMOUT=5s "${run[@]}" ucx_perftest -l -t tag_lat -n 10
-    expect_output 'WARN.*UCX_EFA_TIMOUT'
-
-    capture on a env UCX_NET_DEVICES=eth9 "${run[@]}" ucx_perftest -l -t tag_lat -n 10
-    expect "the status" "$STATUS" -ne 0
-    expect_output "eth9.*'eth0'\(efa\)"
-}
-
 run_case "an MTU black hole" black_hole
 run_case "a route with a smaller MTU" narrow_route
 run_case "an outage of 2 s at first contact" outage 1 64K drop_all
@@ -195,4 +179,3 @@ run_case "32 devices, one of them down" many_devices
 run_case "hosts in different subnets" routed_subnets
 run_case "four senders share a bottleneck" bottleneck
 run_case "ucx_perftest -E sleep" sleeping
-run_case "a misspelt setting, and an unknown device" guessed_settings

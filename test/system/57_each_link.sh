@@ -75,8 +75,11 @@ no_locked_memory() {
     expect_received b 9
 }
 
-# UCX 1.13 has no srd, and must say no more than that.
 guessed_settings() {
+    UCX_EFA_TIMEOUT=5s steps worker
+    expect_all_well
+
+    # UCX 1.13 has no srd, and must say no more than that
     serve b
     UCX_TLS=efa,srd UCX_EFA_TIMOUT=5s steps worker "connect b" "send b 9 100"
     expect_step "send b 9 100"
