@@ -59,6 +59,16 @@ void take_messages(node &receiver, size_t count, size_t length)
     receiver.inbox.clear();
 }
 
+void settle(node &self)
+{
+    REQUIRE(progress_until([&] {
+        return (uct_iface_event_arm(self.iface,
+                                    UCT_EVENT_RECV | UCT_EVENT_SEND_COMP) ==
+                UCS_OK) &&
+               !is_readable(self.event_fd(), 0.01);
+    }));
+}
+
 void exercise(node &from, endpoint &ep, node &to)
 {
     region &source  = from.map(100 * KB).fill(1);

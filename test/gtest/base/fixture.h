@@ -42,6 +42,10 @@ void take_failure(node &owner, const endpoint &failing);
 void take_messages(node &receiver, size_t count, size_t length);
 
 
+/** Wait until the interface is armed, and its descriptor quiet. */
+void settle(node &self);
+
+
 /** Send, put, get and add, and check each. */
 void exercise(node &from, endpoint &ep, node &to);
 

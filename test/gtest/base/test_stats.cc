@@ -1,0 +1,84 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+#include "fixture.h"
+
+#include <algorithm>
+#include <unistd.h>
+
+namespace surface {
+
+class base_stats : public quiet_test {
+protected:
+    /* Returns the sender's counters from just before it closed */
+    static uct_efa_stats_t run_pair(const std::string &destination)
+    {
+        setting stats("UCX_EFA_STATS", destination);
+        node a, b;
+        endpoint ep(a, b.addr);
+
+        exercise(a, ep, b);
+        return a.stats();
+    }
+
+    static size_t count_lines(const std::string &text)
+    {
+        return std::count(text.begin(), text.end(), '\n');
+    }
+
+    temp_dir dir;
+};
+
+
+TEST_F(base_stats, each_interface_appends_one_line)
+{
+    std::string start     = "efa_stats pid=" + std::to_string(getpid());
+    std::string link      = " link=" + expected_link() + " ";
+    uct_efa_stats_t stats = run_pair(dir.path + "/log");
+    std::string lines     = read_file(dir.path + "/log");
+
+    EXPECT_EQ(2u, count_lines(lines));
+    EXPECT_EQ(0u, lines.find(start + " device=")) << lines;
+    EXPECT_TRUE(contains(lines, {link.c_str()})) << lines;
+    EXPECT_GT(sum_counter(lines, "tx_packets"), stats.tx_packets);
+    EXPECT_GT(sum_counter(lines, "rx_bytes"), 1000u);
+    for (const char *name : {"drop_short", "drop_foreign", "drop_malformed",
+                             "drop_version", "peer_failures"}) {
+        EXPECT_EQ(0u, sum_counter(lines, name)) << name;
+    }
+
+    run_pair("file:" + dir.path + "/log");
+    EXPECT_EQ(4u, count_lines(read_file(dir.path + "/log")));
+}
+
+TEST_F(base_stats, the_path_may_hold_host_and_process)
+{
+    char host[256] = "";
+
+    REQUIRE(gethostname(host, sizeof(host) - 1) == 0);
+    host[strcspn(host, ".")] = '\0';
+    run_pair(dir.path + "/%h.%p");
+    EXPECT_EQ(2u, count_lines(read_file(dir.path + "/" + host + "." +
+                                        std::to_string(getpid()))));
+}
+
+TEST_F(base_stats, go_to_a_standard_stream_or_nowhere)
+{
+    const char *const destinations[] = {"", "stdout", "stderr"};
+
+    for (int stream : {0, STDOUT_FILENO, STDERR_FILENO}) {
+        testing::internal::CaptureStdout();
+        testing::internal::CaptureStderr();
+        EXPECT_NO_THROW(run_pair(destinations[stream]));
+        std::string errors = testing::internal::GetCapturedStderr();
+        std::string output = testing::internal::GetCapturedStdout();
+
+        EXPECT_EQ(stream == STDOUT_FILENO, contains(output, {"efa_stats"}));
+        EXPECT_EQ(stream == STDERR_FILENO, contains(errors, {"efa_stats"}));
+    }
+}
+
+} // namespace surface
