@@ -692,6 +692,12 @@ size_t endpoint::saturate(size_t length) const
     return count;
 }
 
+void endpoint::drain() const
+{
+    REQUIRE(progress_until(
+            [&] { return uct_ep_flush(ep, 0, nullptr) == UCS_OK; }));
+}
+
 completion &endpoint::flush(unsigned flags)
 {
     completion &done = m_owner.new_completion();

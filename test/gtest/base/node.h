@@ -235,6 +235,9 @@ public:
     /** Send numbered messages until that is refused. Returns how many. */
     size_t saturate(size_t length) const;
 
+    /** Call for progress until a flush has nothing left to wait for. */
+    void drain() const;
+
     completion &flush(unsigned flags = 0);
     completion &check();
 

@@ -73,8 +73,7 @@ TEST_F(base_churn, of_workers)
         in.send(0, 100);
         take_messages(b, 1, 100);
         take_messages(visitor, 1, 100);
-        REQUIRE(progress_until(
-                [&] { return uct_ep_flush(in.ep, 0, nullptr) == UCS_OK; }));
+        in.drain();
     };
 
     /* A peer that has closed is remembered for a minute, at an idle peer's cost,

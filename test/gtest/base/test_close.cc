@@ -86,6 +86,18 @@ protected:
         EXPECT_EQ(adds, counter.word());
     }
 
+    void cancel_while_the_peer_is_stopped()
+    {
+        freeze stopped(b);
+
+        load(ep);
+        EXPECT_EQ(UCS_OK, ep.flush(UCT_FLUSH_FLAG_CANCEL).wait());
+        EXPECT_GT(take_buffers_back(), 0u);
+        ep.destroy();
+        stopped.end();
+        expect_buffers_untouched();
+    }
+
     region &source   = a.map(SLOTS * SLOT);
     region &result   = a.map(SLOTS * SLOT);
     region &writable = b.map(SLOTS * SLOT);
@@ -130,26 +142,12 @@ TEST_F(base_close, a_flush_first_delivers_all)
 TEST_F(base_close, cancel_does_not_wait_for_the_peer)
 {
     exercise(a, ep, b);
-
-    freeze stopped(b);
-    load(ep);
-    EXPECT_EQ(UCS_OK, ep.flush(UCT_FLUSH_FLAG_CANCEL).wait());
-    EXPECT_GT(take_buffers_back(), 0u);
-    ep.destroy();
-    stopped.end();
-    expect_buffers_untouched();
+    cancel_while_the_peer_is_stopped();
 }
 
 TEST_F(base_close, cancel_before_first_contact)
 {
-    freeze stopped(b);
-
-    load(ep);
-    EXPECT_EQ(UCS_OK, ep.flush(UCT_FLUSH_FLAG_CANCEL).wait());
-    EXPECT_GT(take_buffers_back(), 0u);
-    ep.destroy();
-    stopped.end();
-    expect_buffers_untouched();
+    cancel_while_the_peer_is_stopped();
 }
 
 TEST_F(base_close, cancel_in_mid_transfer)

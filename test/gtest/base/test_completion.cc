@@ -50,8 +50,7 @@ TEST_F(base_completion, may_be_left_out)
     retry([&] { return ep.try_post(AM_ZCOPY, source.span()); });
     retry([&] { return ep.try_post(PUT_ZCOPY, source.span(), remote.spot()); });
     retry([&] { return ep.try_post(GET_ZCOPY, copy.span(), other.spot()); });
-    REQUIRE(progress_until(
-            [&] { return uct_ep_flush(ep.ep, 0, nullptr) == UCS_OK; }));
+    ep.drain();
     EXPECT_TRUE(remote.has(0) && copy.has(2));
     take_messages(b, 1, source.length);
 }

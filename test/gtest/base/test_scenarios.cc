@@ -157,8 +157,7 @@ TEST_F(base_scenario, a_thousand_workers_with_wakeup)
                 [&] { return is_readable(visitor.event_fd(), 1e-3); }));
         visitor.is_asleep = false;
         take_messages(visitor, 1, 100);
-        REQUIRE(progress_until(
-                [&] { return uct_ep_flush(ep.ep, 0, nullptr) == UCS_OK; }));
+        ep.drain();
         ep.destroy();
         visitor.close();
         times.push_back(now() - start);

@@ -57,10 +57,8 @@ TEST_P(proto_mtu, cuts_a_message_into_equal_fragments)
 
     ab.post({AM_BCOPY, 30001});
     site.run_for(WHILE);
-    for (const transfer &each : sent) {
-        if ((each.bytes[0] & UCT_EFA_HDR_TYPE_MASK) == UCT_EFA_PKT_AM_FRAG) {
-            sizes.insert(each.bytes.size());
-        }
+    for (const packet &each : sent_by(a, UCT_EFA_PKT_AM_FRAG)) {
+        sizes.insert(each.size());
     }
 
     EXPECT_EQ(4u, sent_by(a, UCT_EFA_PKT_AM_FRAG).size());
