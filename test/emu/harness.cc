@@ -72,15 +72,20 @@ void run_emulated(void (*body)(), const std::string &flags, int status)
             << output;
 }
 
-std::string control(const std::string &words)
+std::string output_of(const std::string &command)
 {
     std::string output;
 
-    if (run_shell(launcher + "--ctl " + words, output) != 0) {
+    if (run_shell(command, output) != 0) {
         throw std::runtime_error(output);
     }
 
     return output;
+}
+
+std::string control(const std::string &words)
+{
+    return output_of(launcher + "--ctl " + words);
 }
 
 uint64_t counter(const std::string &name, const std::string &place)

@@ -31,10 +31,13 @@ void run_emulated(void (*body)(), const std::string &flags, int status);
 /* A shell command that runs this program under the launcher */
 std::string emulated_self(const std::string &flags);
 
+/* Runs a shell command and returns what it printed; throws if it fails */
+std::string output_of(const std::string &command);
+
 /* Runs "efa_emu --ctl", and returns what it printed */
 std::string control(const std::string &words);
 
-/* 0 for a counter that is not printed */
+/* A code that never occurred counts as 0; any other unknown name throws */
 uint64_t counter(const std::string &name, const std::string &place = "all");
 
 #endif

@@ -87,19 +87,11 @@ std::string refusals(int seed)
                                         "--faults rnr=50 --seed " +
                                         std::to_string(seed)) +
                           " --emulated --gtest_filter=faults.rnr_has_its_rate";
-    /* NOLINTNEXTLINE(cert-env33-c): the command is our own */
-    FILE *pipe = popen(command.c_str(), "r");
-    std::string pattern;
-    char line[512];
+    std::string output = output_of(command);
 
-    while (fgets(line, sizeof(line), pipe) != nullptr) {
-        if (strncmp(line, "Refused:", strlen("Refused:")) == 0) {
-            pattern = line;
-        }
-    }
-
-    EXPECT_EQ(0, pclose(pipe));
-    return pattern;
+    /* This throws if there is no such line */
+    output = output.substr(output.find("Refused:"));
+    return output.substr(0, output.find('\n'));
 }
 
 } // namespace
