@@ -3,10 +3,11 @@
  * See file LICENSE for terms.
  */
 
-/* Usage: soak_ctl excuse SEAT...    errors in those seats now have a cause
- *        soak_ctl await-error SEAT  returns once UCP has reported one there
- *        soak_ctl settle SEATS      returns once traffic flows both ways in the
- *                                   first SEATS seats, and ends their excuses
+/* Usage: soak_ctl excuse SEAT...       errors in those seats now have a cause;
+ *                                      returns once both sides have seen that
+ *        soak_ctl await-error SEAT...  returns once UCP has reported one in each
+ *        soak_ctl settle SEATS         returns once traffic flows both ways in
+ *                                      so many seats, and ends their excuses
  *        soak_ctl pid hub|SEAT
  *        soak_ctl totals
  *
