@@ -49,11 +49,7 @@ loads() {
 
 # The simulator's tests use no UCT, and are most of the time to compile.
 surface() {
-    local objects
-
-    objects=$(cd "$EFA_TOP/test/gtest" && printf '%s\n' {common,base,ucp}/*.cc |
-        sed 's|/|/gtest-|; s/cc$/o/' | xargs)
-    make_in "$BUILD/test/gtest" gtest "gtest_OBJECTS=$objects"
+    make_in "$BUILD/test/gtest" gtest "gtest_OBJECTS=$(surface_objects | xargs)"
 
     capture env -u UCX_EFA_STATS "$BUILD/test/gtest/gtest" \
         --gtest_filter='base_*:ucp_*' --gtest_color=no --gtest_brief=1

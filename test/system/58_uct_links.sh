@@ -51,11 +51,13 @@ srd_with_read() {
 # The cases are linked again, with a transport that has RDMA write.
 srd_with_write() {
     local impl=$EFA_BUILD_ROOT/check/new-verbs/src/uct/efa/.libs/libefa_impl.a
+    local cases
 
     need_new_verbs_build
     need_gtest
-    c++ -o gtest "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp}/*.o "$impl" \
-        "${NEW_VERBS[@]}" -lucp -luct -lucs -lucm -lgtest -pthread
+    mapfile -t cases < <(surface_objects "${GTEST%/*}/")
+    c++ -o gtest "${cases[@]}" "$impl" "${NEW_VERBS[@]}" \
+        -lucp -luct -lucs -lucm -lgtest -pthread
 
     GTEST=$PWD/gtest
     LD_PRELOAD=${NEW_VERBS[*]} surface 'link=srd .* rdma_read=1 rdma_write=1' \

@@ -29,8 +29,7 @@ CASE_LIMIT=600
 link_cases() {
     local cases
 
-    mapfile -t cases < <(find "$EFA_BUILD_DIR"/test/gtest/{common,base,ucp} \
-        -name '*.o' ! -name "${NODE##*/}" | sort)
+    mapfile -t cases < <(surface_objects "${GTEST%/*}/" | grep -vF "/$NODE")
     c++ -fsanitize=thread -o "$1" "${cases[@]}" "$BUILD/test/gtest/$NODE" \
         "$SCRIPT_DIR/shim.o" "${@:2}" "$BUILD/src/uct/efa/.libs/libefa_impl.a" \
         -Wl,--wrap={ucs_async_set_event_handler,ucs_async_remove_handler,mmap} \

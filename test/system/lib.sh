@@ -228,6 +228,20 @@ need_gtest() {
     make_in "$EFA_BUILD_DIR/test/gtest" -s check-build
 }
 
+# Usage: surface_objects [PREFIX]
+# Prints the objects of the googletest cases of UCT and UCP, as make names them.
+# They follow from the sources, as a build may still hold those of removed files.
+# shellcheck disable=SC2120
+surface_objects() {
+    local source
+
+    for source in "$EFA_TOP"/test/gtest/{common,base,ucp}/*.cc; do
+        source=${source#"$EFA_TOP/test/gtest/"}
+        source=${source/\//\/gtest-}
+        echo "${1-}${source%.cc}.o"
+    done
+}
+
 need_root() {
     unshare --net true 2>/dev/null || skip "needs root, for network namespaces"
 }
