@@ -93,9 +93,9 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
            const host_config &config) :
     site(where),
     home(where.home), network(*where.network),
-    device(network.open(port, config.link)), serial(serial_number),
-    id(home.rng.next()), m_config(config),
-    m_name(std::to_string(port) + char('a' + (serial % 26)))
+    device(network.open(port, config.link)), id(home.rng.next()),
+    m_config(config),
+    m_name(std::to_string(port) + char('a' + (serial_number % 26)))
 {
     uct_efa_proto_params_t params = {};
 

@@ -75,7 +75,6 @@ public:
     world &home;
     net &network;
     link &device;
-    const unsigned serial;
     const uint64_t id;
     uct_efa_regions_t *regions = nullptr;
     uct_efa_proto_t *proto     = nullptr;

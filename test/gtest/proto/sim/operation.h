@@ -9,8 +9,6 @@
 
 #include "buffer.h"
 
-#include <optional>
-
 namespace sim {
 
 class channel;
