@@ -42,7 +42,7 @@ TEST_F(base_completion, one_counts_many_operations)
 
 TEST_F(base_completion, may_be_left_out)
 {
-    region &source = a.map(60 * KB).fill(0);
+    region &source = a.map(a.max_length(AM_ZCOPY)).fill(0);
     region &copy   = a.map(source.length);
     region &remote = b.map(source.length);
     region &other  = b.map(source.length).fill(2);
@@ -57,13 +57,16 @@ TEST_F(base_completion, may_be_left_out)
 
 TEST_F(base_completion, frees_the_buffer_of_a_message)
 {
-    region &source = a.map(50 * KB);
+    for (size_t length : {50 * KB, a.max_length(AM_ZCOPY)}) {
+        region &source = a.map(length);
 
-    for (size_t i = 0; i < 100; ++i) {
-        REQUIRE_OK(ep.post(AM_ZCOPY, source.fill(i).span()).wait());
+        for (size_t i = 0; i < 100; ++i) {
+            REQUIRE_OK(ep.post(AM_ZCOPY, source.fill(i).span()).wait());
+        }
+
+        take_messages(b, 100, length);
+        b.inbox.clear();
     }
-
-    take_messages(b, 100, source.length);
 }
 
 TEST_F(base_completion, may_post_the_next_operation)

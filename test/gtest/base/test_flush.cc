@@ -49,7 +49,7 @@ TEST_F(base_flush, ends_after_every_earlier_completion)
     for (size_t round = 0; round < 10; ++round) {
         completion *earlier[] = {
                 &ep.post(GET_ZCOPY, local.span(), remote.spot()),
-                &ep.post(AM_ZCOPY, local.span(0, 60 * KB)),
+                &ep.post(AM_ZCOPY, local.span(0, a.max_length(AM_ZCOPY))),
                 &ep.post(PUT_ZCOPY, local.span(), remote.spot()), &ep.flush(),
                 &ep.post(GET_BCOPY, local.span(0, 100), remote.spot())};
 

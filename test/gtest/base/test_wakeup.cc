@@ -42,8 +42,8 @@ TEST_F(base_wakeup, a_message_wakes_and_keeps_the_interface_busy)
 
 TEST_F(base_wakeup, every_completion_wakes)
 {
-    region &local  = a.map(60 * KB);
-    region &remote = b.map(60 * KB);
+    region &local  = a.map(a.max_length(AM_ZCOPY));
+    region &remote = b.map(local.length);
 
     for (op kind : {AM_ZCOPY, PUT_ZCOPY, GET_BCOPY, GET_ZCOPY, FETCH_ADD}) {
         settle(a);

@@ -22,6 +22,19 @@ TEST_F(link_udp, ipv4)
     transfer(a, ep, b);
 }
 
+TEST_F(link_udp, needs_no_acknowledgement_to_give_back_a_lone_message)
+{
+    node a, b;
+    endpoint ep(a, b.addr);
+    region &source = a.map(64 * KB).fill(0);
+
+    freeze stopped(b);
+    EXPECT_EQ(UCS_OK, ep.try_post(AM_ZCOPY, source.span()));
+    source.fill(1);
+    stopped.end();
+    take_messages(b, 1, source.length);
+}
+
 TEST_F(link_udp, rests_on_a_silent_socket_and_misses_nothing)
 {
     node a;

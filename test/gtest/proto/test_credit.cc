@@ -161,17 +161,25 @@ TEST_P(proto_credit, survives_the_wrap_of_its_counter)
 
 TEST_P(proto_credit, lets_the_answer_to_a_medium_message_carry_its_credit)
 {
-    channel &ba = *site.connect(b, a);
+    channel &ba   = *site.connect(b, a);
+    auto converse = [&](size_t length) {
+        uint64_t acks = site.counts()["tx_acks"];
+
+        for (unsigned i = 0; i < 10; ++i) {
+            ((i % 2) ? ba : ab).post({AM_BCOPY, length});
+            site.run_for(40 * USEC);
+        }
+
+        return site.counts()["tx_acks"] - acks;
+    };
 
     establish();
-    uint64_t acks = site.counts()["tx_acks"];
-    for (unsigned i = 0; i < 10; ++i) {
-        ((i % 2) ? ba : ab).post({AM_BCOPY, 32 << 10});
-        site.run_for(40 * USEC);
-    }
+    EXPECT_EQ(0u, converse(32 << 10));
 
-    EXPECT_EQ(5u, ba.received);
-    EXPECT_EQ(acks, site.counts()["tx_acks"]);
+    /* The first of these have the window to open */
+    converse(60 << 10);
+    EXPECT_EQ(0u, converse(60 << 10));
+    EXPECT_EQ(15u, ba.received);
 }
 
 SIM_TEST_SUITE(proto_credit, model::UDP, model::SRD);

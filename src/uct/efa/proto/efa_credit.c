@@ -169,7 +169,7 @@ void uct_efa_credit_free(uct_efa_flow_t *flow, uint16_t units)
 {
     uct_efa_flow_rx_t *rx = &flow->rx;
     uint32_t fair_loan    = flow->proto->credit.fair_loan;
-    uint16_t untold;
+    uint16_t untold, most;
 
     rx->credit_freed += units;
     if (ucs_unlikely(rx->credit_loan > fair_loan)) {
@@ -178,10 +178,11 @@ void uct_efa_credit_free(uct_efa_flow_t *flow, uint16_t units)
     }
 
     /* A sender without a loan is not streaming, and an answer may well carry its
-     * credit back */
+     * credit back; all the more if one message has spent it */
     untold = uct_efa_credit_limit(flow) - rx->credit_told;
-    if (untold >=
-        ((UCT_EFA_CREDIT_ALLOWANCE / 4 * 3) + (rx->credit_loan / 2))) {
+    most   = (untold > units) ? (UCT_EFA_CREDIT_ALLOWANCE / 4 * 3) :
+                                UCT_EFA_CREDIT_ALLOWANCE;
+    if (untold >= (most + (rx->credit_loan / 2))) {
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
     }
 }

@@ -18,6 +18,12 @@
 /* A shorter copy takes too little time to be worth putting off */
 #define UCT_EFA_POST_AHEAD_MIN (4 * UCS_KBYTE)
 
+/* A longer message is most likely a fragment with more behind it */
+#define UCT_EFA_POST_AHEAD_MAX (UCT_EFA_AM_MAX - UCS_KBYTE)
+
+/* With more in flight the sender is streaming, and would be slowed by a copy */
+#define UCT_EFA_POST_AHEAD_IN_FLIGHT (256 * UCS_KBYTE)
+
 
 ucs_status_t uct_efa_post_refusal(const uct_efa_chan_t *chan)
 {
@@ -246,6 +252,21 @@ static void uct_efa_post_refer(uct_efa_op_t *op, uint8_t id, const void *header,
     op->arg         = id;
 }
 
+/* A copy that is made while the peer receives costs no time, and the answer need
+ * not wait behind an acknowledgement */
+static int uct_efa_post_suits_ahead(uct_efa_flow_t *flow, size_t length)
+{
+    if ((length < UCT_EFA_POST_AHEAD_MIN) ||
+        (length > UCT_EFA_POST_AHEAD_MAX) ||
+        (flow->proto->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION)) {
+        return 0;
+    }
+
+    return (length <= UCT_EFA_POST_UNRELIABLE_COPY_MAX) ||
+           ((flow->tx.in_flight < UCT_EFA_POST_AHEAD_IN_FLIGHT) &&
+            ucs_queue_is_empty(&flow->tx.q->sendq));
+}
+
 int uct_efa_chan_am_ahead(uct_efa_chan_t *chan, uint8_t id, const void *header,
                           size_t header_length, const uct_efa_iov_t *iov,
                           uint64_t now)
@@ -254,9 +275,7 @@ int uct_efa_chan_am_ahead(uct_efa_chan_t *chan, uint8_t id, const void *header,
     size_t length          = header_length + iov->length;
     uct_efa_op_t *op;
 
-    if ((length < UCT_EFA_POST_AHEAD_MIN) ||
-        (length > UCT_EFA_POST_UNRELIABLE_COPY_MAX) ||
-        (proto->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION) ||
+    if (!uct_efa_post_suits_ahead(chan->flow, length) ||
         (uct_efa_post_begin(chan, UCT_EFA_OP_AM, length, &op) != UCS_OK)) {
         return 0;
     }
