@@ -225,6 +225,7 @@ TEST_F(link_udp_splice, falls_back_when_the_socket_refuses)
     REQUIRE(setsockopt(slot.fd, SOL_SOCKET, SO_NO_CHECK, &on, sizeof(on)) == 0);
     transfer(a, ep, b);
     EXPECT_EQ(nullptr, slot.peer);
+    EXPECT_EQ(UCS_YES, udp_of(a).splice_mode) << "for the other peers";
     EXPECT_EQ(0u, a.stats().tx_errors + b.stats().drop_broken_seal +
                           b.stats().drop_foreign);
 }
@@ -232,7 +233,7 @@ TEST_F(link_udp_splice, falls_back_when_the_socket_refuses)
 TEST_F(link_udp_splice, falls_back_when_a_sandbox_forbids_it)
 {
     for (uint32_t call : {SYS_splice, SYS_vmsplice}) {
-        for (uint32_t error : {EPERM, ENOSYS}) {
+        for (uint32_t error : {EPERM, ENOSYS, EINVAL}) {
             node a, b;
             endpoint ep(a, b.addr);
             const uct_efa_udp_slot_t &slot = warm_up(a, ep);

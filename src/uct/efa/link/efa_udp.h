@@ -145,6 +145,10 @@ void uct_efa_udp_splice_init(uct_efa_udp_t *udp, ucs_ternary_auto_value_t mode);
 void uct_efa_udp_splice_cleanup(uct_efa_udp_t *udp);
 
 
+/** Stop splicing for good, and say why. */
+void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error);
+
+
 /** Get what the slot needs for splicing. Returns 0 if that is not to be had. */
 int uct_efa_udp_splice_prepare(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot);
 

@@ -59,7 +59,7 @@ void uct_efa_udp_splice_cleanup(uct_efa_udp_t *udp)
     }
 }
 
-static void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error)
+void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error)
 {
     ucs_diag("efa %s: sending without splice(), which fails: %s", udp->dev.name,
              strerror(error));
@@ -181,9 +181,9 @@ uct_efa_udp_splice_fill_pipe(uct_efa_udp_t *udp, const struct iovec *burst)
 static int uct_efa_udp_splice_failed(uct_efa_udp_t *udp,
                                      uct_efa_udp_slot_t *slot, int error)
 {
-    /* With nothing to move, only a sandbox refuses the call */
-    if ((error == EINVAL) || (error == EOPNOTSUPP) ||
-        ((error != EAGAIN) &&
+    /* A firewall refuses as a sandbox does, but not a call with nothing to move */
+    if ((error == ENOSYS) || (error == EOPNOTSUPP) ||
+        (((error == EPERM) || (error == EACCES)) &&
          (splice(udp->pipe[0], NULL, slot->fd, NULL, 0, 0) < 0))) {
         uct_efa_udp_splice_give_up(udp, error);
         return EOPNOTSUPP;

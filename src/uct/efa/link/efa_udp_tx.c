@@ -209,9 +209,13 @@ uct_efa_udp_try_burst(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
         error = uct_efa_udp_splice(udp, slot, pkts, run);
     }
 
-    /* A firewall's refusal need not cost the peer its socket and its ring */
-    if ((error == EOPNOTSUPP) || (error == EPERM)) {
+    /* A firewall's refusal need not cost the peer its socket and its ring. EINVAL
+     * may mean a narrow path, and then an ordinary send meets it too. */
+    if ((error == EOPNOTSUPP) || (error == EPERM) || (error == EINVAL)) {
         sent = uct_efa_udp_try(udp, peer, pkts, run, 1);
+        if ((sent > 0) && (error == EINVAL)) {
+            uct_efa_udp_splice_give_up(udp, error);
+        }
     } else if (error != 0) {
         errno = error;
         sent  = 0;
