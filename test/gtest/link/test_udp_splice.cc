@@ -117,13 +117,8 @@ TEST_F(link_udp_splice, ipv6)
 TEST_F(link_udp_splice, is_tried_by_default)
 {
     setting automatic("UCX_EFA_SPLICE", "auto");
-    node a, b;
-    endpoint ep(a, b.addr);
 
-    warm_up(a, ep);
-    transfer(a, ep, b);
-    transfer(a, ep, b);
-    EXPECT_GT(a.stats().tx_spliced, 0u);
+    expect_spliced_transfer();
 }
 
 TEST_F(link_udp_splice, can_be_turned_off)
