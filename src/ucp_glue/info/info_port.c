@@ -48,7 +48,6 @@ info_port_failed(void *arg, uct_ep_h ep, ucs_status_t status)
 /* Whether UCX_EFA_STATS names a file that a job would append to, or create */
 static int info_port_is_job_file(const char *setting)
 {
-    size_t prefix = strlen(UCT_EFA_STATS_FILE_PREFIX);
     char path[PATH_MAX];
     struct stat file;
 
@@ -56,11 +55,7 @@ static int info_port_is_job_file(const char *setting)
         return 0;
     }
 
-    if (strncmp(setting, UCT_EFA_STATS_FILE_PREFIX, prefix) == 0) {
-        setting += prefix;
-    }
-
-    ucs_fill_filename_template(setting, path, sizeof(path));
+    ucs_fill_filename_template(uct_efa_stats_path(setting), path, sizeof(path));
     if (stat(path, &file) == 0) {
         return S_ISREG(file.st_mode) && (eaccess(path, W_OK) == 0);
     }

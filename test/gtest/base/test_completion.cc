@@ -65,7 +65,6 @@ TEST_F(base_completion, frees_the_buffer_of_a_message)
         }
 
         take_messages(b, 100, length);
-        b.inbox.clear();
     }
 }
 

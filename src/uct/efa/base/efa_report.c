@@ -28,10 +28,7 @@ static int uct_efa_report_open(const char *path)
     } else if (strcmp(path, "stderr") == 0) {
         fd = dup(STDERR_FILENO);
     } else {
-        if (strncmp(path, UCT_EFA_STATS_FILE_PREFIX,
-                    strlen(UCT_EFA_STATS_FILE_PREFIX)) == 0) {
-            path += strlen(UCT_EFA_STATS_FILE_PREFIX);
-        }
+        path = uct_efa_stats_path(path);
 
         /* A FIFO that nobody reads is then an error, and not a hang */
         fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC,

@@ -19,6 +19,7 @@
 #include <ucm/api/ucm.h>
 #include <ucs/arch/cpu.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/sock.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,11 +53,8 @@ void uct_efa_udp_splice_init(uct_efa_udp_t *udp, ucs_ternary_auto_value_t mode)
 
 void uct_efa_udp_splice_cleanup(uct_efa_udp_t *udp)
 {
-    if (udp->pipe[0] >= 0) {
-        close(udp->pipe[0]);
-        close(udp->pipe[1]);
-        udp->pipe[0] = -1;
-    }
+    ucs_close_fd(&udp->pipe[0]);
+    ucs_close_fd(&udp->pipe[1]);
 }
 
 void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error)

@@ -299,7 +299,7 @@ int uct_efa_batch_fit(const uct_efa_batch_t *batch, uct_efa_pkt_t *pkt,
     /* Packets that must go in parts do so one at a time */
     most = (size > batch->flow->mtu) ?
                    1 :
-                   ucs_min(most, UCT_EFA_LINK_MAX_BATCH - 2 - batch->count);
+                   ucs_min(most, UCT_EFA_BATCH_MAX_SEQUENCED - batch->count);
 
     /* A resend must not wait for memory, so it may overdraw the window */
     return uct_efa_pkt_split(pkt, ucs_min(room, most)) || (pkt->count <= most);

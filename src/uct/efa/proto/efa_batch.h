@@ -16,6 +16,9 @@ BEGIN_C_DECLS
 /* Marks the context of a packet that has no sequence number: it is the flow */
 #define UCT_EFA_BATCH_CONTROL UCS_BIT(0)
 
+/* Leaves places for an acknowledgement and a close */
+#define UCT_EFA_BATCH_MAX_SEQUENCED (UCT_EFA_LINK_MAX_BATCH - 2)
+
 
 typedef struct uct_efa_batch {
     uct_efa_flow_t *flow;
@@ -109,7 +112,7 @@ uct_efa_batch_header_room(const uct_efa_batch_t *batch)
 static UCS_F_ALWAYS_INLINE int
 uct_efa_batch_has_room(const uct_efa_batch_t *batch)
 {
-    return (batch->count < (UCT_EFA_LINK_MAX_BATCH - 2)) &&
+    return (batch->count < UCT_EFA_BATCH_MAX_SEQUENCED) &&
            (uct_efa_batch_header_room(batch) >= 0);
 }
 
