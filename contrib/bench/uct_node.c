@@ -86,8 +86,9 @@ void node_init(node_t *node, const char *transport, const char *device)
     unsigned count, i;
     int found = 0;
 
-    node->transport = transport;
-    node->device    = device;
+    node->transport  = transport;
+    node->device     = device;
+    node->on_failure = NULL;
     node_check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK,
                                         &node->async),
                "ucs_async_context_create");
@@ -113,6 +114,11 @@ void node_open(node_t *node)
                                  .mode.device = {node->transport,
                                                  node->device}};
     uct_iface_config_t *config;
+
+    if (node->on_failure != NULL) {
+        params.field_mask |= UCT_IFACE_PARAM_FIELD_ERR_HANDLER;
+        params.err_handler = node->on_failure;
+    }
 
     node_check(node_open_md(node), "uct_md_open");
     node_check(uct_md_iface_config_read(node->md, node->transport, NULL, NULL,

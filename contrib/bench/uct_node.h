@@ -18,6 +18,7 @@ typedef struct {
     char md_name[UCT_MD_NAME_MAX];
     const char *transport;
     const char *device;
+    uct_error_handler_t on_failure; /* May be set before node_open() */
     uct_md_h md;
     uct_iface_h iface;
     uct_iface_attr_t attr;

@@ -93,7 +93,7 @@ busy() {
 
 stuck_in_a_callback() {
     hosts_create
-    need_program uct_packets -luct -lucs
+    need_uct_program uct_packets
     start a "$PROGRAM" stuck >log
     await grep -qs stuck log
 
@@ -271,7 +271,7 @@ rdma_trace() {
 }
 
 trace_after_refusal() {
-    need_program uct_refused "$EFA_TOP/contrib/bench/uct_node.c" -luct -lucs
+    need_uct_program uct_refused
     UCX_LOG_LEVEL=data UCX_LOG_FILE=trace UCX_EFA_EXIT_ON_LOSS=off \
         "$EMU" --profile c5n --devices 3 --limits ah=1 "$EFA_RUN" "$PROGRAM"
     expect tx_errors "$(counter tx_errors)" -gt 0

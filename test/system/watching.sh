@@ -34,11 +34,16 @@ table inet firewall {
 EOF
 }
 
+# Usage: need_uct_program NAME. Sets PROGRAM to it.
+need_uct_program() {
+    need_program "$1" "$EFA_TOP/contrib/bench/uct_node.c" -luct -lucs
+}
+
 # Usage: send_every_type [VARIABLE=VALUE...]
 # Runs uct_packets on host a, for packets of all types on its lo.
 # shellcheck disable=SC2120
 send_every_type() {
-    need_program uct_packets -luct -lucs
+    need_uct_program uct_packets
     on a env "$@" "$EFA_RUN" "$PROGRAM" all
 
     # A packet that proves too large for the path goes in parts
