@@ -4,7 +4,7 @@
 -- A Wireshark dissector for the UDP link of UCX's efa transport. It follows
 -- docs/protocol.md, and docs/troubleshooting.md says how to use it:
 --
---   tshark -X lua_script:ucx_efa.lua -r job.pcap -Y ucx_efa
+--   tshark -X lua_script:ucx_efa.lua -o udp.try_heuristic_first:TRUE -r job.pcap
 --
 -- The transport has no fixed port. A datagram is ours if it starts with a hello,
 -- or with the token of one that did, sealed or not. For a capture that begins

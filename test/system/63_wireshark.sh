@@ -15,7 +15,7 @@ CAPTURE=$SCRIPT_DIR/all.pcapng
 # Usage: decode FILE ARGUMENT...
 decode() {
     HOME=$CASE_DIR tshark -n -X "lua_script:$EFA_TOP/contrib/wireshark/ucx_efa.lua" \
-        -r "$@" 2>errors || fail "tshark: $(cat errors)"
+        -o udp.try_heuristic_first:TRUE -r "$@" 2>errors || fail "tshark: $(cat errors)"
     ! grep -i lua errors || fail "the dissector did not load"
 }
 
@@ -123,6 +123,18 @@ named_ports() {
     expect_output '^ +5 .*\[Protocol version 2.7\]$'
 }
 
+# The kernel may hand out a port that Wireshark knows, here as EtherNet/IP's
+known_port() {
+    local hello
+
+    need_capture
+    hello=$(decode "$CAPTURE" -Y ucx_efa.hello.ip -T fields -e udp.payload | sed -n 1p)
+    datagram "$hello" | text2pcap -q -u 50000,44818 - made.pcapng
+    decode made.pcapng >output
+    expect_output 'UCX-EFA .* AM '
+}
+
 CASE_LIMIT=120 run_case "every type of packet is decoded" every_type
 run_case "a capture of the headers alone" short_snapshots
 run_case "named ports, and malformed packets" named_ports
+run_case "a port of another protocol" known_port
