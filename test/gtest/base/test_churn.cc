@@ -103,6 +103,9 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
 
     options.shared_domain = b.dom;
     for (size_t i = 0; i < 32; ++i) {
+        /* With it they connect no sockets, however many answers they send */
+        setting ports("UCX_EFA_PORT_RANGE", "20000-29999");
+
         peers.emplace_back(options).is_asleep = true;
     }
 
@@ -125,7 +128,7 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
         peer.is_asleep = true;
     }
 
-    EXPECT_LE(open_descriptors(), before + 8);
+    EXPECT_LE(open_descriptors(), before + 4);
 }
 
 } // namespace surface

@@ -290,10 +290,14 @@ TEST_F(base_pending, requests_of_a_failed_endpoint_wait_for_the_purge)
         ucs_status_t status = doomed.try_send(0, LENGTH);
         return (status == UCS_OK) ? UCS_INPROGRESS : status;
     });
+
+    /* So that its thread cannot change the endpoint between the two calls */
+    freeze no_help(c);
     while (uct_ep_pending_add(doomed.ep, &req, 0) == UCS_ERR_BUSY) {
         REQUIRE_OK(doomed.try_send(0, LENGTH));
     }
 
+    no_help.end();
     take_failure(c, doomed);
     EXPECT_EQ(1u, logs::take({"never answered"}));
     EXPECT_EQ(UCS_OK, c.flush());

@@ -132,8 +132,10 @@ TEST_F(base_wakeup, connected_sleepers_use_under_a_percent_of_a_core)
 
     /* One is armed, and the other has merely stopped polling */
     exercise(a, ep, b);
-    settle(a);
-    nap(0.1);
+    REQUIRE(progress_until([&] {
+        settle(a);
+        return !is_readable(a.event_fd(), 0.1);
+    }));
 
     double start = cpu_seconds();
     EXPECT_FALSE(is_readable(a.event_fd(), period));
