@@ -15,6 +15,12 @@ from session import BenchError, Session, with_settings
 BARE_PORT = 13338
 FABRIC_PORT = 13339
 
+# A line of ucx_perftest's: the count, then percentile, last interval and total
+# of latency, and the last two of bandwidth and of rate. An interval in which
+# nothing ended gives "inf" or "nan".
+PERFTEST_RESULT = re.compile(
+    r"\d+,[\d.]+(?:,(?:[\d.]+|-?inf|-?nan),[\d.]+){3}$", re.MULTILINE)
+
 Counts = dict[Row, int]  # Messages to time
 Times = dict[Row, float]  # Mean microseconds for one
 
@@ -46,7 +52,7 @@ def perftest(session: Session, hosts: Hosts, settings: dict[str, str],
     output = hosts.run_pair(command, [*command, hosts.address_b],
                             PERFTEST_PORT)
 
-    lines = re.findall(r"\d+(?:,[\d.]+){7}$", output, re.MULTILINE)
+    lines = PERFTEST_RESULT.findall(output)
     if len(lines) != len(counts):
         raise BenchError(f"ucx_perftest printed no result:\n{output}")
     times = {}

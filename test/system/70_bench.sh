@@ -45,6 +45,21 @@ refuses_another_transport() {
     expect_output 'efa did not carry tag_lat:8'
 }
 
+# As when ucx_perftest's periodic report falls on its last message
+takes_an_empty_interval() {
+    mkdir bin
+    cat >bin/ucx_efa_run <<EOF
+#!/usr/bin/env bash
+set -o pipefail
+"$EFA_RUN" "\$@" | sed -uE 's/,[0-9.]+(,[0-9.]+),[0-9.]+(,[0-9.]+),[0-9.]+(,[0-9.]+)\$/,inf\1,-nan\2,0\3/' |
+    tee -a "$PWD/printed"
+EOF
+    chmod +x bin/ucx_efa_run
+    bench --prefix . tag_bw:8
+    expect_verdicts 1
+    grep -q ,inf, printed
+}
+
 redraws_a_sweep() {
     bench 'sweep1500/tag_bw:[12]K'
     expect_output '^(met|MISSED) +sweep1500: .* of 2$'
@@ -119,6 +134,7 @@ need_packages valgrind jq
 
 run_case "prints ratios and verdicts" prints_ratios
 run_case "refuses a run that fell back to tcp" refuses_another_transport
+run_case "takes a result whose last interval is empty" takes_an_empty_interval
 run_case "redraws a sweep from its samples" redraws_a_sweep
 run_case "judges saved samples" judges_saved_samples
 run_case "counts both transports' losses" counts_losses
