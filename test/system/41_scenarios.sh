@@ -29,8 +29,9 @@ has_dropped() {
     (($(loss_dropped) > 0))
 }
 
-has_refused() {
-    (($(kernel_counter IpOutNoRoutes) > 0))
+# Usage: has_refused_over COUNT
+has_refused_over() {
+    (($(kernel_counter IpOutNoRoutes) > $1))
 }
 
 drop_all() {
@@ -43,10 +44,14 @@ drop_all() {
 # A host that has only lost its carrier takes packets without a word, and the
 # other may have nothing to send. So both go down, until one has been refused.
 link_down() {
+    local before
+
+    # Any look-up of a missing route has counted, as when the job started
+    before=$(kernel_counter IpOutNoRoutes)
     on a ip link set eth0 down
     on b ip link set eth0 down
     loss_set 0
-    await has_refused
+    await has_refused_over "$before"
     on b ip link set eth0 up
     sleep 2
     on a ip link set eth0 up
