@@ -193,7 +193,7 @@ check_residents() {
 
     for node in "${RESIDENTS[@]}"; do
         expect_flat "$node"
-        echo "node $node: $KIB KiB, $FDS descriptors"
+        echo "node $node: $KIB KiB, $RINGS rings, $FDS descriptors"
     done
 }
 

@@ -23,6 +23,10 @@ PATIENCE=30
 MAX_GROWTH_KIB=8192
 MAX_GROWTH_FDS=4
 
+# Each of those sockets may get a ring to splice from, at any time
+RING_KIB=6144
+MAX_RINGS=4
+
 # By node, which is "hub" or a seat's number
 declare -A NODE_JOB FIRST_KIB FIRST_FDS
 
@@ -106,14 +110,22 @@ soak_stop() {
     done
 }
 
-# Usage: measure NODE. Sets KIB to its own resident memory, and FDS.
+# Usage: measure NODE. Sets FDS, RINGS, and KIB to its own resident memory without
+# the rings. They alone ask for huge pages, and neighbours are listed as one.
 measure() {
     local pid fds
 
     pid=$(./soak_ctl pid "$1")
     fds=("/proc/$pid/fd"/*)
     FDS=${#fds[@]}
-    KIB=$(awk '$1 == "RssAnon:" { print $2 }' "/proc/$pid/status")
+    read -r KIB RINGS < <(awk -v ring="$RING_KIB" '
+        $1 == "Size:" { size = $2 }
+        $1 == "Anonymous:" { resident = $2 }
+        $1 == "VmFlags:" {
+            if (/ hg/ && size % ring == 0) rings += size / ring
+            else kib += resident
+        }
+        END { print kib, rings + 0 }' "/proc/$pid/smaps")
 }
 
 # Usage: expect_flat NODE. Compares it with the first time that it was called.
@@ -122,6 +134,7 @@ expect_flat() {
     : "${FIRST_KIB[$1]:=$KIB}" "${FIRST_FDS[$1]:=$FDS}"
     expect "the memory of node $1, in KiB," "$KIB" -le \
         $((FIRST_KIB[$1] + MAX_GROWTH_KIB))
+    expect "the number of rings of node $1" "$RINGS" -le "$MAX_RINGS"
     expect "the number of descriptors of node $1" "$FDS" -le \
         $((FIRST_FDS[$1] + MAX_GROWTH_FDS))
 }
