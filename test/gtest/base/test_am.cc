@@ -314,6 +314,31 @@ TEST(base_burst, starts_longer_after_work_that_kept_messages_waiting)
     EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
 }
 
+TEST(base_burst, starts_longer_only_if_the_takeover_found_the_application_away)
+{
+    uct_efa_burst_share_t share = {};
+    uint64_t now                = UCT_EFA_SEC;
+    uct_efa_burst_t burst;
+    auto post_after_takeover = [&](uint64_t pause) {
+        uct_efa_burst_hold(&burst, now);
+        now += 1000 * UCT_EFA_USEC;
+        uct_efa_burst_taken(&burst, now);
+        now += pause;
+        uct_efa_burst_post(&burst, &share, now);
+    };
+
+    uct_efa_burst_init(&burst);
+    post_after_takeover(5 * UCT_EFA_USEC);
+    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+
+    now += UCT_EFA_SEC;
+    uct_efa_burst_post(&burst, &share, now);
+    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+
+    post_after_takeover(500 * UCT_EFA_USEC);
+    EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
+}
+
 TEST_F(base_am, senders_to_a_slow_receiver_all_advance)
 {
     constexpr size_t senders = 4;

@@ -27,6 +27,9 @@ BEGIN_C_DECLS
 #define UCT_EFA_BURST_MIN_GAP (2 * UCT_EFA_USEC)
 #define UCT_EFA_BURST_MAX_GAP (50 * UCT_EFA_USEC)
 
+/* An application that posts this soon after the takeover was still in its burst */
+#define UCT_EFA_BURST_RESUME_TIME (100 * UCT_EFA_USEC)
+
 
 typedef struct uct_efa_burst {
     uint64_t ends_at; /* Unless something is posted before */
@@ -34,6 +37,7 @@ typedef struct uct_efa_burst {
     unsigned held;     /* Operations, not counting those that joined a pack */
     unsigned appended; /* Those that did, since then */
     uint64_t held_at;  /* When the last of the others was posted */
+    uint64_t taken_at; /* When the takeover sent them; 0 once that is judged */
     unsigned start;
     unsigned prompt_ends;
 } uct_efa_burst_t;
@@ -53,8 +57,17 @@ static UCS_F_ALWAYS_INLINE void uct_efa_burst_init(uct_efa_burst_t *burst)
     burst->held        = 0;
     burst->appended    = 0;
     burst->held_at     = 0;
+    burst->taken_at    = 0;
     burst->start       = UCT_EFA_BURST_MIN_START;
     burst->prompt_ends = 0;
+}
+
+
+/** The application had gone away, and what was held has had to wait. */
+static UCS_F_ALWAYS_INLINE void uct_efa_burst_abandoned(uct_efa_burst_t *burst)
+{
+    burst->prompt_ends = 0;
+    burst->start       = ucs_min(burst->start * 2, UCT_EFA_BURST_MAX_START);
 }
 
 
@@ -65,6 +78,13 @@ static UCS_F_ALWAYS_INLINE int uct_efa_burst_post(uct_efa_burst_t *burst,
 {
     if ((burst->held == 0) && (now > burst->ends_at)) {
         ++burst->id;
+        if (ucs_unlikely(burst->taken_at != 0)) {
+            if (now > (burst->taken_at + UCT_EFA_BURST_RESUME_TIME)) {
+                uct_efa_burst_abandoned(burst);
+            }
+
+            burst->taken_at = 0;
+        }
     }
 
     if (share->id != burst->id) {
@@ -102,15 +122,18 @@ uct_efa_burst_hold(uct_efa_burst_t *burst, uint64_t now)
 }
 
 
-/** The application has gone away, and what was held has had to wait. */
-static UCS_F_ALWAYS_INLINE void uct_efa_burst_abandoned(uct_efa_burst_t *burst)
+/**
+ * The takeover has sent what was held, by @a now. It also cuts into a burst that
+ * outlasts its delay, so only the next post tells if the application was away.
+ */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_burst_taken(uct_efa_burst_t *burst, uint64_t now)
 {
-    if (burst->held > 0) {
-        burst->held        = 0;
-        burst->prompt_ends = 0;
-        burst->start       = ucs_min(burst->start * 2, UCT_EFA_BURST_MAX_START);
-    }
+    burst->held     = 0;
+    burst->ends_at  = 0;
+    burst->taken_at = now;
 }
+
 
 /** The application has called for progress, which will send what is held. */
 static UCS_F_ALWAYS_INLINE void

@@ -59,17 +59,21 @@ uct_efa_progress_transmit_now(uct_efa_iface_t *iface)
 
 int uct_efa_progress_drain(uct_efa_iface_t *iface)
 {
-    unsigned round, count;
+    int was_held   = iface->burst.held > 0;
+    unsigned round = 0;
+    unsigned count;
+    uint64_t now;
 
-    for (round = 0; round < UCT_EFA_PROGRESS_DRAIN_ROUNDS; ++round) {
+    do {
         count = uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
-        uct_efa_progress_transmit_now(iface);
-        if (count == 0) {
-            return 0;
-        }
+        now   = uct_efa_progress_transmit_now(iface);
+    } while ((count > 0) && (++round < UCT_EFA_PROGRESS_DRAIN_ROUNDS));
+
+    if (was_held) {
+        uct_efa_burst_taken(&iface->burst, now);
     }
 
-    return 1;
+    return count > 0;
 }
 
 void uct_efa_progress_push(uct_efa_iface_t *iface)

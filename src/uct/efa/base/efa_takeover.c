@@ -137,7 +137,6 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
         iface->link->stats.takeovers += !UCT_EFA_LOAD(takeover->is_watching);
         takeover->polls = 0;
 
-        uct_efa_burst_abandoned(&iface->burst);
         uct_efa_takeover_step(iface);
         should_wake = uct_efa_takeover_should_wake(iface);
         UCS_ASYNC_UNBLOCK(iface->async);
@@ -164,7 +163,6 @@ uct_efa_takeover_tick(int id, ucs_event_set_types_t events, void *arg)
     uct_efa_iface_t *iface = arg;
 
     if (!iface->in_progress) {
-        uct_efa_burst_abandoned(&iface->burst);
         uct_efa_progress_drain(iface);
     }
 }
