@@ -16,7 +16,8 @@ from session import (BenchError, Group, Session, need_packages, output_of,
 WORKS = {f"mpi/{kind}:{size_name(size)}": f"{kind}:{size}"
          for kind, sizes in (("allreduce", (8, 64 * KIB, MIB)),
                              ("alltoall", (8, 64 * KIB, MIB)),
-                             ("pipeline", (3, 8, 32)))
+                             ("pipeline", (3, 8, 32)),
+                             ("stream", (300, 1000)))
          for size in sizes}
 
 # The name in hpcc's summary, and the unit
@@ -110,6 +111,8 @@ def _works(session: Session) -> Iterator[Result]:
         if "pipeline" in result.name:
             result.targets = [Target(1, "tcp", within_noise=True)]
             result.note = "that many messages each way, and 200 us of work"
+        elif "stream" in result.name:
+            result.note = "5000 messages each way, that many ns apart"
     return _compare(session, results, job, list(TCP_SETTINGS)[:3])
 
 

@@ -3,13 +3,13 @@
  * See file LICENSE for terms.
  */
 
-/* Collectives and a pipeline between two MPI ranks.
+/* Collectives, a pipeline and a stream between two MPI ranks.
  *
  *   mpi_works SECONDS WORK...
  *
- * A work is allreduce:BYTES, alltoall:BYTES or pipeline:MESSAGES. For each, rank
- * 0 prints the microseconds for one step, and then the fewest bytes that must
- * have crossed the network in all. */
+ * A work is allreduce:BYTES, alltoall:BYTES, pipeline:MESSAGES or
+ * stream:NANOSECONDS. For each, rank 0 prints the microseconds for one step, and
+ * then the fewest bytes that must have crossed the network in all. */
 
 #include <mpi.h>
 #include <stdio.h>
@@ -18,6 +18,7 @@
 
 #define WORKS_MAX_SIZE (1 << 20)
 #define WORKS_COMPUTE  200e-6 /* Seconds, in a step of the pipeline */
+#define WORKS_STREAM   5000   /* Messages each way, in a step of the stream */
 
 
 /* Returns the bytes that this rank has to send */
@@ -50,24 +51,44 @@ static void works_receive(int count)
     }
 }
 
-/* Each rank needs the other's messages to go on, and computes after sending
- * its own. Any that wait for the computing to end double the step's time. */
-static size_t works_pipeline(int count)
+static void works_compute(double seconds)
 {
     double end;
+
+    if (seconds > 0) {
+        end = MPI_Wtime() + seconds;
+        while (MPI_Wtime() < end) {
+        }
+    }
+}
+
+/* The ranks take turns to send, as each needs the other's messages to go on.
+ * They compute for those seconds between their messages, and after them. */
+static size_t works_take_turns(int count, double between, double after)
+{
     int i;
 
     works_receive((rank == 1) ? count : 0);
     for (i = 0; i < count; ++i) {
         MPI_Send(input, 1, MPI_DOUBLE, !rank, 0, MPI_COMM_WORLD);
+        works_compute(between);
     }
 
-    end = MPI_Wtime() + WORKS_COMPUTE;
-    while (MPI_Wtime() < end) {
-    }
-
+    works_compute(after);
     works_receive((rank == 0) ? count : 0);
     return count * sizeof(double);
+}
+
+/* Messages that wait for the computing to end double the step's time */
+static size_t works_pipeline(int count)
+{
+    return works_take_turns(count, 0, WORKS_COMPUTE);
+}
+
+/* A burst that lasts for milliseconds, with no call for progress */
+static size_t works_stream(int nanoseconds)
+{
+    return works_take_turns(WORKS_STREAM, nanoseconds * 1e-9, 0);
 }
 
 /* Returns rank 0's seconds for one step, on both ranks */
@@ -94,7 +115,8 @@ static works_step_t works_parse(const char *work, int *size_p)
         works_step_t step;
     } kinds[] = {{"allreduce:", works_allreduce},
                  {"alltoall:", works_alltoall},
-                 {"pipeline:", works_pipeline}};
+                 {"pipeline:", works_pipeline},
+                 {"stream:", works_stream}};
     size_t i, length;
     long size;
 
