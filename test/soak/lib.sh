@@ -143,5 +143,5 @@ expect_flat() {
 print_growth() {
     measure "$1"
     echo "node $1: memory ${FIRST_KIB[$1]} to $KIB KiB," \
-        "descriptors ${FIRST_FDS[$1]} to $FDS"
+        "descriptors ${FIRST_FDS[$1]} to $FDS, $RINGS rings"
 }
