@@ -552,6 +552,14 @@ uct_efa_stats_t node::stats() const
     return copy;
 }
 
+unsigned node::burst_start() const
+{
+    UCS_ASYNC_BLOCK(async);
+    unsigned start = ((uct_efa_iface_t *)iface)->burst.start;
+    UCS_ASYNC_UNBLOCK(async);
+    return start;
+}
+
 uct_efa_link *node::link() const
 {
     return ((uct_efa_iface_t *)iface)->link;

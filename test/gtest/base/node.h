@@ -171,6 +171,9 @@ public:
     size_t max_length(op kind) const;
     bool may_use_rdma(op kind) const;
     uct_efa_stats_t stats() const;
+
+    /** How many messages of a burst leave at once. */
+    unsigned burst_start() const;
     uct_efa_link *link() const;
     std::string link_name() const;
 

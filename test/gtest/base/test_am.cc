@@ -6,6 +6,7 @@
 
 #include "fixture.h"
 
+#include <ucs/async/async_fwd.h>
 #include <uct/efa/base/efa_burst.h>
 
 namespace surface {
@@ -300,6 +301,41 @@ TEST_F(base_am, a_burst_shares_packets)
     EXPECT_LT(b.stats().tx_packets, count / 10);
 }
 
+/* In this async mode, the takeover runs when it is called. A sender that is kept
+ * off its core has been away, so any one try that goes as planned will do. */
+TEST_F(base_am, a_burst_starts_longer_only_after_one_that_was_left)
+{
+    node_options options;
+
+    options.async_mode = UCS_ASYNC_MODE_POLL;
+    b.on_message       = [](const void *, size_t) {};
+    for (double pause : {0.0, 0.001}) {
+        EXPECT_TRUE(progress_until([&] {
+            node sender(options);
+            endpoint out(sender, b.addr);
+            const unsigned first = sender.burst_start();
+
+            REQUIRE_OK(out.check().wait());
+            for (size_t i = 0; i < 20; ++i) {
+                out.send(i, 4);
+            }
+
+            uint64_t packets = sender.stats().tx_packets;
+            ucs_async_poll(sender.async);
+            bool was_held = sender.stats().tx_packets > packets;
+
+            if (pause > 0) {
+                nap(pause);
+            }
+
+            out.send(0, 4);
+            bool is_longer = sender.burst_start() > first;
+            out.drain();
+            return was_held && (is_longer == (pause > 0));
+        })) << pause;
+    }
+}
+
 /* The takeover never sees work that is shorter than its delay */
 TEST(base_burst, starts_longer_after_work_that_kept_messages_waiting)
 {
@@ -319,24 +355,27 @@ TEST(base_burst, starts_longer_only_if_the_takeover_found_the_application_away)
     uct_efa_burst_share_t share = {};
     uint64_t now                = UCT_EFA_SEC;
     uct_efa_burst_t burst;
-    auto post_after_takeover = [&](uint64_t pause) {
+    auto take_over = [&](uint64_t before, uint64_t after) {
         uct_efa_burst_hold(&burst, now);
-        now += 1000 * UCT_EFA_USEC;
+        now += before * UCT_EFA_USEC;
         uct_efa_burst_taken(&burst, now);
-        now += pause;
+        now += after * UCT_EFA_USEC;
         uct_efa_burst_post(&burst, &share, now);
     };
 
     uct_efa_burst_init(&burst);
-    post_after_takeover(5 * UCT_EFA_USEC);
+    take_over(100, 5);
     EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
 
     now += UCT_EFA_SEC;
     uct_efa_burst_post(&burst, &share, now);
     EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
 
-    post_after_takeover(500 * UCT_EFA_USEC);
+    take_over(100, 500);
     EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
+
+    take_over(1000, 5);
+    EXPECT_EQ(4u * UCT_EFA_BURST_MIN_START, burst.start);
 }
 
 TEST_F(base_am, senders_to_a_slow_receiver_all_advance)

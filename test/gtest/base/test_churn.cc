@@ -103,7 +103,7 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
 
     options.shared_domain = b.dom;
     for (size_t i = 0; i < 32; ++i) {
-        /* With it they connect no sockets, however many answers they send */
+        /* With a port range, they connect no sockets for their answers */
         setting ports("UCX_EFA_PORT_RANGE", "20000-29999");
 
         peers.emplace_back(options).is_asleep = true;

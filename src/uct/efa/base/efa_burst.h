@@ -27,8 +27,10 @@ BEGIN_C_DECLS
 #define UCT_EFA_BURST_MIN_GAP (2 * UCT_EFA_USEC)
 #define UCT_EFA_BURST_MAX_GAP (50 * UCT_EFA_USEC)
 
-/* An application that posts this soon after the takeover was still in its burst */
-#define UCT_EFA_BURST_RESUME_TIME (100 * UCT_EFA_USEC)
+/* The takeover has cut into a burst that goes on, if the application posted
+ * within the first of these times before it, and does within the second after */
+#define UCT_EFA_BURST_TAKEN_BEFORE (500 * UCT_EFA_USEC)
+#define UCT_EFA_BURST_TAKEN_AFTER  (100 * UCT_EFA_USEC)
 
 
 typedef struct uct_efa_burst {
@@ -79,7 +81,7 @@ static UCS_F_ALWAYS_INLINE int uct_efa_burst_post(uct_efa_burst_t *burst,
     if ((burst->held == 0) && (now > burst->ends_at)) {
         ++burst->id;
         if (ucs_unlikely(burst->taken_at != 0)) {
-            if (now > (burst->taken_at + UCT_EFA_BURST_RESUME_TIME)) {
+            if (now > (burst->taken_at + UCT_EFA_BURST_TAKEN_AFTER)) {
                 uct_efa_burst_abandoned(burst);
             }
 
@@ -122,16 +124,30 @@ uct_efa_burst_hold(uct_efa_burst_t *burst, uint64_t now)
 }
 
 
+/** Whether what is held has waited @a time longer than appending can have taken */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_burst_has_waited(const uct_efa_burst_t *burst, uint64_t now,
+                         uint64_t time)
+{
+    return (burst->appended < UCT_EFA_BURST_MAX_START) &&
+           (now > (burst->held_at + time + (burst->appended * UCT_EFA_USEC)));
+}
+
+
 /**
  * The takeover has sent what was held, by @a now. It also cuts into a burst that
- * outlasts its delay, so only the next post tells if the application was away.
+ * outlasts its delay, so after a short wait the verdict is left to the next post.
  */
 static UCS_F_ALWAYS_INLINE void
 uct_efa_burst_taken(uct_efa_burst_t *burst, uint64_t now)
 {
-    burst->held     = 0;
-    burst->ends_at  = 0;
-    burst->taken_at = now;
+    burst->held    = 0;
+    burst->ends_at = 0;
+    if (uct_efa_burst_has_waited(burst, now, UCT_EFA_BURST_TAKEN_BEFORE)) {
+        uct_efa_burst_abandoned(burst);
+    } else {
+        burst->taken_at = now;
+    }
 }
 
 
@@ -139,10 +155,7 @@ uct_efa_burst_taken(uct_efa_burst_t *burst, uint64_t now)
 static UCS_F_ALWAYS_INLINE void
 uct_efa_burst_progress(uct_efa_burst_t *burst, uint64_t now)
 {
-    /* A wait far longer than the appending took was spent on other work */
-    if ((burst->appended < UCT_EFA_BURST_MAX_START) &&
-        (now > (burst->held_at + UCT_EFA_BURST_MAX_GAP +
-                (burst->appended * UCT_EFA_USEC)))) {
+    if (uct_efa_burst_has_waited(burst, now, UCT_EFA_BURST_MAX_GAP)) {
         uct_efa_burst_abandoned(burst);
     } else if (++burst->prompt_ends == UCT_EFA_BURST_MEMORY) {
         burst->prompt_ends = 0;

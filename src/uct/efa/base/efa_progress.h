@@ -22,6 +22,7 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface);
 
 /**
  * Drive the core without calling the user, who gets what has arrived later.
+ * What a burst still holds counts as left to the takeover.
  *
  * @return Whether it stopped with work left.
  */
