@@ -103,6 +103,7 @@ EOF
 }
 
 srd_create() {
+    MAX_RINGS=0
     emulated_hosts "$profile" "$profile"
     srd_calm
 }

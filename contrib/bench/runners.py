@@ -15,9 +15,9 @@ from session import BenchError, Session, with_settings
 BARE_PORT = 13338
 FABRIC_PORT = 13339
 
-# A line of ucx_perftest's: the count, then percentile, last interval and total
-# of latency, and the last two of bandwidth and of rate. An interval in which
-# nothing ended gives "inf" or "nan".
+# A line of ucx_perftest's: the count and a percentile, then latency, bandwidth
+# and rate, each for the last interval and for the whole run. An interval in
+# which nothing ended gives "inf" or "nan".
 PERFTEST_RESULT = re.compile(
     r"\d+,[\d.]+(?:,(?:[\d.]+|-?inf|-?nan),[\d.]+){3}$", re.MULTILINE)
 

@@ -111,7 +111,8 @@ soak_stop() {
 }
 
 # Usage: measure NODE. Sets FDS, RINGS, and KIB to its own resident memory without
-# the rings. They alone ask for huge pages, and neighbours are listed as one.
+# the rings. Those are told by their size and their wish for huge pages; the
+# kernel lists adjacent ones as one.
 measure() {
     local pid fds
 

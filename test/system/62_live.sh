@@ -97,9 +97,9 @@ stuck_in_a_callback() {
     start a "$PROGRAM" stuck >log
     await grep -qs stuck log
 
-    await shows "$PID" '.peers == null' --timeout 0.3
+    await shows "$PID" . --timeout 0.3
     expect_json '(.interfaces | length) == 2 and
-        any(.interfaces[]; .counters.rx_bytes > 8000)'
+        any(.interfaces[]; .peers == null and .counters.rx_bytes > 8000)'
 
     kill -STOP "$PID"
     await grep -q '^State:.T' "/proc/$PID/status"

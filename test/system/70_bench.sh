@@ -112,8 +112,9 @@ measures_scale() {
 }
 
 times_mpi() {
-    bench mpi/allreduce:64K mpi/pipeline:8
+    bench mpi/allreduce:64K mpi/pipeline:8 mpi/stream:300
     expect_verdicts 1
+    expect_output "^mpi/stream:300 +us +$NUMBER +$NUMBER "
     expect_output "^mpi/allreduce:64K +us +$NUMBER +$NUMBER "
 }
 
