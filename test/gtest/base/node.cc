@@ -300,9 +300,7 @@ region::~region()
 void region::map(void *where)
 {
     void *start = mmap(where, length + (2 * GUARD), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS |
-                               ((where != nullptr) ? MAP_FIXED_NOREPLACE : 0),
-                       -1, 0);
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     uct_rkey_bundle_t key;
 
     REQUIRE(start != MAP_FAILED);
@@ -384,9 +382,17 @@ void region::invalidate()
 
 void region::remap()
 {
-    deregister();
-    REQUIRE(munmap(data - GUARD, length + (2 * GUARD)) == 0);
-    map(data - GUARD);
+    const uint8_t *before;
+    size_t tries = 0;
+
+    /* New pages at the same address, which another thread may take first */
+    do {
+        REQUIRE(++tries <= 10);
+        before = data;
+        deregister();
+        REQUIRE(munmap(data - GUARD, length + (2 * GUARD)) == 0);
+        map(data - GUARD);
+    } while (data != before);
 }
 
 node::node(const node_options &options)
