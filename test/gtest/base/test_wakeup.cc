@@ -128,7 +128,8 @@ TEST_F(base_wakeup, each_answered_request_is_one_event)
 
 TEST_F(base_wakeup, connected_sleepers_use_under_a_percent_of_a_core)
 {
-    const double period = 0.5;
+    /* A virtual machine may bill a thread 10 ms in which the host ran */
+    const double period = 2;
 
     /* One is armed, and the other has merely stopped polling */
     exercise(a, ep, b);
