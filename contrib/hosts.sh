@@ -6,11 +6,13 @@
 # Usage: hosts.sh COMMAND ARGUMENT...
 #
 # Makes a pair of test hosts, NAME-a and NAME-b: network namespaces whose eth0
-# devices are joined by veth, with no route to anywhere else. Needs root.
+# devices are joined by veth, with no route to anywhere else. Each has its own
+# host name and boot id, so MPI and UCX take it for a machine. Needs root.
 #
 #   create NAME [--mtu N] [--mtu-b N] [--gso-max-segs N] [--ipv6]
 #                          the MTU is 9000 unless given; --ipv6 means IPv6 only
-#   destroy NAME           also ends what still runs on the hosts
+#   add NAME-X             makes one host with no network; X is one character
+#   destroy NAME           removes them all, and ends what still runs on them
 #   address HOST           prints its address
 #   exec HOST COMMAND...   runs a command there
 #   rsh HOST WORD...       the same, but as ssh does: by a shell, in a bare
@@ -48,6 +50,13 @@ wait_until_up() {
     die "eth0 of $1 did not come up"
 }
 
+do_add() {
+    ip netns add "$1"
+    cat /proc/sys/kernel/random/uuid >"/run/$1.boot_id"
+    [ -s "/run/${1%-?}.hosts" ] ||
+        printf '127.0.0.1 localhost\n::1 localhost\n' >"/run/${1%-?}.hosts"
+}
+
 do_create() {
     local name=$1 mtu=9000 mtu_b='' segs='' net=198.18.0. length=24
     shift
@@ -63,10 +72,9 @@ do_create() {
         shift
     done
 
-    ip netns add "$name-a"
-    ip netns add "$name-b"
+    do_add "$name-a"
+    do_add "$name-b"
     ip -n "$name-a" link add eth0 type veth peer name eth0 netns "$name-b"
-    printf '127.0.0.1 localhost\n::1 localhost\n' >"/run/$name.hosts"
     set_up "$name-a" "${net}1/$length" "$mtu" "$segs"
     set_up "$name-b" "${net}2/$length" "${mtu_b:-$mtu}" "$segs"
     wait_until_up "$name-a"
@@ -76,24 +84,27 @@ do_create() {
 do_destroy() {
     local host
 
-    for host in "$1-a" "$1-b"; do
-        [ -e "/run/netns/$host" ] || continue
+    for host in "/run/netns/$1"-?; do
+        [ -e "$host" ] || continue
+        host=${host##*/}
         ip netns pids "$host" | xargs -r kill -KILL 2>/dev/null || true
         ip netns delete "$host"
     done
-    rm -f "/run/$1.hosts"
+    rm -f "/run/$1.hosts" "/run/$1"-?.boot_id
 }
 
 do_address() {
     awk -v host="$1" '$2 == host { print $1 }' "/run/${1%-?}.hosts"
 }
 
-# With a host name of its own, MPI takes each for a separate machine. The mount
-# is private, as "ip netns exec" makes a mount namespace.
+# MPI tells machines apart by their names. UCX does so by their boot ids, and
+# would use shared memory between hosts that have the same. The mounts are
+# private, as "ip netns exec" makes a mount namespace.
 do_exec() {
     # shellcheck disable=SC2016 # for the inner shell
     exec ip netns exec "$1" unshare --uts bash -c '
         hostname "$0" && mount --bind "/run/${0%-?}.hosts" /etc/hosts &&
+            mount --bind "/run/$0.boot_id" /proc/sys/kernel/random/boot_id &&
             exec "$@"' "$@"
 }
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Callable, Iterator
 
-from hosts import PERFTEST_PORT, Process, need_root
+from hosts import HOSTS_SH, PERFTEST_PORT, Process, need_root
 from results import OURS, Result, Target
 from rows import MIB
 from runners import perftest_command
@@ -35,19 +35,19 @@ class Star:
     """Host 0 receives, and the others send. Host N is 198.18.N.2."""
 
     def __init__(self) -> None:
-        name = f"efa-bench{os.getpid()}"
-        self.router = f"{name}-r"
-        self.hosts = [f"{name}-{index}" for index in range(SENDERS + 1)]
+        self.name = f"efa-bench{os.getpid()}"
+        self.router = f"{self.name}-r"
+        self.hosts = [f"{self.name}-{index}" for index in range(SENDERS + 1)]
 
     def run(self, namespace: str, command: str, stdin: str = "") -> str:
         return output_of("ip", "netns", "exec", namespace, *command.split(),
                          stdin=stdin)
 
     def create(self) -> None:
-        output_of("ip", "netns", "add", self.router)
+        output_of(HOSTS_SH, "add", self.router)
         self.run(self.router, "tee /proc/sys/net/ipv4/ip_forward", "1")
         for index, host in enumerate(self.hosts):
-            output_of("ip", "netns", "add", host)
+            output_of(HOSTS_SH, "add", host)
             self.run(self.router, "ip -batch -", f"""
                 link add to{index} mtu 9000 type veth peer eth0 netns {host}
                 address add 198.18.{index}.1/24 dev to{index}
@@ -68,10 +68,7 @@ class Star:
                 time.sleep(0.02)
 
     def destroy(self) -> None:
-        for namespace in (self.router, *self.hosts):
-            if os.path.exists(f"/run/netns/{namespace}"):
-                output_of("sh", "-c", 'ip netns pids "$0" | xargs -r kill -9;'
-                          'ip netns delete "$0"', namespace)
+        output_of(HOSTS_SH, "destroy", self.name)
 
     def use_tcp_kind(self, index: int, kind: str) -> None:
         self.run(self.hosts[index], "ip route replace default via "

@@ -26,7 +26,7 @@ def need_root() -> None:
 
 
 class Process:
-    """A command in a namespace. It is killed when that is removed."""
+    """A command on a host of hosts.sh. It is killed when that is removed."""
 
     def __init__(self, namespace: str, command: list[str],
                  core: Optional[int] = None) -> None:
@@ -35,7 +35,7 @@ class Process:
         self.log = tempfile.TemporaryFile("w+")
         pin = [] if core is None else ["taskset", "-c", str(core)]
         self.child = subprocess.Popen(
-            ["ip", "netns", "exec", namespace, *pin, *command],
+            [HOSTS_SH, "exec", namespace, *pin, *command],
             stdin=subprocess.DEVNULL, stdout=self.log, stderr=self.log)
 
     def is_running(self) -> bool:

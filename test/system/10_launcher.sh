@@ -136,6 +136,8 @@ run_case "a program without UCX loads none" loads_nothing_without_ucx
 run_case "the plugin exports nothing" exports_nothing
 run_case "before mpirun, settings reach every host" launcher_before_mpirun
 run_case "before a script that runs mpirun" launcher_before_script
+run_case "beside shared memory, efa joins two hosts" defaults_join_hosts
+run_case "beside shared memory, efa carries MPI" defaults_run_mpi
 run_case "after mpirun" launcher_after_mpirun
 run_case "before oshrun" launcher_before_oshrun
 run_case "a remote rank keeps signals, status and the user's agent" \

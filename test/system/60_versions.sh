@@ -166,6 +166,9 @@ run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
 run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
 run_case "1.22: launcher before a script" with_new_ucx launcher_before_script
+run_case "1.22: beside shared memory, efa joins two hosts" \
+    with_new_ucx defaults_join_hosts
+run_case "1.22: beside shared memory, efa carries MPI" with_new_ucx defaults_run_mpi
 run_case "1.22: launcher after mpirun" with_new_ucx launcher_after_mpirun
 run_case "1.22: launcher before oshrun" with_new_ucx launcher_before_oshrun
 run_case "1.22: a remote rank keeps signals, status and the user's agent" \

@@ -95,7 +95,7 @@ END
 }
 
 run_as_written() {
-    local host command server
+    local host command server across=0
 
     set_scene
     commands "${PAGES[@]}" | awk '!seen[$0]++' >listed
@@ -103,9 +103,14 @@ run_as_written() {
         look_up "$command"
         case $HOW in
         run)
+            counters_reset
             capture on "$host" bash -o pipefail -ec "$command"
             expect "the status" "$STATUS" -eq 0
             [ "$DETAIL" = - ] || expect_output "$DETAIL"
+            if [[ $command == *' --host a,b '* ]]; then
+                expect_carried 2 1
+                across=$((across + 1))
+            fi
             ;;
         serve)
             "$HOSTS_SH" exec "$HOSTS-$host" bash -c "$command" &
@@ -115,8 +120,7 @@ run_as_written() {
         esac
     done 3<listed
     wait "$server"
-    expect "the bytes that efa carried between the hosts" \
-        "$(counter rx_bytes device=eth0)" -gt 0
+    expect "the number of jobs across the hosts" "$across" -gt 0
 }
 
 need_packages tshark

@@ -63,6 +63,25 @@ launcher_before_script() {
     expect_output "^$HOST_B 8s a=b c unset$"
 }
 
+# Shared memory would carry it all, if UCX took the hosts for one machine.
+defaults_join_hosts() {
+    hosts_create
+    WRAPPER=(env "UCX_TLS=efa,sm,self")
+    DEVICE_A='' DEVICE_B='' perftest_ucp tag_bw
+}
+
+# With the launcher's own choice of transports, and two ranks on each host
+defaults_run_mpi() {
+    hosts_create
+    mpi_build_check
+    mpi_command mpirun 2
+    capture on a env OMPI_MCA_mpi_yield_when_idle=1 "$EFA_RUN" "${COMMAND[@]}" \
+        "$PROGRAM" --max-size 1M
+    mpi_expect_verdict
+    # The program also counts what it sends within a host
+    expect_carried 4 $((REMOTE_BYTES / 2))
+}
+
 launcher_after_mpirun() {
     hosts_create
     mpi_build_check
