@@ -109,14 +109,31 @@ EMU_TEST(device, each_of_32_has_its_own_address, "--profile p5 --devices 32")
     EXPECT_EQ(1U, counter("recvs", "host0:31"));
 }
 
+/* For a GID that has none yet */
+static ibv_ah *create_new_ah(const node &n)
+{
+    static uint64_t count;
+    ibv_gid gid = {};
+
+    gid.global.interface_id = ++count;
+    return n.create_ah(gid);
+}
+
+static uint16_t ah_number(ibv_ah *ah)
+{
+    efadv_ah_attr attr = {};
+
+    EXPECT_EQ(0, efadv_query_ah(ah, &attr, sizeof(attr)));
+    return attr.ahn;
+}
+
 EMU_TEST(limits, are_those_of_the_device, "--profile p5")
 {
     node n(WITH(depth = 16));
-    ibv_gid gid = n.self().gid;
 
     EXPECT_EQ(255, exhaust([&] { return n.create_qp(); }));
     EXPECT_EQ(255, exhaust([&] { return ibv_alloc_pd(n.context); }));
-    EXPECT_EQ(1024, exhaust([&] { return n.create_ah(gid); }));
+    EXPECT_EQ(1024, exhaust([&] { return create_new_ah(n); }));
     EXPECT_EQ(262143, exhaust([&] { return reg(n, 0); }));
     EXPECT_EQ(511, exhaust([&] {
                   return ibv_create_cq(n.context, 1, nullptr, nullptr, 0);
@@ -133,11 +150,11 @@ EMU_TEST(limits, are_shared_until_a_process_dies,
     EXPECT_EQ(2, query(n).max_qp);
     EXPECT_ERRNO(ENOMEM, n.create_qp());
     EXPECT_ERRNO(ENOMEM, reg(n, 0));
-    EXPECT_EQ(1, exhaust([&] { return n.create_ah(n.remote.gid); }));
+    EXPECT_EQ(1, exhaust([&] { return create_new_ah(n); }));
     other.kill();
     EXPECT_EQ(1, exhaust([&] { return n.create_qp(); }));
     EXPECT_EQ(1, exhaust([&] { return reg(n, 0); }));
-    EXPECT_EQ(1, exhaust([&] { return n.create_ah(n.remote.gid); }));
+    EXPECT_EQ(1, exhaust([&] { return create_new_ah(n); }));
 }
 
 EMU_TEST(limits, closing_a_device_frees_its_objects, "--profile p5")
@@ -192,6 +209,31 @@ EMU_TEST(objects, numbers_are_reused_at_once, "--profile p5")
     EXPECT_EQ(before.ahn, after.ahn);
     ASSERT_EQ(0, ibv_destroy_qp(n.qp));
     EXPECT_EQ(qpn, n.create_qp()->qp_num);
+}
+
+EMU_TEST(objects, ahs_of_one_pd_and_gid_share_a_number, "--profile p5")
+{
+    node_pair p(WITH(rnr_retry = 7));
+    ibv_ah *first  = p.a.ah;
+    ibv_ah *second = p.a.create_ah(p.a.remote.gid);
+
+    ASSERT_NE(nullptr, second);
+    EXPECT_EQ(ah_number(first), ah_number(second));
+    EXPECT_NE(ah_number(first), ah_number(p.b.ah));
+    EXPECT_EQ(2U, counter("ahs_open"));
+
+    /* The number lasts as long as either */
+    p.a.post_send({p.a.buffer(0, 64)});
+    ASSERT_EQ(0, ibv_destroy_ah(first));
+    EXPECT_NE(ah_number(second), ah_number(create_new_ah(p.a)));
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.wait());
+
+    p.a.ah = second;
+    p.a.post_send({p.a.buffer(0, 64)});
+    ASSERT_EQ(0, ibv_destroy_ah(second));
+    EXPECT_EQ(FLUSHED, p.a.wait());
+    EXPECT_EQ(2U, counter("ahs_open"));
 }
 
 EMU_TEST(objects, in_use_cannot_be_destroyed, "--profile p5")

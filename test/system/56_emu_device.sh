@@ -14,6 +14,7 @@
 
 export EFA_EMU=$EMU
 FAULTS=reorder=30,rnr=2
+CLIENT_HOST=b
 
 # Usage: own_tests FILTER [PREFIX_COMMAND...]
 own_tests() {
@@ -64,7 +65,7 @@ print(s.getsockname()[1])'
 }
 
 # Usage: pair PORT SERVER_PROFILE CLIENT_PROFILE
-# Runs the commands SERVER and CLIENT on two hosts of one fabric, with faults.
+# Runs the command SERVER on host a, and CLIENT on CLIENT_HOST, with faults.
 pair() {
     local server
 
@@ -73,7 +74,7 @@ pair() {
     server=$!
     wait_for_listener "$server" "$1"
     EFA_EMU_FABRIC=$(cat fabric) \
-        capture "$EFA_EMU" --host b --profile "$3" "${CLIENT[@]}"
+        capture "$EFA_EMU" --host "$CLIENT_HOST" --profile "$3" "${CLIENT[@]}"
     expect "the client's status" "$STATUS" -eq 0
     wait "$server"
     expect "reordered requests" "$(emu_total fault_reorder)" -gt 0
@@ -99,6 +100,14 @@ libfabric() {
     expect "bytes read" "$(emu_total rdma_read_bytes)" -ge 40000000
     FAULTS=reorder=30 fi_pair p5 -e dgram -I 100 -S 1024
     expect "datagrams" "$(emu_total recvs)" -ge 200
+}
+
+# libfabric makes two AHs for its own GID, and finds a sender by the second
+libfabric_on_one_host() {
+    need_packages libfabric-bin
+
+    CLIENT_HOST=a fi_pair c5n -e rdm -I 5 -S 1048576
+    expect "bytes received" "$(emu_total recv_bytes)" -ge $((10 << 20))
 }
 
 # Usage: perftest SERVER_PROFILE CLIENT_PROFILE OPTION...
@@ -136,5 +145,6 @@ CASE_LIMIT=600 run_case "its own tests, on conda-forge's rdma-core" \
 run_case "Debian's ibv_devinfo" devinfo ibv_devinfo
 run_case "conda-forge's ibv_devinfo" devinfo_on_conda
 CASE_LIMIT=180 run_case "libfabric's fi_pingpong" libfabric
+run_case "fi_pingpong within one host" libfabric_on_one_host
 run_case "UCX 1.22's srd sends" ucx_srd_sends
 run_case "UCX 1.22's srd reads and writes" ucx_srd_rdma

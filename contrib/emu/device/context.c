@@ -5,6 +5,7 @@
  */
 
 #include "context.h"
+#include "address.h"
 #include "command.h"
 #include "cq.h"
 #include "files.h"
@@ -128,7 +129,7 @@ void emu_context_close(emu_context_t *context)
     emu_context_destroy_all(context, EMU_KIND_QP, emu_qp_destroy);
     emu_context_destroy_all(context, EMU_KIND_CQ, emu_cq_destroy);
     emu_context_destroy_all(context, EMU_KIND_MR, emu_mr_destroy);
-    emu_context_destroy_all(context, EMU_KIND_AH, emu_object_destroy);
+    emu_context_destroy_all(context, EMU_KIND_AH, emu_ah_destroy);
     emu_context_destroy_all(context, EMU_KIND_PD, emu_object_destroy);
     LIST_REMOVE(context, link);
     emu_process_unlock();

@@ -40,6 +40,15 @@ static bool emu_handles_find_free(void)
     return (emu_first_free_handle < emu_num_handles) || emu_handles_grow();
 }
 
+static void emu_object_enter(emu_object_t *object)
+{
+    object->handle              = emu_first_free_handle;
+    emu_handles[object->handle] = object;
+    if (object->pd != NULL) {
+        ++object->pd->num_users;
+    }
+}
+
 void *emu_object_create(emu_context_t *context, emu_kind_t kind, size_t size,
                         emu_object_t *pd)
 {
@@ -58,19 +67,31 @@ void *emu_object_create(emu_context_t *context, emu_kind_t kind, size_t size,
 
     object->kind    = kind;
     object->context = context;
-    object->handle  = emu_first_free_handle;
     object->pd      = pd;
-    if (pd != NULL) {
-        ++pd->num_users;
+    emu_object_enter(object);
+    return object;
+}
+
+void *emu_object_create_twin(const emu_object_t *original, size_t size)
+{
+    emu_object_t *object = emu_handles_find_free() ? calloc(1, size) : NULL;
+
+    if (object != NULL) {
+        *object = *original;
+        emu_object_enter(object);
     }
 
-    emu_handles[object->handle] = object;
     return object;
 }
 
 void emu_object_destroy(emu_object_t *object)
 {
     emu_tables_release(object->context->device, object->kind, object->slot);
+    emu_object_destroy_twin(object);
+}
+
+void emu_object_destroy_twin(emu_object_t *object)
+{
     if (object->pd != NULL) {
         --object->pd->num_users;
     }

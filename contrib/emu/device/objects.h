@@ -51,7 +51,7 @@ typedef struct {
 } emu_channel_t;
 
 
-/* A PD, an AH or an MR, and the start of a CQ or a QP */
+/* A PD or an MR, and the start of an AH, a CQ or a QP */
 typedef struct emu_object {
     emu_kind_t kind;
     emu_context_t *context;
@@ -122,7 +122,15 @@ void *emu_object_create(emu_context_t *context, emu_kind_t kind, size_t size,
                         emu_object_t *pd);
 
 
+/** The same, but the new handle shares the slot of @a original. */
+void *emu_object_create_twin(const emu_object_t *original, size_t size);
+
+
 void emu_object_destroy(emu_object_t *object);
+
+
+/** Destroy an object whose slot another one still has. */
+void emu_object_destroy_twin(emu_object_t *object);
 
 
 /** @return NULL unless the handle is such an object's. Any context if NULL. */
