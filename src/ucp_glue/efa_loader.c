@@ -10,8 +10,11 @@
  * On every release it also ends a process that asks for efa and cannot have it.
  * An error would not do: MPI takes that as a cue to try a slower network. */
 
+#include "efa_loader.h"
+
 #include <uct/api/uct.h>
 #include <uct/efa/base/efa_abi.h>
+#include <uct/efa/efa_job.h>
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -28,35 +31,9 @@
 
 static ucs_status_t (*uct_efa_loader_real_query)(uct_component_h **,
                                                  unsigned *);
+static pthread_once_t uct_efa_loader_once = PTHREAD_ONCE_INIT;
+static int uct_efa_loader_is_loaded;
 
-
-static int uct_efa_loader_list_has(const char *list, const char *separator,
-                                   const char *item)
-{
-    size_t length = strlen(item);
-
-    while (list != NULL) {
-        if ((strcspn(list, separator) == length) &&
-            (strncmp(list, item, length) == 0)) {
-            return 1;
-        }
-
-        list = strpbrk(list, separator);
-        list = (list != NULL) ? (list + 1) : NULL;
-    }
-
-    return 0;
-}
-
-/* "all", and a list of transports to leave out, only allow efa */
-static int uct_efa_loader_is_required(void)
-{
-    const char *list = getenv("UCX_TLS");
-
-    return (list != NULL) && (list[0] != '^') &&
-           (uct_efa_loader_list_has(list, ",", "efa") ||
-            uct_efa_loader_list_has(list, ",", "\\efa"));
-}
 
 /* libefa works only with the libibverbs of its own release. So if the process has
  * another than that of --with-verbs, the plugin must do with the usual libefa. */
@@ -92,7 +69,7 @@ static int uct_efa_loader_open_plugin(int is_required)
     /* Left to open the plugin itself, UCX honours UCX_MODULES, but is silent if
      * it fails */
     if ((UCT_VERNO_MINOR >= 22) && !is_required &&
-        uct_efa_loader_list_has(getenv("UCX_PLUGIN_PATH"), ":", dir)) {
+        uct_efa_list_has(getenv("UCX_PLUGIN_PATH"), ":", dir)) {
         return 1;
     }
 
@@ -105,32 +82,47 @@ static int uct_efa_loader_open_plugin(int is_required)
     return 1;
 }
 
+static void uct_efa_loader_stop(void)
+{
+    /* Exit handlers could call UCX, which is in the middle of starting */
+    fflush(NULL);
+    _exit(UCT_EFA_LOADER_STATUS);
+}
+
 static void uct_efa_loader_init(void)
 {
     /* RTLD_NEXT misses a UCX that was opened locally, as Python does. The
      * handle stays open, to keep the function in place. */
-    void *libuct    = dlopen("libuct.so.0", RTLD_LAZY | RTLD_NOLOAD);
-    int is_required = uct_efa_loader_is_required();
-    int is_loaded;
+    void *libuct             = dlopen("libuct.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    const uct_efa_job_t *job = uct_efa_job();
+    int is_required          = ((job != NULL) ? job->demand :
+                                                uct_efa_demand(getenv("UCX_TLS"))) ==
+                      UCT_EFA_REQUIRED;
 
     uct_efa_loader_real_query = dlsym((libuct != NULL) ? libuct : RTLD_NEXT,
                                       "uct_query_components");
 
-    is_loaded = uct_efa_abi_is_compatible() &&
-                uct_efa_loader_open_plugin(is_required);
-    if (is_required && !is_loaded) {
-        /* Exit handlers could call UCX, which is in the middle of starting */
-        fflush(NULL);
-        _exit(UCT_EFA_LOADER_STATUS);
+    uct_efa_loader_is_loaded = uct_efa_abi_is_compatible() &&
+                               uct_efa_loader_open_plugin(is_required);
+    if (is_required && !uct_efa_loader_is_loaded) {
+        uct_efa_loader_stop();
+    }
+}
+
+void uct_efa_loader_require(void)
+{
+    pthread_once(&uct_efa_loader_once, uct_efa_loader_init);
+
+    /* An earlier caller may have left the opening to UCX */
+    if (!uct_efa_loader_is_loaded || !uct_efa_loader_open_plugin(1)) {
+        uct_efa_loader_stop();
     }
 }
 
 __attribute__((visibility("default"))) ucs_status_t
 uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, uct_efa_loader_init);
+    pthread_once(&uct_efa_loader_once, uct_efa_loader_init);
     if (uct_efa_loader_real_query == NULL) {
         return UCS_ERR_UNSUPPORTED;
     }

@@ -119,8 +119,8 @@ exports_nothing() {
     expect "what the plugin exports" \
         "$("${symbols[@]}" "$EFA_PREFIX/lib/ucx/libuct_efa.so.0" 2>&1)" = ''
     expect "what the loader exports" \
-        "$("${symbols[@]}" "$EFA_PREFIX/lib/libucx_efa_loader.so")" = \
-        uct_query_components
+        "$("${symbols[@]}" "$EFA_PREFIX/lib/libucx_efa_loader.so" | xargs)" = \
+        "ucp_init_version uct_efa_loader_job uct_query_components"
 }
 
 run_case "arguments and input are unchanged" keeps_arguments

@@ -113,6 +113,7 @@ refuses_bad_flags() {
     refuses '--memlock must be a size' emu --memlock 9999999999G "${run[@]}"
     refuses 'qp must be .* 1 to 256' emu --limits qp=257 "${run[@]}"
     refuses "unknown command 'jump'" emu --fail-command jump:1 "${run[@]}"
+    refuses 'in milliseconds' emu --timeout 3s "${run[@]}"
     refuses 'cannot name a host' emu --host a/b "${run[@]}"
     refuses 'cannot write' emu --stats-file none/stats "${run[@]}"
     TMPDIR=$CASE_DIR/none refuses 'set TMPDIR' emu "${run[@]}"
@@ -128,6 +129,14 @@ refuses_bad_actions() {
     refuses "no host 'b'" emu "$EFA_EMU" --ctl outage b
     refuses 'from 0 to 0' emu "$EFA_EMU" --ctl lose host0:1
     EFA_EMU_FABRIC=$CASE_DIR refuses 'cannot join' "$EFA_EMU" --ctl heal
+}
+
+prints_counters_to_a_stream() {
+    emu --stats-file - true >output
+    expect_output '^sends=0$'
+    emu --stats-file stderr true 2>output
+    expect_output '^sends=0$'
+    expect "the files" "$(ls)" = $'output\nstats'
 }
 
 # Every flag, action and counter is in the manual
@@ -207,3 +216,4 @@ run_case "the manual covers --help and the counters" is_documented
 run_case "nested hosts inherit, and can differ" hosts_inherit_and_differ
 run_case "no file or process is left, even after SIGKILL" leaves_nothing
 run_case "a moved installation works without root" works_moved_and_without_root
+run_case "counters can go to a standard stream" prints_counters_to_a_stream

@@ -87,7 +87,7 @@ bad_settings() {
     check 1 on a env UCX_EFA_TIMEOUT=1ms
     expect_problem error 'invalid UCX_EFA_TIMEOUT' 'allowed are'
     check 1 on a env UCX_EFA_IP_VERSION=5
-    expect_problem error 'Invalid value for IP_VERSION' 'Expected: .auto'
+    expect_problem error 'Invalid value for IP_VERSION' 'Expected: auto, 4 or 6'
     expect_json '(.problems | length) == 1 and .devices == []'
     check 1 on a env 'UCX_NET_DEVICES=a"b\c'
     expect_problem error 'no device is left' .
@@ -104,6 +104,7 @@ job_counters() {
     echo "a job's line" >stats/job
     check 0 on a env UCX_EFA_STATS=stats/job
     check 0 on a env UCX_EFA_STATS=file:stats/%p
+    check 0 on a env "HOME=$PWD" 'UCX_EFA_STATS="~/stats/home"'
     expect "the files of counters" "$(grep -r '' stats)" = "stats/job:a job's line"
 
     for path in missing/file missing/ stats; do
@@ -292,7 +293,7 @@ no_server() {
     local server
 
     hosts_create
-    capture on a "$INFO" --client "$ADDR_B" --timeout 0.2
+    capture on a "$INFO" --client "$ADDR_B" --timeout 200ms
     expect_one_line 3 "cannot connect to TCP port 13338 of $ADDR_B: .*--server"
 
     on b "$INFO" --server --port 4000 --bind "$ADDR_B" 2>server.log &

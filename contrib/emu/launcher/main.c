@@ -13,11 +13,31 @@
 #include "stats.h"
 #include "workdir.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define EMU_DEFAULT_HOST "host0"
 #define EMU_FAILED       W_EXITCODE(EMU_EXIT_FAILURE, 0)
+
+/* The streams have the names that UCX_EFA_STATS gives them */
+static FILE *emu_open_stats(const char *name)
+{
+    int fd;
+
+    if ((strcasecmp(name, "stdout") == 0) || (strcmp(name, "-") == 0)) {
+        fd = STDOUT_FILENO;
+    } else if (strcasecmp(name, "stderr") == 0) {
+        fd = STDERR_FILENO;
+    } else {
+        return fopen(name, "we");
+    }
+
+    fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return (fd >= 0) ? fdopen(fd, "w") : NULL;
+}
 
 /* Run the command, then report on @a place. @return A wait status. */
 static int emu_run(const emu_options_t *options, emu_place_t place)
@@ -27,7 +47,7 @@ static int emu_run(const emu_options_t *options, emu_place_t place)
 
     /* Before the job, so that a wrong path does not waste it */
     if (options->stats_file != NULL) {
-        file = fopen(options->stats_file, "we");
+        file = emu_open_stats(options->stats_file);
         if (file == NULL) {
             emu_log("cannot write to %s: %m", options->stats_file);
             return EMU_FAILED;

@@ -109,8 +109,8 @@ static bool emu_options_take_host_flag(int flag, emu_config_t *config)
     case 'F':
         return emu_parse_command_fault(optarg, &config->command_fault);
     case 't':
-        return emu_parse_number("--timeout", optarg, 0, INT32_MAX,
-                                &config->timeout_ms);
+        return emu_parse_number("--timeout, in milliseconds,", optarg, 0,
+                                INT32_MAX, &config->timeout_ms);
     case 'M':
         return emu_parse_number("--mtu", optarg, EMU_MIN_MSG_SIZE,
                                 EMU_MAX_MSG_SIZE, &config->mtu);

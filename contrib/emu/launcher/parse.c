@@ -180,6 +180,8 @@ static bool emu_parse_fault(int fault, const char *text, int64_t *value_p)
     case EMU_FAULT_ONLY:
         return emu_parse_ops(text, value_p);
     case EMU_FAULT_DELAY:
+        return emu_parse_number("delay, in milliseconds,", text, 0, INT32_MAX,
+                                value_p);
     case EMU_FAULT_SKIP:
     case EMU_FAULT_LIMIT:
         return emu_parse_number(name, text, 0, INT32_MAX, value_p);

@@ -6,6 +6,7 @@
 #include "info_options.h"
 
 #include <efa_config.h>
+#include <uct/efa/efa_text.h>
 
 #include <getopt.h>
 #include <limits.h>
@@ -98,12 +99,12 @@ static long info_options_number(const char *option, const char *text, long max)
 
 static double info_options_timeout(const char *text)
 {
-    char *end;
-    double value = strtod(text, &end);
+    double value = 0;
 
-    if ((*end != '\0') || !(value >= INFO_MIN_TIMEOUT) ||
+    if (!uct_efa_text_seconds(text, &value) || (value < INFO_MIN_TIMEOUT) ||
         (value > INFO_MAX_TIMEOUT)) {
-        info_usage_error("--timeout takes %g to %d seconds, not '%s'",
+        info_usage_error("--timeout takes %g to %d seconds, such as 30, 500ms "
+                         "or 2m, not '%s'",
                          INFO_MIN_TIMEOUT, INFO_MAX_TIMEOUT, text);
     }
 

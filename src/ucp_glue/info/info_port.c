@@ -7,7 +7,7 @@
 #include "info_live.h"
 #include "info_log.h"
 
-#include <uct/efa/efa_stats.h>
+#include <uct/efa/efa_stats_target.h>
 
 #include <ucs/async/async_fwd.h>
 #include <ucs/sys/string.h>
@@ -51,11 +51,10 @@ static int info_port_is_job_file(const char *setting)
     char path[PATH_MAX];
     struct stat file;
 
-    if ((strcmp(setting, "stdout") == 0) || (strcmp(setting, "stderr") == 0)) {
+    if (uct_efa_stats_target(setting, path) != UCT_EFA_STATS_FILE) {
         return 0;
     }
 
-    ucs_fill_filename_template(uct_efa_stats_path(setting), path, sizeof(path));
     if (stat(path, &file) == 0) {
         return S_ISREG(file.st_mode) && (eaccess(path, W_OK) == 0);
     }

@@ -14,8 +14,11 @@ libefa_impl_la_SOURCES  = \
 	efa_def.c \
 	efa_def.h \
 	efa_index.h \
+	efa_job.h \
 	efa_live.h \
 	efa_stats.h \
+	efa_stats_target.h \
+	efa_text.h \
 	base/efa_abi.c \
 	base/efa_abi.h \
 	base/efa_burst.h \

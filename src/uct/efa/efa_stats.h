@@ -7,7 +7,6 @@
 #define UCT_EFA_STATS_H_
 
 #include <stdint.h>
-#include <string.h>
 
 /* The counters of one interface; docs/settings.md explains each. Scripts read
  * them by name, so a name keeps its meaning for good. */
@@ -51,16 +50,5 @@
 typedef struct uct_efa_stats {
     UCT_EFA_STATS_FOREACH(UCT_EFA_STATS_FIELD)
 } uct_efa_stats_t;
-
-
-/** The path in a value of UCX_EFA_STATS that names a file. */
-static inline const char *uct_efa_stats_path(const char *setting)
-{
-    static const char prefix[] = "file:";
-
-    return (strncmp(setting, prefix, strlen(prefix)) == 0) ?
-                   (setting + strlen(prefix)) :
-                   setting;
-}
 
 #endif

@@ -65,19 +65,49 @@ TEST_F(base_stats, the_path_may_hold_host_and_process)
                                         std::to_string(getpid()))));
 }
 
+TEST_F(base_stats, the_path_is_taken_as_it_was_meant)
+{
+    setting home("HOME", dir.path);
+    const char *const cases[][2] = {{"~/a", "a"},
+                                    {"file:~/b", "b"},
+                                    {" ~/c \r", "c"},
+                                    {"\"~/d e\"", "d e"},
+                                    {"~/f # counters", "f"},
+                                    {"~/run #1", "run #1"},
+                                    {"'~/g # h'", "g # h"},
+                                    {"~/1", "1"}};
+
+    for (const auto &each : cases) {
+        setting stats("UCX_EFA_STATS", each[0]);
+
+        EXPECT_TRUE(node::can_open()) << each[0];
+        EXPECT_EQ(1u, count_lines(read_file(dir.path + "/" + each[1])))
+                << each[0];
+    }
+}
+
 TEST_F(base_stats, go_to_a_standard_stream_or_nowhere)
 {
-    const char *const destinations[] = {"", "stdout", "stderr"};
+    const std::vector<const char *> destinations[] = {
+            {"", " ", "0", "n", "No", "off", "false", "none"},
+            {"stdout", "STDOUT", "-"},
+            {"stderr", "STDERR", "stderr\r", "1", "y", "yes", "true", "ON"}};
 
     for (int stream : {0, STDOUT_FILENO, STDERR_FILENO}) {
-        testing::internal::CaptureStdout();
-        testing::internal::CaptureStderr();
-        EXPECT_NO_THROW(run_pair(destinations[stream]));
-        std::string errors = testing::internal::GetCapturedStderr();
-        std::string output = testing::internal::GetCapturedStdout();
+        for (const char *text : destinations[stream]) {
+            setting stats("UCX_EFA_STATS", text);
 
-        EXPECT_EQ(stream == STDOUT_FILENO, contains(output, {"efa_stats"}));
-        EXPECT_EQ(stream == STDERR_FILENO, contains(errors, {"efa_stats"}));
+            testing::internal::CaptureStdout();
+            testing::internal::CaptureStderr();
+            EXPECT_TRUE(node::can_open());
+            std::string errors = testing::internal::GetCapturedStderr();
+            std::string output = testing::internal::GetCapturedStdout();
+
+            SCOPED_TRACE(text);
+            EXPECT_EQ(stream == STDOUT_FILENO, contains(output, {"efa_stats"}));
+            EXPECT_EQ(stream == STDERR_FILENO, contains(errors, {"efa_stats"}));
+            EXPECT_NE(0, access(text, F_OK));
+        }
     }
 }
 

@@ -126,6 +126,7 @@ protected:
 
 private:
     temp_dir m_dir;
+    setting m_transports{"UCX_TLS", "efa"};
     setting m_stats{"UCX_EFA_STATS", m_dir.path + "/stats"};
 };
 

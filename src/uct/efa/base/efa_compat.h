@@ -26,6 +26,14 @@ BEGIN_C_DECLS
 #define UCT_EFA_IFACE_FLAG_INTER_NODE 0
 #endif
 
+/* The last members of a ucs_config_parser_t */
+#if UCT_EFA_UCX_SINCE(17)
+#define UCT_EFA_CONFIG_HELP(_text) \
+    ucs_config_help_generic, ucs_config_doc_nop, (_text)
+#else
+#define UCT_EFA_CONFIG_HELP(_text) ucs_config_help_generic, (_text)
+#endif
+
 
 /* Whether UCP keeps registrations, and so their keys, after the user has let go
  * of the memory. It does so whatever a memory domain asks for. */

@@ -7,13 +7,17 @@
 #include "efa_abi.h"
 #include "efa_iface.h"
 #include "efa_md.h"
+#include "efa_report.h"
 
 #include <efa_config.h>
+#include <uct/efa/efa_job.h>
+#include <uct/efa/efa_text.h>
 #include <uct/efa/link/efa_pci.h>
 
 #include <ucs/sys/string.h>
 
-#define UCT_EFA_LINKS_AUTO "auto"
+#define UCT_EFA_LINKS_MAX        256
+#define UCT_EFA_LINKS_SEPARATORS ", \t"
 
 #ifdef HAVE_VERBS
 #define UCT_EFA_IF_VERBS(_driver) (_driver)
@@ -51,7 +55,7 @@ static uct_efa_driver_id_t uct_efa_link_find(const char *name, size_t length)
 
     while ((id < UCT_EFA_DRIVER_LAST) &&
            ((strlen(uct_efa_links[id].name) != length) ||
-            (strncmp(uct_efa_links[id].name, name, length) != 0))) {
+            (strncasecmp(uct_efa_links[id].name, name, length) != 0))) {
         ++id;
     }
 
@@ -59,23 +63,26 @@ static uct_efa_driver_id_t uct_efa_link_find(const char *name, size_t length)
 }
 
 /* The set of links that the setting names; empty for auto */
-static ucs_status_t
-uct_efa_links_parse(const ucs_config_names_array_t *links, unsigned *set_p)
+static ucs_status_t uct_efa_links_parse(const char *setting, unsigned *set_p)
 {
+    char list[UCT_EFA_LINKS_MAX];
     uct_efa_driver_id_t id;
-    const char *name;
-    unsigned i;
+    const char *name, *next;
+    char *state;
+    int fits;
 
     *set_p = 0;
-    if ((links->count == 1) &&
-        (strcmp(links->names[0], UCT_EFA_LINKS_AUTO) == 0)) {
-        return UCS_OK;
-    }
+    fits   = uct_efa_text_trim(setting, list, sizeof(list));
+    name   = strtok_r(list, UCT_EFA_LINKS_SEPARATORS, &state);
+    for (; name != NULL; name = next) {
+        next = strtok_r(NULL, UCT_EFA_LINKS_SEPARATORS, &state);
+        if ((*set_p == 0) && (next == NULL) &&
+            uct_efa_text_is(name, "auto|default")) {
+            break;
+        }
 
-    for (i = 0; i < ucs_max(links->count, 1); ++i) {
-        name = (links->count > 0) ? links->names[i] : "";
-        id   = uct_efa_link_find(name, strlen(name));
-        if (id == UCT_EFA_DRIVER_LAST) {
+        id = uct_efa_link_find(name, strlen(name));
+        if (!fits || (id == UCT_EFA_DRIVER_LAST)) {
             ucs_error("efa: invalid UCX_EFA_LINKS '%s'; allowed are auto, or a "
                       "list of srd, ud and udp",
                       name);
@@ -162,55 +169,167 @@ static ucs_status_t uct_efa_md_list_fill(uct_efa_md_list_t *list, unsigned set)
 }
 
 static ucs_status_t
-uct_efa_query_md_resources(uct_component_t *component,
-                           uct_md_resource_desc_t **resources_p,
-                           unsigned *count_p)
+uct_efa_md_list_query(uct_efa_md_list_t *list, int is_left_out)
 {
-    uct_efa_md_list_t list = {NULL, 0};
     uct_md_config_t *config;
     ucs_status_t status;
     unsigned set;
 
-    status = uct_md_config_read(component, NULL, NULL, &config);
+    /* Also if left out, or UCX would warn of variables that nobody has read */
+    status = uct_md_config_read(&uct_efa_component, NULL, NULL, &config);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_efa_links_parse(
-            &ucs_derived_of(config, uct_efa_md_config_t)->links, &set);
+    if (!is_left_out) {
+        status = uct_efa_links_parse(
+                ucs_derived_of(config, uct_efa_md_config_t)->links, &set);
+        if (status == UCS_OK) {
+            status = uct_efa_md_list_fill(list, set);
+        }
+    }
+
     uct_config_release(config);
-    if (status != UCS_OK) {
+    return status;
+}
+
+/* Without the loader's word, UCX_TLS in the environment or in ucx.conf decides.
+ * UCT's one call that reads both on every release takes a component. */
+static int uct_efa_is_required(const uct_efa_job_t *job)
+{
+    static ucs_config_field_t table[] = {{"TLS", "all", "", 0,
+                                          UCS_CONFIG_TYPE_STRING},
+                                         {NULL}};
+    uct_component_t reader            = {.md_config = {.prefix = "",
+                                                       .table  = table,
+                                                       .size   = sizeof(char *)}};
+    uct_md_config_t *config;
+    int is_required;
+
+    if (job != NULL) {
+        return job->demand == UCT_EFA_REQUIRED;
+    }
+
+    if (uct_md_config_read(&reader, NULL, NULL, &config) != UCS_OK) {
+        return 1;
+    }
+
+    is_required = (uct_efa_demand(*(char **)config) == UCT_EFA_REQUIRED);
+    uct_config_release(config);
+    return is_required;
+}
+
+/* An error here fails ucp_init() whatever transports the job uses. So only a job
+ * that asks for efa gets one, and any other gets an empty list. */
+static ucs_status_t
+uct_efa_query_md_resources(uct_component_t *component,
+                           uct_md_resource_desc_t **resources_p,
+                           unsigned *count_p)
+{
+    /* UCX sizes its array by one call and fills it by the next, so the list
+     * must stay empty even if the fault passes */
+    static int has_given_up;
+    const uct_efa_job_t *job = uct_efa_job();
+    uct_efa_md_list_t list   = {NULL, 0};
+    ucs_status_t status;
+
+    *resources_p = NULL;
+    *count_p     = 0;
+    if (__atomic_load_n(&has_given_up, __ATOMIC_RELAXED) &&
+        !uct_efa_is_required(job)) {
+        return UCS_OK;
+    }
+
+    status = uct_efa_md_list_query(&list, (job != NULL) && (job->demand ==
+                                                            UCT_EFA_LEFT_OUT));
+    if (status == UCS_OK) {
+        *resources_p = list.items;
+        *count_p     = list.count;
+        return UCS_OK;
+    }
+
+    ucs_free(list.items);
+    if (uct_efa_is_required(job)) {
         return status;
     }
 
-    status = uct_efa_md_list_fill(&list, set);
-    if (status != UCS_OK) {
-        ucs_free(list.items);
-        return status;
-    }
-
-    *resources_p = list.items;
-    *count_p     = list.count;
+    ucs_warn("efa: going on without efa, which UCX_TLS does not name");
+    __atomic_store_n(&has_given_up, 1, __ATOMIC_RELAXED);
     return UCS_OK;
+}
+
+/* UCP goes on without a domain that fails, but not without an interface. So for
+ * a job that only allows efa, a bad setting must show here. */
+static ucs_status_t uct_efa_md_check_iface_config(uct_md_h md)
+{
+    const uct_efa_iface_config_t *config;
+    uct_iface_config_t *tl_config;
+    char *stats_path = NULL;
+    ucs_status_t status;
+
+    status = uct_md_iface_config_read(md, "efa", NULL, NULL, &tl_config);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    config = ucs_derived_of(tl_config, uct_efa_iface_config_t);
+    status = uct_efa_iface_config_check(config);
+    if (status == UCS_OK) {
+        status = uct_efa_report_init(config->stats, &stats_path);
+    }
+
+    ucs_free(stats_path);
+    uct_config_release(tl_config);
+    return status;
 }
 
 static ucs_status_t
 uct_efa_component_md_open(uct_component_t *component, const char *name,
                           const uct_md_config_t *config, uct_md_h *md_p)
 {
-    size_t length          = strcspn(name, UCT_EFA_MD_NAME_SEPARATOR);
-    uct_efa_driver_id_t id = uct_efa_link_find(name, length);
+    size_t length            = strcspn(name, UCT_EFA_MD_NAME_SEPARATOR);
+    uct_efa_driver_id_t id   = uct_efa_link_find(name, length);
+    const uct_efa_job_t *job = uct_efa_job();
+    ucs_status_t status;
 
     if ((id == UCT_EFA_DRIVER_LAST) || (uct_efa_links[id].driver == NULL) ||
         (name[length] == '\0')) {
         ucs_error("efa: there is no memory domain '%s'; choose one that "
                   "'ucx_info -d' lists",
                   name);
+        uct_efa_job_note_fault();
         return UCS_ERR_NO_DEVICE;
     }
 
-    return uct_efa_md_open(uct_efa_links[id].driver, name + length + 1,
-                           (const uct_efa_md_config_t *)config, md_p);
+    status = uct_efa_md_open(uct_efa_links[id].driver, name + length + 1,
+                             (const uct_efa_md_config_t *)config, md_p);
+    if (status != UCS_OK) {
+        uct_efa_job_note_fault();
+    } else if ((job != NULL) && (job->demand == UCT_EFA_ALLOWED)) {
+        status = uct_efa_md_check_iface_config(*md_p);
+        if (status != UCS_OK) {
+            ucs_warn("efa: going on without %s, as UCX_TLS does not name efa",
+                     name);
+            uct_efa_md_close(*md_p);
+        }
+    }
+
+    return status;
+}
+
+/* UCT takes an error for a domain without devices */
+static ucs_status_t
+uct_efa_component_query_devices(uct_md_h md,
+                                uct_tl_device_resource_t **devices_p,
+                                unsigned *count_p)
+{
+    ucs_status_t status = uct_efa_md_query_devices(md, devices_p, count_p);
+
+    if (status != UCS_OK) {
+        uct_efa_job_note_fault();
+    }
+
+    return status;
 }
 
 uct_component_t uct_efa_component = {
@@ -225,7 +344,7 @@ uct_component_t uct_efa_component = {
         .cm_config          = UCS_CONFIG_EMPTY_GLOBAL_LIST_ENTRY,
         .tl_list = UCT_COMPONENT_TL_LIST_INITIALIZER(&uct_efa_component)};
 
-UCT_TL_DEFINE_ENTRY(&uct_efa_component, efa, uct_efa_md_query_devices,
+UCT_TL_DEFINE_ENTRY(&uct_efa_component, efa, uct_efa_component_query_devices,
                     uct_efa_iface_t, UCT_EFA_CONFIG_PREFIX,
                     uct_efa_iface_config_table, uct_efa_iface_config_t);
 

@@ -6,6 +6,8 @@
 #include "efa_report.h"
 #include "efa_component.h"
 
+#include <uct/efa/efa_stats_target.h>
+
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/string.h>
 
@@ -18,17 +20,18 @@
 
 
 /* Returns a descriptor of the caller's own, or -1 after logging why not */
-static int uct_efa_report_open(const char *path)
+static int uct_efa_report_open(const char *target)
 {
+    const char *path = target;
     int fd;
 
-    if (strcmp(path, "stdout") == 0) {
+    if (strcmp(target, "stdout") == 0) {
         fflush(stdout);
         fd = dup(STDOUT_FILENO);
-    } else if (strcmp(path, "stderr") == 0) {
+    } else if (strcmp(target, "stderr") == 0) {
         fd = dup(STDERR_FILENO);
     } else {
-        path = uct_efa_stats_path(path);
+        path += strlen(UCT_EFA_STATS_FILE_PREFIX);
 
         /* A FIFO that nobody reads is then an error, and not a hang */
         fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC,
@@ -46,22 +49,39 @@ static int uct_efa_report_open(const char *path)
 
 ucs_status_t uct_efa_report_init(const char *setting, char **path_p)
 {
-    char path[PATH_MAX];
+    char file[sizeof(UCT_EFA_STATS_FILE_PREFIX) + PATH_MAX] =
+            UCT_EFA_STATS_FILE_PREFIX;
+    const char *target = file;
     int fd;
 
     *path_p = NULL;
-    if (*setting == '\0') {
+    switch (uct_efa_stats_target(setting, file + strlen(file))) {
+    case UCT_EFA_STATS_NOWHERE:
         return UCS_OK;
+    case UCT_EFA_STATS_STDOUT:
+        target = "stdout";
+        break;
+    case UCT_EFA_STATS_STDERR:
+        target = "stderr";
+        break;
+    case UCT_EFA_STATS_FILE:
+        break;
+    case UCT_EFA_STATS_UNCLEAR:
+        ucs_error(
+                "efa: invalid UCX_EFA_STATS '%s'; allowed are stdout, stderr, "
+                "on, off and a path, with file: before one that looks like "
+                "these",
+                setting);
+        return UCS_ERR_INVALID_PARAM;
     }
 
-    ucs_fill_filename_template(setting, path, sizeof(path));
-    fd = uct_efa_report_open(path);
+    fd = uct_efa_report_open(target);
     if (fd < 0) {
         return UCS_ERR_INVALID_PARAM;
     }
 
     close(fd);
-    *path_p = ucs_strdup(path, "efa_stats_path");
+    *path_p = ucs_strdup(target, "efa_stats_path");
     if (*path_p == NULL) {
         ucs_error("efa: out of memory for the path in UCX_EFA_STATS");
         return UCS_ERR_NO_MEMORY;

@@ -16,7 +16,8 @@ BEGIN_C_DECLS
  * Check that the counters can be written, so that a long job does not find out
  * at its end.
  *
- * @param path_p  To be released by ucs_free(); NULL if none are wanted.
+ * @param path_p  "stdout", "stderr", or "file:" and a path, to be released by
+ *                ucs_free(); NULL if no counters are wanted.
  */
 ucs_status_t uct_efa_report_init(const char *setting, char **path_p);
 

@@ -5,21 +5,199 @@
 
 #include "efa_settings.h"
 
+#include <uct/efa/efa_text.h>
+
 #include <ucs/sys/string.h>
+
+#include <math.h>
 
 /* Seconds */
 #define UCT_EFA_TIMEOUT_MIN  0.01
 #define UCT_EFA_TIMEOUT_MAX  1e6
 #define UCT_EFA_TIMEOUT_AUTO 60
 
-#define UCT_EFA_SOCKET_BUFFER_MIN (32 * UCS_KBYTE)
-#define UCT_EFA_SOCKET_BUFFER_MAX (512 * UCS_MBYTE)
+#define UCT_EFA_SOCKET_BUFFER_MIN  (32 * UCS_KBYTE)
+#define UCT_EFA_SOCKET_BUFFER_MAX  (512 * UCS_MBYTE)
+#define UCT_EFA_SOCKET_BUFFER_AUTO (4 * UCS_MBYTE)
+
+#define UCT_EFA_VALUE_MAX 64
+
+/* An empty value stands for the default, as a script leaves it when unset */
+#define UCT_EFA_TEXT_AUTO "|auto|default"
+#define UCT_EFA_TEXT_TRY  "try|maybe"
+#define UCT_EFA_TEXT_INF  "inf|infinite|infinity|unlimited"
+
+/* A setting that has our reader. UCS shows @a _forms if that refuses a value. */
+#define UCT_EFA_CONFIG_TYPE(_read, _write, _clone, _forms) \
+    { \
+        _read, _write, _clone, ucs_config_release_nop, \
+                UCT_EFA_CONFIG_HELP(_forms) \
+    }
 
 
-static const char *uct_efa_ip_version_names[] = {[UCT_EFA_IP_AUTO] = "auto",
-                                                 [UCT_EFA_IP_V4]   = "4",
-                                                 [UCT_EFA_IP_V6]   = "6",
-                                                 [UCT_EFA_IP_LAST] = NULL};
+/* Stores the index of the list that has the value */
+static int uct_efa_read_choice(const char *text, void *dest,
+                               const char *const *lists, int count)
+{
+    char value[UCT_EFA_VALUE_MAX];
+    int i;
+
+    if (!uct_efa_text_trim(text, value, sizeof(value))) {
+        return 0;
+    }
+
+    for (i = 0; i < count; ++i) {
+        if (uct_efa_text_is(value, lists[i])) {
+            *(int *)dest = i;
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+static int
+uct_efa_read_ip_version(const char *text, void *dest, const void *arg)
+{
+    static const char *const lists[] = {[UCT_EFA_IP_AUTO] = UCT_EFA_TEXT_AUTO,
+                                        [UCT_EFA_IP_V4]   = "4|v4|ipv4|inet",
+                                        [UCT_EFA_IP_V6]   = "6|v6|ipv6|inet6"};
+
+    return uct_efa_read_choice(text, dest, lists, ucs_static_array_size(lists));
+}
+
+static int uct_efa_write_ip_version(char *text, size_t max, const void *src,
+                                    const void *arg)
+{
+    static const char *names[] = {[UCT_EFA_IP_AUTO] = "auto",
+                                  [UCT_EFA_IP_V4]   = "4",
+                                  [UCT_EFA_IP_V6]   = "6"};
+
+    return ucs_config_sprintf_enum(text, max, src, names);
+}
+
+static int uct_efa_read_on_off(const char *text, void *dest, const void *arg)
+{
+    static const char *const lists[] = {[UCS_CONFIG_OFF]  = UCT_EFA_TEXT_NO,
+                                        [UCS_CONFIG_ON]   = UCT_EFA_TEXT_YES,
+                                        [UCS_CONFIG_AUTO] = UCT_EFA_TEXT_AUTO
+                                        "|" UCT_EFA_TEXT_TRY};
+
+    return uct_efa_read_choice(text, dest, lists, ucs_static_array_size(lists));
+}
+
+static int uct_efa_read_ternary(const char *text, void *dest, const void *arg)
+{
+    static const char *const lists[] = {[UCS_NO]   = UCT_EFA_TEXT_NO,
+                                        [UCS_YES]  = UCT_EFA_TEXT_YES,
+                                        [UCS_TRY]  = UCT_EFA_TEXT_TRY,
+                                        [UCS_AUTO] = UCT_EFA_TEXT_AUTO};
+
+    return uct_efa_read_choice(text, dest, lists, ucs_static_array_size(lists));
+}
+
+static int uct_efa_read_time(const char *text, void *dest, const void *arg)
+{
+    char value[UCT_EFA_VALUE_MAX];
+    ucs_time_t *time = dest;
+    double seconds;
+
+    if (!uct_efa_text_trim(text, value, sizeof(value))) {
+        return 0;
+    }
+
+    if (uct_efa_text_is(value, UCT_EFA_TEXT_AUTO)) {
+        *time = UCS_TIME_AUTO;
+    } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF "|never|forever")) {
+        *time = UCS_TIME_INFINITY;
+    } else if (uct_efa_text_seconds(value, &seconds) &&
+               (fabs(seconds * ucs_time_sec_value()) < (double)INT64_MAX)) {
+        *time = (int64_t)((seconds * ucs_time_sec_value()) + 0.5);
+    } else {
+        return 0;
+    }
+
+    return 1;
+}
+
+static int uct_efa_read_size(const char *text, void *dest, const void *arg)
+{
+    static const uct_efa_unit_t units[] = {{"|b|bytes", 1},
+                                           {"k|kb|ki|kib", UCS_KBYTE},
+                                           {"m|mb|mi|mib", UCS_MBYTE},
+                                           {"g|gb|gi|gib", UCS_GBYTE},
+                                           {NULL, 0}};
+    char value[UCT_EFA_VALUE_MAX];
+    size_t *size = dest;
+    double bytes;
+
+    if (!uct_efa_text_trim(text, value, sizeof(value))) {
+        return 0;
+    }
+
+    if (uct_efa_text_is(value, UCT_EFA_TEXT_AUTO)) {
+        *size = UCT_EFA_SOCKET_BUFFER_AUTO;
+    } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF)) {
+        *size = UCS_MEMUNITS_INF;
+    } else if (uct_efa_text_quantity(value, units, &bytes) && (bytes >= 0) &&
+               (bytes < (double)INT64_MAX)) {
+        *size = (size_t)bytes;
+    } else {
+        return 0;
+    }
+
+    return 1;
+}
+
+/* Returns what follows the number and its spaces, or NULL */
+static const char *uct_efa_read_port(const char *text, unsigned *port_p)
+{
+    unsigned long port;
+    char *end;
+
+    text += strspn(text, " \t");
+    if (!isdigit((unsigned char)*text)) {
+        return NULL;
+    }
+
+    port    = strtoul(text, &end, 10);
+    *port_p = port;
+    return (port <= INT_MAX) ? (end + strspn(end, " \t")) : NULL;
+}
+
+/* A comma or a space between two ports could also mean a list, and is refused */
+static int uct_efa_read_ports(const char *text, void *dest, const void *arg)
+{
+    static const char *const marks[] = {"-", ":", "..", "to",
+                                        "\xe2\x80\x93" /* An en dash */};
+    ucs_range_spec_t range           = {0, 0};
+    char value[UCT_EFA_VALUE_MAX];
+    const char *rest;
+    size_t i;
+
+    if (!uct_efa_text_trim(text, value, sizeof(value))) {
+        return 0;
+    }
+
+    rest       = uct_efa_text_is(value, UCT_EFA_TEXT_AUTO "|any") ?
+                         "" :
+                         uct_efa_read_port(value, &range.first);
+    range.last = range.first;
+    for (i = 0; (rest != NULL) && (i < ucs_static_array_size(marks)); ++i) {
+        if (strncasecmp(rest, marks[i], strlen(marks[i])) == 0) {
+            rest = uct_efa_read_port(rest + strlen(marks[i]), &range.last);
+            break;
+        }
+    }
+
+    /* Firewalls name the protocol so */
+    if ((rest == NULL) || !uct_efa_text_is(rest, "|/udp|,|;")) {
+        return 0;
+    }
+
+    *(ucs_range_spec_t *)dest = range;
+    return 1;
+}
 
 /* clang-format off */
 ucs_config_field_t uct_efa_md_config_table[] = {
@@ -33,13 +211,15 @@ ucs_config_field_t uct_efa_md_config_table[] = {
    " srd  - SRD on EFA devices.\n"
    " ud   - Verbs UD on any RDMA device.\n"
    " udp  - UDP on IP devices.",
-   ucs_offsetof(uct_efa_md_config_t, links), UCS_CONFIG_TYPE_STRING_ARRAY},
+   ucs_offsetof(uct_efa_md_config_t, links), UCS_CONFIG_TYPE_STRING},
 
   {"IP_VERSION", "auto",
    "Version of IP for the udp link. With auto, a device uses IPv4 if it has\n"
    "such an address, and IPv6 otherwise.",
    ucs_offsetof(uct_efa_md_config_t, ip_version),
-   UCS_CONFIG_TYPE_ENUM(uct_efa_ip_version_names)},
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_ip_version, uct_efa_write_ip_version,
+                       ucs_config_clone_uint,
+                       "auto, 4 or 6, as in UCX_EFA_IP_VERSION=6")},
 
   {NULL}
 };
@@ -52,7 +232,11 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
   {"TIMEOUT", UCS_PP_MAKE_STRING(UCT_EFA_TIMEOUT_AUTO) "s",
    "A peer that leaves something unanswered for this long has failed. A peer\n"
    "that is merely busy still answers. At least 10ms; inf waits for ever.",
-   ucs_offsetof(uct_efa_iface_config_t, timeout), UCS_CONFIG_TYPE_TIME_UNITS},
+   ucs_offsetof(uct_efa_iface_config_t, timeout),
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_time, ucs_config_sprintf_time_units,
+                       ucs_config_clone_ulong,
+                       "a number with ms, s, m or h, or inf, as in "
+                       "UCX_EFA_TIMEOUT=90s")},
 
   {"EXIT_ON_LOSS", "auto",
    "Whether to end the process when data that was accepted cannot be delivered.\n"
@@ -60,30 +244,41 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    "as it would otherwise wait for ever. UCX 1.22 does not say whether it does,\n"
    "so there it happens in the ranks of MPI and OpenSHMEM jobs.",
    ucs_offsetof(uct_efa_iface_config_t, exit_on_loss),
-   UCS_CONFIG_TYPE_ON_OFF_AUTO},
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_on_off, ucs_config_sprintf_on_off_auto,
+                       ucs_config_clone_int,
+                       "on, off or auto, as in UCX_EFA_EXIT_ON_LOSS=off")},
 
   {"PORT_RANGE", "0",
    "UDP ports to use, for firewalls. Each worker takes one on each device.\n"
    "0 lets the system choose.",
    ucs_offsetof(uct_efa_iface_config_t, link.port_range),
-   UCS_CONFIG_TYPE_RANGE_SPEC},
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_ports, ucs_config_sprintf_range_spec,
+                       ucs_config_clone_range_spec,
+                       "one port, one range or 0, as in "
+                       "UCX_EFA_PORT_RANGE=40000-40099")},
 
   {"SOCKET_BUFFER", "4m",
    "Size to ask for a UDP socket's buffers, from 32k to 512m. The system grants\n"
    "no more than net.core.rmem_max, and senders keep within what it grants.",
    ucs_offsetof(uct_efa_iface_config_t, link.socket_buffer),
-   UCS_CONFIG_TYPE_MEMUNITS},
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_size, ucs_config_sprintf_memunits,
+                       ucs_config_clone_ulong,
+                       "bytes, or a number with k, m or g, as in "
+                       "UCX_EFA_SOCKET_BUFFER=8m")},
 
   {"SPLICE", "auto",
    "Whether the udp link lends its buffers to the kernel for large transfers to\n"
    "its busiest peers, which takes 6 MiB for each of up to four. With auto, it\n"
    "times both ways, and uses the cheaper. Needs Linux 6.5.",
    ucs_offsetof(uct_efa_iface_config_t, link.splice),
-   UCS_CONFIG_TYPE_TERNARY_AUTO},
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_ternary, ucs_config_sprintf_ternary_auto,
+                       ucs_config_clone_int,
+                       "y, n or auto, as in UCX_EFA_SPLICE=n")},
 
   {"STATS", "",
    "Where each interface writes a line of counters as it closes: stdout, stderr,\n"
-   "or a file to append to. In the path, %p is the process id and %h the host.",
+   "or a file to append to. In the path, %p is the process id and %h the host.\n"
+   "1, y and on mean stderr; 0, n and off mean nowhere.",
    ucs_offsetof(uct_efa_iface_config_t, stats), UCS_CONFIG_TYPE_STRING},
 
   {NULL}

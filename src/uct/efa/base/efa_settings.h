@@ -19,7 +19,7 @@ BEGIN_C_DECLS
 
 typedef struct uct_efa_md_config {
     uct_md_config_t super;
-    ucs_config_names_array_t links;
+    char *links;
     uct_efa_ip_version_t ip_version;
 } uct_efa_md_config_t;
 

@@ -5,6 +5,8 @@
 
 #include "efa_verbs.h"
 
+#include <uct/efa/efa_job.h>
+
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
@@ -142,6 +144,7 @@ uct_efa_verbs_report(struct ibv_device **devices, int count,
             return UCS_ERR_IO_ERROR;
         }
 
+        uct_efa_job_note_fault();
         if (uct_efa_verbs_is_first_warning(name)) {
             ucs_warn("efa %s: skipping the device: %s", name, problems[i]);
         }
@@ -309,6 +312,7 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     /* The domain was listed for a port that worked, and UCX would say nothing */
     if ((count == 0) && (problem != NULL)) {
         ucs_warn("efa %s: skipping the device: %s", domain->name, problem);
+        uct_efa_job_note_fault();
     }
 
     *devices_p = devices;

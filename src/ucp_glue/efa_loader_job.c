@@ -1,0 +1,158 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+/* Stands before ucp_init(), to learn whether the job asks for efa. Only its
+ * settings tell that for sure, as a program may have changed UCX_TLS in them.
+ * This file uses UCP's public calls alone, so it is safe in any release. */
+
+#include "efa_loader.h"
+
+#include <ucp/api/ucp.h>
+#include <uct/efa/efa_job.h>
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define UCT_EFA_LOADER_TLS "\nUCX_TLS="
+
+/* UCS prints only about so much of a value */
+#define UCT_EFA_LOADER_VALUE_MAX 120
+
+/* Calls a function of libucp, which the loader does not link */
+#define UCT_EFA_LOADER_CALL(_libucp, _name, ...) \
+    ((__typeof__(&(_name)))dlsym(_libucp, #_name))(__VA_ARGS__)
+
+
+static __thread uct_efa_job_t *uct_efa_loader_current_job;
+
+
+uct_efa_job_t *uct_efa_loader_job(void)
+{
+    return uct_efa_loader_current_job;
+}
+
+/* UCP has no call that gets one setting, but it prints them all */
+static uct_efa_demand_t
+uct_efa_loader_demand(void *libucp, const ucp_config_t *config)
+{
+    const char *transports = getenv("UCX_TLS");
+    char *text             = NULL;
+    uct_efa_demand_t demand;
+    size_t length;
+    FILE *stream;
+    char *line;
+
+    stream = open_memstream(&text, &length);
+    if (stream != NULL) {
+        fputc('\n', stream);
+        UCT_EFA_LOADER_CALL(libucp, ucp_config_print, config, stream, NULL,
+                            UCS_CONFIG_PRINT_CONFIG);
+        fclose(stream);
+    }
+
+    line = (text != NULL) ? strstr(text, UCT_EFA_LOADER_TLS) : NULL;
+    if (line != NULL) {
+        line += strlen(UCT_EFA_LOADER_TLS);
+        transports = strsep(&line, "\n");
+    }
+
+    demand = uct_efa_demand(transports);
+    if ((demand == UCT_EFA_LEFT_OUT) &&
+        (strlen(transports) >= UCT_EFA_LOADER_VALUE_MAX)) {
+        demand = UCT_EFA_ALLOWED;
+    }
+
+    free(text);
+    return demand;
+}
+
+static int uct_efa_loader_has_device(void *libucp, ucp_context_h context)
+{
+    char *text = NULL;
+    int has_device;
+    size_t length;
+    FILE *stream;
+
+    stream = open_memstream(&text, &length);
+    if (stream != NULL) {
+        UCT_EFA_LOADER_CALL(libucp, ucp_context_print_info, context, stream);
+        fclose(stream);
+    }
+
+    has_device = (text != NULL) && (strstr(text, "- efa/") != NULL);
+    free(text);
+    return has_device;
+}
+
+static ucs_status_t
+uct_efa_loader_init_ucp(void *libucp, unsigned major, unsigned minor,
+                        const ucp_params_t *params, const ucp_config_t *config,
+                        ucp_context_h *context_p)
+{
+    uct_efa_job_t job            = {uct_efa_loader_demand(libucp, config), 0};
+    char host[HOST_NAME_MAX + 1] = "";
+    ucs_status_t status;
+
+    uct_efa_loader_current_job = &job;
+    if (job.demand == UCT_EFA_REQUIRED) {
+        uct_efa_loader_require();
+    }
+
+    status = UCT_EFA_LOADER_CALL(libucp, ucp_init_version, major, minor, params,
+                                 config, context_p);
+    uct_efa_loader_current_job = NULL;
+
+    /* UCP passes over a device that fails, and would use another transport */
+    if ((status != UCS_OK) || (job.demand != UCT_EFA_REQUIRED) ||
+        !job.has_fault || uct_efa_loader_has_device(libucp, *context_p)) {
+        return status;
+    }
+
+    gethostname(host, sizeof(host) - 1);
+    fprintf(stderr,
+            "efa: UCX_TLS names efa, but no device that the job may use works "
+            "on host %s; mend the fault in UCX's log, or see ucx_efa_info\n",
+            host);
+    UCT_EFA_LOADER_CALL(libucp, ucp_cleanup, *context_p);
+    return UCS_ERR_NO_DEVICE;
+}
+
+__attribute__((visibility("default"))) ucs_status_t
+ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
+                 const ucp_params_t *params, const ucp_config_t *config,
+                 ucp_context_h *context_p)
+{
+    /* RTLD_NEXT misses a UCX that was opened locally, as Python does */
+    void *handle           = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    void *libucp           = (handle != NULL) ? handle : RTLD_NEXT;
+    ucp_config_t *defaults = NULL;
+    ucs_status_t status    = UCS_OK;
+
+    if (dlsym(libucp, "ucp_init_version") == NULL) {
+        status = UCS_ERR_UNSUPPORTED;
+    } else if (config == NULL) {
+        status = UCT_EFA_LOADER_CALL(libucp, ucp_config_read, NULL, NULL,
+                                     &defaults);
+        config = defaults;
+    }
+
+    if (status == UCS_OK) {
+        status = uct_efa_loader_init_ucp(libucp, api_major_version,
+                                         api_minor_version, params, config,
+                                         context_p);
+        if (defaults != NULL) {
+            UCT_EFA_LOADER_CALL(libucp, ucp_config_release, defaults);
+        }
+    }
+
+    if (handle != NULL) {
+        dlclose(handle);
+    }
+
+    return status;
+}
