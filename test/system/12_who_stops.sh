@@ -153,6 +153,14 @@ sound_host() {
     expect_output 'resource .* efa/rdmap0s6:1'
 }
 
+links_set_by_program() {
+    FAULT=("$EMU" --profile c5n)
+    # Later releases of UCX want the prefix
+    start efa "${STACK:+EFA_}LINKS=udp"
+    expect "the status" "$STATUS" -eq 0
+    expect_output 'WARN +efa: using srd, .*cannot change UCX_EFA_LINKS'
+}
+
 doctor_explains() {
     local transports
 
@@ -186,10 +194,11 @@ on_both_releases() {
 
 on_both_releases "no driver, and each way to choose transports" each_way_to_ask
 on_both_releases "bad settings" bad_settings
-on_both_releases "a device that cannot be opened" dead_device
+run_case "a device that cannot be opened" dead_device
 on_both_releases "one dead device of two" one_dead_device
 on_both_releases "no protection domain is left" no_protection_domain
 on_both_releases "a host without a fault" sound_host
+on_both_releases "a program that sets the links is told" links_set_by_program
 on_both_releases "ucx_efa_info explains, whatever UCX_TLS is" doctor_explains
 on_both_releases "a plugin that cannot load, however efa is asked for" broken_plugin
 CASE_LIMIT=900 run_case "1.22: without the loader" with_new_ucx without_loader

@@ -100,6 +100,7 @@ bad_settings() {
 job_counters() {
     local path
 
+    INFO=${EFA_RUN%/*}/ucx_efa_info
     hosts_create
     echo "a job's line" >stats/job
     check 0 on a env UCX_EFA_STATS=stats/job
@@ -317,6 +318,8 @@ run_case "a socket buffer that is granted" socket_buffer
 run_case "a socket buffer that is cut short" small_socket_buffer
 run_case "settings that stop a job" bad_settings
 run_case "a job's file of counters is left alone" job_counters
+CASE_LIMIT=900 run_case "1.22: a job's file of counters is left alone" \
+    with_new_ucx job_counters
 run_case "text that is not UTF-8" bad_text
 run_case "a device named without its port" name_without_port false
 CASE_LIMIT=900 run_case "1.22: a device named without its port" \

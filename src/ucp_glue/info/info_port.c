@@ -64,6 +64,18 @@ static int info_port_is_job_file(const char *setting)
            (eaccess(dirname(path), W_OK | X_OK) == 0);
 }
 
+/* Later releases of UCX want the transport's prefix before the name */
+static void
+info_port_set(uct_iface_config_t *config, const char *name, const char *value)
+{
+    char full_name[INFO_NAME_MAX];
+
+    if (uct_config_modify(config, name, value) == UCS_ERR_NO_ELEM) {
+        snprintf(full_name, sizeof(full_name), "EFA_%s", name);
+        uct_config_modify(config, full_name, value);
+    }
+}
+
 static ucs_status_t
 info_port_open_iface(info_port_t *port, const char *name, double timeout)
 {
@@ -94,13 +106,13 @@ info_port_open_iface(info_port_t *port, const char *name, double timeout)
      * transport to refuse as it would in the job. */
     if ((uct_config_get(config, "STATS", value, sizeof(value)) == UCS_OK) &&
         info_port_is_job_file(value)) {
-        uct_config_modify(config, "STATS", "");
+        info_port_set(config, "STATS", "");
     }
 
     if (timeout > 0) {
         snprintf(value, sizeof(value), "%fs", timeout);
-        uct_config_modify(config, "TIMEOUT", value);
-        uct_config_modify(config, "EXIT_ON_LOSS", "off");
+        info_port_set(config, "TIMEOUT", value);
+        info_port_set(config, "EXIT_ON_LOSS", "off");
     }
 
     status = uct_iface_open(port->md, port->worker, &params, config,

@@ -80,10 +80,7 @@ TEST_F(base_settings, ports)
 {
     expect_read("PORT_RANGE", "40000-40099",
                 {"40000-40099", "40000:40099", "40000..40099", "40000 - 40099",
-                 "40000 to 40099",
-                 "40000\xe2\x80\x93"
-                 "40099",
-                 "40000-40099/udp"});
+                 "40000 to 40099", "40000\u201340099", "40000-40099/udp"});
     expect_read("PORT_RANGE", "40000", {"40000", "040000", "40000-40000"});
     expect_read("PORT_RANGE", "0", {"0", "", "any", "AUTO"});
     expect_read("PORT_RANGE", "refused",

@@ -283,6 +283,20 @@ static ucs_status_t uct_efa_md_check_iface_config(uct_md_h md)
     return status;
 }
 
+/* UCP applies a program's own settings only after the domains were listed */
+static void uct_efa_md_check_links(const uct_efa_md_config_t *config,
+                                   uct_efa_driver_id_t id)
+{
+    unsigned set;
+
+    if ((uct_efa_links_parse(config->links, &set) == UCS_OK) && (set != 0) &&
+        !(set & UCS_BIT(id))) {
+        ucs_warn("efa: using %s, as ucp_config_modify() cannot change "
+                 "UCX_EFA_LINKS; set it in the environment or in ucx.conf",
+                 uct_efa_links[id].name);
+    }
+}
+
 static ucs_status_t
 uct_efa_component_md_open(uct_component_t *component, const char *name,
                           const uct_md_config_t *config, uct_md_h *md_p)
@@ -299,6 +313,10 @@ uct_efa_component_md_open(uct_component_t *component, const char *name,
                   name);
         uct_efa_job_note_fault();
         return UCS_ERR_NO_DEVICE;
+    }
+
+    if (job != NULL) {
+        uct_efa_md_check_links((const uct_efa_md_config_t *)config, id);
     }
 
     status = uct_efa_md_open(uct_efa_links[id].driver, name + length + 1,

@@ -112,7 +112,7 @@ static int uct_efa_read_time(const char *text, void *dest, const void *arg)
         *time = UCS_TIME_INFINITY;
     } else if (uct_efa_text_seconds(value, &seconds) &&
                (fabs(seconds * ucs_time_sec_value()) < (double)INT64_MAX)) {
-        *time = (int64_t)((seconds * ucs_time_sec_value()) + 0.5);
+        *time = (int64_t)(seconds * ucs_time_sec_value());
     } else {
         return 0;
     }
