@@ -32,6 +32,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_ep.h \
 	base/efa_iface.c \
 	base/efa_iface.h \
+	base/efa_mappings.c \
+	base/efa_mappings.h \
 	base/efa_md.c \
 	base/efa_md.h \
 	base/efa_monitor.c \
@@ -88,6 +90,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_flow.h \
 	proto/efa_op.c \
 	proto/efa_op.h \
+	proto/efa_pages.c \
+	proto/efa_pages.h \
 	proto/efa_pkt.c \
 	proto/efa_pkt.h \
 	proto/efa_pool.c \
@@ -107,6 +111,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_rma.h \
 	proto/efa_rx.c \
 	proto/efa_rx.h \
+	proto/efa_spans.c \
+	proto/efa_spans.h \
 	proto/efa_survey.c \
 	proto/efa_survey.h \
 	proto/efa_timer.c \

@@ -6,9 +6,12 @@
 
 #include <uct/efa/proto/efa_region.h>
 
+#include <common/test_seed.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <random>
+#include <set>
 #include <thread>
 
 namespace {
@@ -36,7 +39,15 @@ protected:
         return result;
     }
 
-    static constexpr uint64_t KEY = 0x1122334455667788;
+    void unmap(uint64_t address, uint64_t length)
+    {
+        for (auto mark : {UCT_EFA_PAGE_DISTURBED, UCT_EFA_PAGE_UNMAPPED}) {
+            uct_efa_regions_mark(regions, {address, address + length}, mark);
+        }
+    }
+
+    static constexpr uint64_t PAGE = UCT_EFA_PAGE_SIZE;
+    static constexpr uint64_t KEY  = 0x1122334455667788;
 
     const uct_efa_region_t region = {KEY, 1000, 100,
                                      UCT_EFA_RIGHT_PUT | UCT_EFA_RIGHT_GET};
@@ -68,24 +79,94 @@ TEST_F(proto_region, needs_every_bit_of_the_key)
     }
 }
 
+/* Regions overlap, come and go, and each remembers just its own holes */
 TEST_F(proto_region, refuses_what_is_unmapped_and_keeps_the_rest)
 {
-    uct_efa_regions_unmap(regions, 900, 110);
-    uct_efa_regions_unmap(regions, 1090, 100);
-    EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, 1009, 1));
-    EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, 1010, 81));
-    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1010, 80));
+    struct model {
+        uct_efa_region_t region;
+        std::set<uint64_t> holes;
+    };
 
-    /* However many holes there are, none is forgotten */
-    for (uint64_t address = 1020; address < 1060; address += 4) {
-        uct_efa_regions_unmap(regions, address, 1);
+    std::mt19937_64 random(efa_test::seed());
+    std::vector<model> models;
+    unsigned refusals = 0;
+
+    for (uint64_t round = 1; round <= 20000; ++round) {
+        uint64_t start = random() % (5000 * PAGE);
+        uint64_t size  = 1 + (random() % (PAGE << (random() % 10)));
+
+        models.push_back({{round, start, size, UCT_EFA_RIGHT_PUT}, {}});
+        ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &models.back().region));
+        if (models.size() > 100) {
+            std::swap(models[random() % models.size()], models.back());
+            uct_efa_regions_remove(regions, &models.back().region);
+            models.pop_back();
+        }
+
+        uint64_t hole = random() % 5000, pages = 1 + (random() % 3);
+        unmap(hole * PAGE, pages * PAGE);
+        for (model &each : models) {
+            for (uint64_t page = hole; page < (hole + pages); ++page) {
+                if (((page + 1) * PAGE > each.region.address) &&
+                    (page * PAGE < each.region.address + each.region.length)) {
+                    each.holes.insert(page);
+                }
+            }
+        }
+
+        const auto &[target, holes] = models[random() % models.size()];
+        uint64_t offset             = random() % target.length;
+        uint64_t length             = 1 + (random() % (target.length - offset));
+        uint64_t from               = target.address + offset;
+        bool has_hole               = holes.lower_bound(from / PAGE) !=
+                        holes.upper_bound((from + length - 1) / PAGE);
+
+        ASSERT_EQ(has_hole ? UCT_EFA_ACCESS_BAD_KEY : UCT_EFA_ACCESS_OK,
+                  check(target.key, from, length));
+        refusals += has_hole;
     }
 
-    for (uint64_t address = 1020; address < 1060; address += 4) {
-        EXPECT_EQ(UCT_EFA_ACCESS_BAD_KEY, check(KEY, address, 1));
+    EXPECT_GT(refusals, 1000u);
+    EXPECT_LT(refusals, 19000u);
+}
+
+TEST_F(proto_region, asks_the_system_seldom)
+{
+    const uct_efa_region_t large = {1, PAGE, 1000 * PAGE, UCT_EFA_RIGHT_PUT};
+    unsigned questions           = 0;
+
+    uct_efa_regions_set_probe(
+            regions,
+            [](void *count, uct_efa_probe_t *) {
+                ++*(unsigned *)count;
+                return 1;
+            },
+            &questions);
+    ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &large));
+    EXPECT_EQ(0u, questions);
+
+    unmap(1000 * PAGE, PAGE);
+    for (uint64_t page = 1; page < 1000; ++page) {
+        EXPECT_EQ(UCT_EFA_ACCESS_OK, check(1, page * PAGE, 8));
     }
 
-    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1060, 30));
+    EXPECT_EQ(1u, questions);
+}
+
+TEST_F(proto_region, may_cover_all_addresses)
+{
+    const uct_efa_region_t all = {1, 0, UINT64_MAX, UCT_EFA_RIGHT_PUT};
+
+    uct_efa_regions_set_probe(
+            regions,
+            [](void *, uct_efa_probe_t *probe) -> int {
+                return probe->access.start >= PAGE;
+            },
+            nullptr);
+    ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &all));
+    unmap(0, PAGE);
+    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(1, PAGE, 8));
+    EXPECT_NE(UCT_EFA_ACCESS_OK, check(1, 0, 8));
 }
 
 TEST_F(proto_region, needs_the_right)

@@ -6,6 +6,7 @@
 
 #include "party.h"
 
+#include <base/arena.h>
 #include <base/fixture.h>
 #include <base/process.h>
 
@@ -176,6 +177,107 @@ TEST_F(ucp_over_efa, put_get_and_atomics_reach_a_sleeping_target)
     ucp_mem_unmap(b.context, memh);
     params.op_attr_mask = 0;
     EXPECT_EQ(UCS_OK, finish({&a, &b}, ucp_ep_close_nbx(ep, &params)));
+}
+
+/* UCP's cache serves the second send with the registration of the first */
+TEST_F(ucp_over_efa, memory_is_given_back_around_a_send)
+{
+    const size_t part = 512 * KB, parts = 32, sent_part = 15;
+    ucp_request_param_t params = {};
+    party a, b;
+    ucp_ep_h ep = a.connect(b.address());
+    arena memory(parts * part / PAGE);
+    std::string whole(memory.length, '\0'), buffer(part, '\0');
+    ucs_status_ptr_t sent;
+
+    sent = ucp_tag_send_nbx(ep, memory.data, memory.length, 1, &params);
+    REQUIRE_OK(finish({&a, &b}, b.receive(1, whole)));
+    REQUIRE_OK(finish({&a, &b}, sent));
+
+    memcpy(memory.data + (sent_part * part), pattern(2), part);
+    sent = ucp_tag_send_nbx(ep, memory.data + (sent_part * part), part, 2,
+                            &params);
+    for (size_t i = 0; i < parts; i += 2) {
+        /* Those next to the message go last */
+        size_t at = ((i + sent_part + 3) % parts) * part;
+
+        if ((i % 4) == 0) {
+            REQUIRE(madvise(memory.data + at, part, MADV_DONTNEED) == 0);
+        } else {
+            memory.unmap(at / PAGE, part / PAGE);
+        }
+    }
+
+    ASSERT_EQ(UCS_OK, finish({&a, &b}, b.receive(2, buffer)));
+    EXPECT_EQ(UCS_OK, finish({&a, &b}, sent));
+    EXPECT_TRUE(buffer == message(2, part));
+}
+
+/* UCP's cache joins the buffers, and does not see mprotect() */
+TEST_F(ucp_over_efa, buffers_of_different_rights_share_a_registration)
+{
+    const size_t half          = 2 * MB;
+    ucp_request_param_t params = {};
+    party a, b;
+    ucp_ep_h to_b = a.connect(b.address()), to_a = b.connect(a.address());
+    arena memory(2 * half / PAGE);
+    std::string whole(memory.length, '\0');
+    auto receives = [&](size_t offset, ucp_tag_t tag) {
+        ucs_status_ptr_t sent = party::send(to_a, tag, half);
+
+        REQUIRE_OK(finish({&a, &b},
+                          ucp_tag_recv_nbx(a.worker, memory.data + offset, half,
+                                           tag, UINT64_MAX, &params)));
+        REQUIRE_OK(finish({&a, &b}, sent));
+        return memcmp(memory.data + offset, pattern(tag), half) == 0;
+    };
+
+    memory.protect(0, half / PAGE, PROT_READ);
+    ucs_status_ptr_t sent = ucp_tag_send_nbx(to_b, memory.data, memory.length,
+                                             1, &params);
+    REQUIRE_OK(finish({&a, &b}, b.receive(1, whole)));
+    REQUIRE_OK(finish({&a, &b}, sent));
+
+    EXPECT_TRUE(receives(half, 2));
+    memory.protect(0, half / PAGE, PROT_READ | PROT_WRITE);
+    EXPECT_TRUE(receives(0, 3));
+}
+
+TEST_F(ucp_over_efa, memory_that_is_mapped_again_as_read_only_takes_no_put)
+{
+    ucp_request_param_t params = {};
+    ucp_mem_map_params_t map   = {};
+    party a, b;
+    ucp_ep_h ep = a.connect(b.address());
+    arena memory(1);
+    auto put = [&](size_t number) {
+        ucp_rkey_h rkey;
+        ucp_mem_h memh;
+        void *packed;
+        size_t size;
+
+        REQUIRE_OK(ucp_mem_map(b.context, &map, &memh));
+        REQUIRE_OK(ucp_rkey_pack(b.context, memh, &packed, &size));
+        REQUIRE_OK(ucp_ep_rkey_unpack(ep, packed, &rkey));
+        ucp_rkey_buffer_release(packed);
+        finish({&a, &b}, ucp_put_nbx(ep, pattern(number), 64,
+                                     (uintptr_t)memory.data, rkey, &params));
+        ucs_status_t status = flush({&a, &b}, ep);
+        ucp_rkey_destroy(rkey);
+        ucp_mem_unmap(b.context, memh);
+        return status;
+    };
+
+    map.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                     UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    map.address = memory.data;
+    map.length  = memory.length;
+    REQUIRE_OK(flush({&a, &b}, ep));
+    EXPECT_EQ(UCS_OK, put(1));
+    memory.protect(0, 1, PROT_READ);
+    EXPECT_NE(UCS_OK, put(2));
+    EXPECT_EQ(0, memcmp(memory.data, pattern(1), 64));
+    EXPECT_TRUE(contains(logs::take_all(), {"does not allow"}));
 }
 
 TEST_F(ucp_over_efa, keepalive_finds_a_dead_peer)

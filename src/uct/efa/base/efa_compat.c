@@ -121,13 +121,20 @@ uct_efa_compat_mkey_pack(uct_md_h md, uct_mem_h memh,
 #endif
                          const uct_md_mkey_pack_params_t *params, void *buffer)
 {
+#if UCT_EFA_UCX_SINCE(16)
+    /* The first version of the call names all of memory */
+    uct_efa_range_t range = uct_efa_range_make((uintptr_t)address, length);
+#else
+    uct_efa_range_t range = {0, UINT64_MAX};
+#endif
+
 #if UCT_EFA_UCX_SINCE(14)
     if ((params->field_mask & UCT_MD_MKEY_PACK_FIELD_FLAGS) &&
         (params->flags & UCT_MD_MKEY_PACK_FLAG_EXPORT)) {
         return UCS_ERR_UNSUPPORTED;
     }
 #endif
-    uct_efa_md_mkey_pack(memh, buffer);
+    uct_efa_md_mkey_pack(memh, range, buffer);
     return UCS_OK;
 }
 

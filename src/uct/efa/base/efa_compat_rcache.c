@@ -29,6 +29,7 @@ struct uct_efa_rcache {
     uct_efa_rcache_params_t params;
     ucs_rcache_t *rcache;
     ucs_async_pipe_t pipe; /* Has the async thread deregister */
+    ucs_list_link_t list;  /* In uct_efa_rcaches */
 };
 
 
@@ -36,6 +37,10 @@ struct uct_efa_rcache_entry {
     ucs_rcache_region_t super;
     void *registration; /* NULL in an entry that is about to be removed */
 };
+
+
+static UCS_LIST_HEAD(uct_efa_rcaches);
+static pthread_mutex_t uct_efa_rcaches_lock = PTHREAD_MUTEX_INITIALIZER;
 
 
 /* UCS would keep a failed region and merge later ones with it, so a failure
@@ -173,6 +178,41 @@ uct_efa_rcache_unmapped(ucm_event_type_t type, ucm_event_t *event, void *arg)
     }
 }
 
+static void uct_efa_rcaches_hold(void)
+{
+    pthread_mutex_lock(&uct_efa_rcaches_lock);
+}
+
+static void uct_efa_rcaches_release(void)
+{
+    pthread_mutex_unlock(&uct_efa_rcaches_lock);
+}
+
+/* UCS takes a spinlock inside free(), and its holder may not have come along
+ * into the child. Taking it before the fork would deadlock with the allocator's
+ * own locks. So the child frees it, and drops the lists that it guards. */
+static void uct_efa_rcaches_forked(void)
+{
+    uct_efa_rcache_t *cache;
+
+    ucs_list_for_each(cache, &uct_efa_rcaches, list) {
+        if (!ucs_spin_try_lock(&cache->rcache->lock)) {
+            ucs_queue_head_init(&cache->rcache->inv_q);
+            ucs_list_head_init(&cache->rcache->gc_list);
+        }
+
+        ucs_spin_unlock(&cache->rcache->lock);
+    }
+
+    uct_efa_rcaches_release();
+}
+
+static void uct_efa_rcaches_watch_forks(void)
+{
+    pthread_atfork(uct_efa_rcaches_hold, uct_efa_rcaches_release,
+                   uct_efa_rcaches_forked);
+}
+
 static ucs_status_t uct_efa_rcache_open(uct_efa_rcache_t *cache)
 {
     ucs_rcache_params_t params = {
@@ -230,7 +270,8 @@ err_destroy_pipe:
 
 uct_efa_rcache_t *uct_efa_rcache_create(const uct_efa_rcache_params_t *params)
 {
-    uct_efa_rcache_t *cache = ucs_malloc(sizeof(*cache), "efa_rcache");
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    uct_efa_rcache_t *cache    = ucs_malloc(sizeof(*cache), "efa_rcache");
 
     if (cache == NULL) {
         return NULL;
@@ -245,6 +286,10 @@ uct_efa_rcache_t *uct_efa_rcache_create(const uct_efa_rcache_params_t *params)
         goto err_close;
     }
 
+    pthread_once(&once, uct_efa_rcaches_watch_forks);
+    uct_efa_rcaches_hold();
+    ucs_list_add_tail(&uct_efa_rcaches, &cache->list);
+    uct_efa_rcaches_release();
     return cache;
 
 err_close:
@@ -256,6 +301,10 @@ err_free:
 
 void uct_efa_rcache_destroy(uct_efa_rcache_t *cache)
 {
+    uct_efa_rcaches_hold();
+    ucs_list_del(&cache->list);
+    uct_efa_rcaches_release();
+
     ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, uct_efa_rcache_unmapped,
                             cache);
     ucs_async_remove_handler(ucs_async_pipe_rfd(&cache->pipe), 1);

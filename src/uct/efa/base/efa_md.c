@@ -6,19 +6,11 @@
 #include "efa_md.h"
 #include "efa_component.h"
 
-#include <ucm/api/ucm.h>
 #include <ucs/sys/string.h>
 
 /* Seconds to enter a region in the table and to take it out again */
 #define UCT_EFA_MD_REGION_COST 200e-9
 
-
-static void
-uct_efa_md_unmapped(ucm_event_type_t type, ucm_event_t *event, void *regions)
-{
-    uct_efa_regions_unmap(regions, (uintptr_t)event->vm_unmapped.address,
-                          event->vm_unmapped.size);
-}
 
 ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
                              const uct_efa_md_config_t *config, uct_md_h *md_p)
@@ -43,17 +35,12 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
         goto err_destroy_regions;
     }
 
-    /* Where there are no such events, UCP cannot cache either */
-    status = UCT_EFA_UCP_CACHES_MEMORY ?
-                     ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0,
-                                           uct_efa_md_unmapped, md->regions) :
-                     UCS_ERR_UNSUPPORTED;
-    if (status == UCS_ERR_NO_MEMORY) {
+    status = uct_efa_mappings_init(&md->mappings, md->regions);
+    if (status != UCS_OK) {
         ucs_error("efa: out of memory for memory domain %s", name);
         goto err_close_domain;
     }
 
-    md->is_watching = (status == UCS_OK);
     pthread_mutex_init(&md->key_lock, NULL);
     md->super.ops       = &uct_efa_md_ops;
     md->super.component = &uct_efa_component;
@@ -73,11 +60,7 @@ void uct_efa_md_close(uct_md_h tl_md)
 {
     uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
 
-    if (md->is_watching) {
-        ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, uct_efa_md_unmapped,
-                                md->regions);
-    }
-
+    uct_efa_mappings_cleanup(&md->mappings);
     pthread_mutex_destroy(&md->key_lock);
     md->domain->driver->domain_close(md->domain);
     uct_efa_regions_destroy(md->regions);
@@ -159,7 +142,7 @@ uct_efa_md_expose(uct_efa_md_t *md, uct_efa_region_t *region)
 
     do {
         status = uct_efa_md_draw_key(md, &region->key);
-        if ((status == UCS_OK) && (region->rights != 0)) {
+        if (status == UCS_OK) {
             status = uct_efa_regions_add(md->regions, region);
         }
     } while (status == UCS_ERR_ALREADY_EXISTS);
@@ -175,13 +158,6 @@ static unsigned uct_efa_md_rights(unsigned flags)
                                                         0);
 }
 
-static void uct_efa_md_hide(uct_efa_md_t *md, const uct_efa_region_t *region)
-{
-    if (region->rights != 0) {
-        uct_efa_regions_remove(md->regions, region);
-    }
-}
-
 ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
                                 unsigned flags, uct_mem_h *memh_p)
 {
@@ -193,8 +169,7 @@ ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
     if (memh != NULL) {
         memh->region = (uct_efa_region_t){0, (uintptr_t)address, length,
                                           uct_efa_md_rights(flags)};
-        memh->mr     = (uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY,
-                                      UCT_EFA_LINK_NO_KEY};
+        memh->mr     = UCT_EFA_MR_NONE;
         status       = uct_efa_md_expose(md, &memh->region);
     }
 
@@ -207,6 +182,7 @@ ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
         goto err_free;
     }
 
+    memh->pages = uct_efa_regions_pages(md->regions, memh->region.key);
     if (driver->mem_reg != NULL) {
         status = driver->mem_reg(md->domain, address, length,
                                  uct_md_reg_log_lvl(flags), &memh->mr);
@@ -219,7 +195,7 @@ ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
     return UCS_OK;
 
 err_hide:
-    uct_efa_md_hide(md, &memh->region);
+    uct_efa_regions_remove(md->regions, &memh->region);
 err_free:
     ucs_free(memh);
     return status;
@@ -252,7 +228,7 @@ uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
 
     memh = params->memh;
     mr   = memh->mr;
-    uct_efa_md_hide(md, &memh->region);
+    uct_efa_regions_remove(md->regions, &memh->region);
     ucs_free(memh);
 
     if (driver->mem_dereg != NULL) {
@@ -265,14 +241,27 @@ uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
     return UCS_OK;
 }
 
-void uct_efa_md_mkey_pack(uct_mem_h tl_memh, void *buffer)
+void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
+                          void *buffer)
 {
     const uct_efa_memh_t *memh     = tl_memh;
     const uct_efa_region_t *region = &memh->region;
+    uct_efa_rkey_t rkey = {region->key, region->address, region->length,
+                           memh->mr.rkey, region->rights};
 
-    *(uct_efa_rkey_t *)buffer = (uct_efa_rkey_t){region->key, region->address,
-                                                 region->length, memh->mr.rkey,
-                                                 region->rights};
+    /* UCP's cache hides that the program has registered the memory again, which
+     * it may have made read-only in between */
+    uct_efa_pages_unmark(memh->pages, range, UCT_EFA_PAGE_WRITABLE);
+
+    if (uct_efa_pages_any(memh->pages, range, UCT_EFA_PAGE_DISTURBED)) {
+        rkey.device_key = UCT_EFA_LINK_NO_KEY;
+    }
+
+    if (memh->mr.is_read_only) {
+        rkey.rights &= UCT_EFA_RIGHT_GET;
+    }
+
+    *(uct_efa_rkey_t *)buffer = rkey;
 }
 
 ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)

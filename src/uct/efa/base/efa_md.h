@@ -8,9 +8,8 @@
 
 /* The memory domain: registration and remote keys */
 
+#include "efa_mappings.h"
 #include "efa_settings.h"
-
-#include <uct/efa/proto/efa_region.h>
 
 BEGIN_C_DECLS
 
@@ -22,7 +21,7 @@ typedef struct uct_efa_md {
     uct_md_t super;
     uct_efa_domain_t *domain;
     uct_efa_regions_t *regions;
-    int is_watching; /* For memory that is unmapped */
+    uct_efa_mappings_t mappings;
     pthread_mutex_t key_lock;
     unsigned key_count;
     uint64_t keys[UCT_EFA_MD_KEYS];
@@ -30,7 +29,8 @@ typedef struct uct_efa_md {
 
 
 typedef struct uct_efa_memh {
-    uct_efa_region_t region; /* In the domain's table, if it has any rights */
+    uct_efa_region_t region;
+    uct_efa_pages_t *pages; /* Owned by the domain's table */
     uct_efa_mr_t mr;
 } uct_efa_memh_t;
 
@@ -43,7 +43,8 @@ typedef struct uct_efa_rkey {
     uint64_t address;
     uint64_t length;
     uint32_t device_key; /* Or UCT_EFA_LINK_NO_KEY */
-    uint32_t rights;
+    uint32_t
+            rights; /* For the device. The target's software judges the rest. */
 } UCS_S_PACKED uct_efa_rkey_t;
 
 UCT_EFA_CHECK_SIZE(uct_efa_rkey_t, 32);
@@ -75,7 +76,25 @@ ucs_status_t
 uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params);
 
 
-void uct_efa_md_mkey_pack(uct_mem_h tl_memh, void *buffer);
+/** @a range is the part of the region that the key is meant for, or more. */
+void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
+                          void *buffer);
+
+
+/** The device's key for a local buffer, or UCT_EFA_LINK_NO_KEY if the CPU must
+ * copy it. A device keeps the pages that it has pinned, even when the program
+ * has been given others. */
+static UCS_F_ALWAYS_INLINE uint32_t
+uct_efa_memh_lkey(const uct_efa_memh_t *memh, const void *buffer, size_t length,
+                  int is_written)
+{
+    uct_efa_range_t range = {(uintptr_t)buffer, (uintptr_t)buffer + length};
+
+    return ((is_written && memh->mr.is_read_only) ||
+            uct_efa_pages_any(memh->pages, range, UCT_EFA_PAGE_DISTURBED)) ?
+                   UCT_EFA_LINK_NO_KEY :
+                   memh->mr.lkey;
+}
 
 
 ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p);

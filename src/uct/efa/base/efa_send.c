@@ -117,15 +117,19 @@ static UCS_F_ALWAYS_INLINE ssize_t uct_efa_send_end_bcopy(
 }
 
 static UCS_F_ALWAYS_INLINE uct_efa_iov_t uct_efa_send_iov(uct_ep_h tl_ep,
-                                                          const uct_iov_t *iov)
+                                                          const uct_iov_t *iov,
+                                                          int is_written)
 {
     const uct_efa_iface_t *iface = ucs_derived_of(tl_ep->iface,
                                                   uct_efa_iface_t);
     const uct_efa_memh_t *memh   = iface->needs_memh ? iov->memh : NULL;
+    size_t length                = uct_iov_get_length(iov);
 
-    return (uct_efa_iov_t){iov->buffer, uct_iov_get_length(iov),
-                           (memh != NULL) ? memh->mr.lkey :
-                                            UCT_EFA_LINK_NO_KEY};
+    return (uct_efa_iov_t){iov->buffer, length,
+                           (memh != NULL) ?
+                                   uct_efa_memh_lkey(memh, iov->buffer, length,
+                                                     is_written) :
+                                   UCT_EFA_LINK_NO_KEY};
 }
 
 /* A bad access is left to the target's software, which refuses it exactly */
@@ -271,7 +275,7 @@ ucs_status_t uct_efa_ep_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
 
     for (i = 0; i < iovcnt; ++i) {
         if (uct_iov_get_length(&iov[i]) > 0) {
-            parts[count++] = uct_efa_send_iov(tl_ep, &iov[i]);
+            parts[count++] = uct_efa_send_iov(tl_ep, &iov[i], 0);
         }
     }
 
@@ -353,7 +357,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_send_rma_zcopy(
 
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_send_remote(remote_addr, rkey, length, right);
-    local  = uct_efa_send_iov(tl_ep, iov);
+    local  = uct_efa_send_iov(tl_ep, iov, right == UCT_EFA_RIGHT_GET);
     if (uct_efa_send_begin(&send, tl_ep)) {
         status = (right == UCT_EFA_RIGHT_PUT) ?
                          uct_efa_chan_put_zcopy(send.ep->chan, &remote, &local,

@@ -66,8 +66,12 @@ typedef struct uct_efa_device_desc {
 typedef struct uct_efa_mr {
     void *handle;
     uint32_t lkey;
-    uint32_t rkey; /* UCT_EFA_LINK_NO_KEY if it allows no RDMA */
+    uint32_t rkey;    /* UCT_EFA_LINK_NO_KEY if it allows no RDMA */
+    int is_read_only; /* The device cannot write to it */
 } uct_efa_mr_t;
+
+#define UCT_EFA_MR_NONE \
+    ((uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY, UCT_EFA_LINK_NO_KEY, 0})
 
 
 typedef struct uct_efa_driver uct_efa_driver_t;

@@ -203,14 +203,16 @@ static int uct_efa_verbs_is_mapped(void *address, size_t length)
 
 /* Read-only memory stays out of the cache: it may be made writable unseen */
 static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
-                                                 void *address, size_t length)
+                                                 void *address, size_t length,
+                                                 int *is_read_only_p)
 {
     unsigned access   = uct_efa_verbs_access(domain);
     struct ibv_mr *mr = uct_efa_verbs_mem_pin(domain, address, length, access);
 
     if ((mr == NULL) && (errno == EFAULT)) {
-        mr = uct_efa_verbs_mem_pin(domain, address, length,
-                                   access & IBV_ACCESS_REMOTE_READ);
+        *is_read_only_p = 1;
+        mr              = uct_efa_verbs_mem_pin(domain, address, length,
+                                                access & IBV_ACCESS_REMOTE_READ);
     } else if ((mr == NULL) && (errno == ENOMEM)) {
         /* With fork protection, a hole looks like a lack of memory */
         errno = uct_efa_verbs_is_mapped(address, length) ? ENOMEM : EFAULT;
@@ -225,11 +227,12 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
 {
     uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
     void *handle                   = NULL;
+    int is_read_only               = 0;
     const struct ibv_mr *keys;
     void *registration;
 
     if (length == 0) {
-        *mr = (uct_efa_mr_t){NULL, UCT_EFA_LINK_NO_KEY, UCT_EFA_LINK_NO_KEY};
+        *mr = UCT_EFA_MR_NONE;
         return UCS_OK;
     }
 
@@ -239,7 +242,18 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
     }
 
     if (handle == NULL) {
-        registration = uct_efa_verbs_reg_uncached(domain, address, length);
+        registration = uct_efa_verbs_reg_uncached(domain, address, length,
+                                                  &is_read_only);
+        /* Some page is not readable now. The CPU can serve the others. */
+        if ((registration == NULL) && (errno == EFAULT)) {
+            if (uct_efa_verbs_is_mapped(address, length)) {
+                *mr = UCT_EFA_MR_NONE;
+                return UCS_OK;
+            }
+
+            errno = EFAULT;
+        }
+
         if (registration == NULL) {
             return uct_efa_verbs_mem_refused(domain, error_level, "memory",
                                              length, errno);
@@ -251,7 +265,8 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
     keys = registration;
     *mr  = (uct_efa_mr_t){handle, keys->lkey,
                          (domain->caps.rdma != 0) ? keys->rkey :
-                                                     UCT_EFA_LINK_NO_KEY};
+                                                     UCT_EFA_LINK_NO_KEY,
+                          is_read_only};
     return UCS_OK;
 }
 

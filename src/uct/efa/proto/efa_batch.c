@@ -172,7 +172,8 @@ uct_efa_batch_write_reply(uct_efa_batch_t *batch, const uct_efa_pkt_t *pkt,
         }
 
         op->arg = uct_efa_regions_check(regions, op->remote.key,
-                                        op->remote.address, op->length,
+                                        op->remote.address + pkt->offset,
+                                        (uint64_t)pkt->length * pkt->count,
                                         UCT_EFA_RIGHT_GET);
     }
 

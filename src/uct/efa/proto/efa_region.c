@@ -6,34 +6,33 @@
 #include "efa_region.h"
 
 #include <ucs/datastruct/khash.h>
-#include <ucs/datastruct/list.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
-/* Further ones widen the nearest */
-#define UCT_EFA_REGION_MAX_HOLES 4
+/* Bytes on each side of an access that a probe may answer for too */
+#define UCT_EFA_REGION_PROBE_REACH (16 * UCS_MBYTE)
 
 /* Turns that an unmapping gives to accesses which are under way */
 #define UCT_EFA_REGION_MAX_YIELDS 100000
 
 
+/* A cache above us may have joined several buffers into one region, so each of
+ * its pages has a fate of its own. */
 typedef struct {
-    uint64_t start;
-    uint64_t end;
-} uct_efa_hole_t;
-
-
-/* A cache above us may have joined several buffers into one region, so what is
- * still mapped stays accessible. Holes only grow, and are read atomically. */
-typedef struct {
+    uct_efa_span_t span;
     uct_efa_region_t region;
-    ucs_list_link_t list;
-    unsigned hole_count;
-    uct_efa_hole_t holes[UCT_EFA_REGION_MAX_HOLES];
+    uct_efa_pages_t pages; /* Its storage follows the entry */
 } uct_efa_region_entry_t;
+
+
+typedef struct {
+    uct_efa_range_t range;
+    uct_efa_page_mark_t mark;
+} uct_efa_region_news_t;
 
 
 KHASH_MAP_INIT_INT64(uct_efa_region, uct_efa_region_entry_t *)
@@ -41,15 +40,18 @@ KHASH_MAP_INIT_INT64(uct_efa_region, uct_efa_region_entry_t *)
 struct uct_efa_regions {
     pthread_rwlock_t lock;
     khash_t(uct_efa_region) by_key;
-    /* Taken inside free() too, so nothing at all is called under it */
-    pthread_mutex_t list_lock;
-    ucs_list_link_t list;
+    uct_efa_probe_func_t probe;
+    void *probe_arg;
+    pid_t owner;
+    /* Taken inside free() too, so nothing is allocated or freed under it */
+    pthread_mutex_t address_lock;
+    uct_efa_span_t *by_address;
 };
 
 
 ucs_status_t uct_efa_regions_create(uct_efa_regions_t **regions_p)
 {
-    uct_efa_regions_t *regions = ucs_malloc(sizeof(*regions), "efa_regions");
+    uct_efa_regions_t *regions = ucs_calloc(1, sizeof(*regions), "efa_regions");
 
     if (regions == NULL) {
         ucs_error("efa: out of memory for the table of memory regions");
@@ -59,23 +61,28 @@ ucs_status_t uct_efa_regions_create(uct_efa_regions_t **regions_p)
     /* Busy readers must not keep a registration waiting for ever */
     regions->lock = (pthread_rwlock_t)
             PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    pthread_mutex_init(&regions->list_lock, NULL);
-    ucs_list_head_init(&regions->list);
+    regions->owner = getpid();
+    pthread_mutex_init(&regions->address_lock, NULL);
     kh_init_inplace(uct_efa_region, &regions->by_key);
     *regions_p = regions;
     return UCS_OK;
 }
 
+void uct_efa_regions_set_probe(uct_efa_regions_t *regions,
+                               uct_efa_probe_func_t func, void *arg)
+{
+    regions->probe     = func;
+    regions->probe_arg = arg;
+}
+
 void uct_efa_regions_destroy(uct_efa_regions_t *regions)
 {
-    uct_efa_region_entry_t *entry, *next;
+    uct_efa_region_entry_t *entry;
 
-    ucs_list_for_each_safe(entry, next, &regions->list, list) {
-        ucs_free(entry);
-    }
-
+    kh_foreach_value(&regions->by_key, entry, ucs_free(entry))
+        ;
     kh_destroy_inplace(uct_efa_region, &regions->by_key);
-    pthread_mutex_destroy(&regions->list_lock);
+    pthread_mutex_destroy(&regions->address_lock);
     pthread_rwlock_destroy(&regions->lock);
     ucs_free(regions);
 }
@@ -83,16 +90,20 @@ void uct_efa_regions_destroy(uct_efa_regions_t *regions)
 ucs_status_t
 uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region)
 {
-    uct_efa_region_entry_t *entry = ucs_malloc(sizeof(*entry), "efa_region");
+    uct_efa_range_t range = uct_efa_range_make(region->address, region->length);
+    size_t pages_size     = uct_efa_pages_size(range);
+    uct_efa_region_entry_t *entry;
     khiter_t iter;
     int ret;
 
+    entry = ucs_calloc(1, sizeof(*entry) + pages_size, "efa_region");
     if (entry == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
+    entry->span.range = range;
     entry->region     = *region;
-    entry->hole_count = 0;
+    uct_efa_pages_init(&entry->pages, range, entry + 1);
 
     pthread_rwlock_wrlock(&regions->lock);
     iter = kh_put(uct_efa_region, &regions->by_key, region->key, &ret);
@@ -106,9 +117,9 @@ uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region)
     kh_val(&regions->by_key, iter) = entry;
     pthread_rwlock_unlock(&regions->lock);
 
-    pthread_mutex_lock(&regions->list_lock);
-    ucs_list_add_tail(&regions->list, &entry->list);
-    pthread_mutex_unlock(&regions->list_lock);
+    pthread_mutex_lock(&regions->address_lock);
+    uct_efa_spans_insert(&regions->by_address, &entry->span);
+    pthread_mutex_unlock(&regions->address_lock);
     return UCS_OK;
 }
 
@@ -124,49 +135,28 @@ void uct_efa_regions_remove(uct_efa_regions_t *regions,
     kh_del(uct_efa_region, &regions->by_key, iter);
     pthread_rwlock_unlock(&regions->lock);
 
-    pthread_mutex_lock(&regions->list_lock);
-    ucs_list_del(&entry->list);
-    pthread_mutex_unlock(&regions->list_lock);
+    pthread_mutex_lock(&regions->address_lock);
+    uct_efa_spans_remove(&regions->by_address, &entry->span);
+    pthread_mutex_unlock(&regions->address_lock);
     ucs_free(entry);
 }
 
-/* 0 if the range touches the hole */
-static uint64_t
-uct_efa_hole_distance(const uct_efa_hole_t *hole, uint64_t start, uint64_t end)
+uct_efa_pages_t *uct_efa_regions_pages(uct_efa_regions_t *regions, uint64_t key)
 {
-    if (start > hole->end) {
-        return start - hole->end;
-    }
+    uct_efa_region_entry_t *entry;
 
-    return (end < hole->start) ? (hole->start - end) : 0;
+    pthread_rwlock_rdlock(&regions->lock);
+    entry = kh_val(&regions->by_key,
+                   kh_get(uct_efa_region, &regions->by_key, key));
+    pthread_rwlock_unlock(&regions->lock);
+    return &entry->pages;
 }
 
-static void uct_efa_region_add_hole(uct_efa_region_entry_t *entry,
-                                    uint64_t start, uint64_t end)
+/* There, a busy lock may belong to a thread that the fork has left behind. The
+ * child serves no peer, so it need not wait for any. */
+static int uct_efa_regions_in_child(const uct_efa_regions_t *regions)
 {
-    uct_efa_hole_t *nearest = NULL;
-    uint64_t least          = UINT64_MAX;
-    uint64_t distance;
-    unsigned i;
-
-    for (i = 0; i < entry->hole_count; ++i) {
-        distance = uct_efa_hole_distance(&entry->holes[i], start, end);
-        if (distance <= least) {
-            least   = distance;
-            nearest = &entry->holes[i];
-        }
-    }
-
-    if ((nearest != NULL) &&
-        ((least == 0) || (i == UCT_EFA_REGION_MAX_HOLES))) {
-        __atomic_store_n(&nearest->start, ucs_min(nearest->start, start),
-                         __ATOMIC_RELAXED);
-        __atomic_store_n(&nearest->end, ucs_max(nearest->end, end),
-                         __ATOMIC_RELAXED);
-    } else {
-        entry->holes[i] = (uct_efa_hole_t){start, end};
-        __atomic_store_n(&entry->hole_count, i + 1, __ATOMIC_RELEASE);
-    }
+    return getpid() != regions->owner;
 }
 
 /* The wait is bounded, as an unmapping can come from anywhere: from a thread
@@ -181,28 +171,41 @@ static void uct_efa_regions_quiesce(uct_efa_regions_t *regions)
             return;
         }
 
+        if (uct_efa_regions_in_child(regions)) {
+            return;
+        }
+
         sched_yield();
     }
 }
 
-void uct_efa_regions_unmap(uct_efa_regions_t *regions, uint64_t address,
-                           uint64_t length)
+static void uct_efa_region_mark(uct_efa_span_t *span, void *arg)
 {
-    uint64_t end = address + length;
-    int is_hit   = 0;
-    uct_efa_region_entry_t *entry;
+    const uct_efa_region_news_t *news = arg;
 
-    pthread_mutex_lock(&regions->list_lock);
-    ucs_list_for_each(entry, &regions->list, list) {
-        if ((length > 0) && (entry->region.address < end) &&
-            (address < (entry->region.address + entry->region.length))) {
-            uct_efa_region_add_hole(entry, address, end);
-            is_hit = 1;
+    uct_efa_pages_mark(
+            &ucs_container_of(span, uct_efa_region_entry_t, span)->pages,
+            news->range, news->mark);
+}
+
+void uct_efa_regions_mark(uct_efa_regions_t *regions, uct_efa_range_t range,
+                          uct_efa_page_mark_t mark)
+{
+    uct_efa_region_news_t news = {range, mark};
+    size_t count;
+
+    if (pthread_mutex_trylock(&regions->address_lock) != 0) {
+        if (uct_efa_regions_in_child(regions)) {
+            return;
         }
+
+        pthread_mutex_lock(&regions->address_lock);
     }
 
-    pthread_mutex_unlock(&regions->list_lock);
-    if (is_hit) {
+    count = uct_efa_spans_visit(regions->by_address, range, uct_efa_region_mark,
+                                &news);
+    pthread_mutex_unlock(&regions->address_lock);
+    if (count > 0) {
         uct_efa_regions_quiesce(regions);
     }
 }
@@ -217,27 +220,53 @@ void uct_efa_regions_unlock(uct_efa_regions_t *regions)
     pthread_rwlock_unlock(&regions->lock);
 }
 
-static int uct_efa_region_has_hole(const uct_efa_region_entry_t *entry,
-                                   uint64_t start, uint64_t end)
+static uct_efa_page_mark_t uct_efa_region_mark_for(unsigned right)
 {
-    unsigned i = __atomic_load_n(&entry->hole_count, __ATOMIC_ACQUIRE);
+    return (right == UCT_EFA_RIGHT_GET) ? UCT_EFA_PAGE_READABLE :
+                                          UCT_EFA_PAGE_WRITABLE;
+}
 
-    while (i-- > 0) {
-        if ((start < __atomic_load_n(&entry->holes[i].end, __ATOMIC_RELAXED)) &&
-            (end > __atomic_load_n(&entry->holes[i].start, __ATOMIC_RELAXED))) {
-            return 1;
-        }
+/* A refusal is not remembered, as mprotect() may grant the right unseen */
+static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_probe(
+        const uct_efa_regions_t *regions, uct_efa_region_entry_t *entry,
+        uct_efa_range_t access, unsigned right)
+{
+    uint64_t before = ucs_min(access.start, UCT_EFA_REGION_PROBE_REACH);
+    uct_efa_probe_t probe;
+
+    if (uct_efa_pages_any(&entry->pages, access, UCT_EFA_PAGE_UNMAPPED)) {
+        return UCT_EFA_ACCESS_BAD_KEY;
     }
 
-    return 0;
+    if ((regions->probe == NULL) || (access.start == access.end)) {
+        return UCT_EFA_ACCESS_OK;
+    }
+
+    probe.access       = access;
+    probe.window.start = access.start - before;
+    probe.window.end =
+            uct_efa_range_make(access.end, UCT_EFA_REGION_PROBE_REACH).end;
+    probe.window       = uct_efa_range_overlap(probe.window, entry->span.range);
+    probe.is_write     = (right != UCT_EFA_RIGHT_GET);
+    probe.is_disturbed = uct_efa_pages_any(&entry->pages, access,
+                                           UCT_EFA_PAGE_DISTURBED);
+    if (!regions->probe(regions->probe_arg, &probe)) {
+        return probe.is_disturbed ? UCT_EFA_ACCESS_BAD_KEY :
+                                    UCT_EFA_ACCESS_BAD_RIGHTS;
+    }
+
+    uct_efa_pages_mark(&entry->pages, probe.window,
+                       uct_efa_region_mark_for(right));
+    return UCT_EFA_ACCESS_OK;
 }
 
 uct_efa_access_t uct_efa_regions_check(const uct_efa_regions_t *regions,
                                        uint64_t key, uint64_t address,
                                        uint64_t length, unsigned right)
 {
-    khiter_t iter = kh_get(uct_efa_region, &regions->by_key, key);
-    const uct_efa_region_entry_t *entry;
+    khiter_t iter          = kh_get(uct_efa_region, &regions->by_key, key);
+    uct_efa_range_t access = uct_efa_range_make(address, length);
+    uct_efa_region_entry_t *entry;
 
     if (iter == kh_end(&regions->by_key)) {
         return UCT_EFA_ACCESS_BAD_KEY;
@@ -249,10 +278,17 @@ uct_efa_access_t uct_efa_regions_check(const uct_efa_regions_t *regions,
         return UCT_EFA_ACCESS_BAD_RANGE;
     }
 
-    if (uct_efa_region_has_hole(entry, address, address + length)) {
-        return UCT_EFA_ACCESS_BAD_KEY;
+    if (!(entry->region.rights & right)) {
+        return UCT_EFA_ACCESS_BAD_RIGHTS;
     }
 
-    return (entry->region.rights & right) ? UCT_EFA_ACCESS_OK :
-                                            UCT_EFA_ACCESS_BAD_RIGHTS;
+    /* A page is called disturbed before it changes, and nothing tells when that
+     * is over. So no answer about such a page is final. */
+    if (ucs_likely(uct_efa_pages_all(&entry->pages, access,
+                                     uct_efa_region_mark_for(right))) &&
+        !uct_efa_pages_any(&entry->pages, access, UCT_EFA_PAGE_DISTURBED)) {
+        return UCT_EFA_ACCESS_OK;
+    }
+
+    return uct_efa_region_probe(regions, entry, access, right);
 }
