@@ -25,6 +25,7 @@ gtest_SOURCES  = \
 	proto/test_format.cc \
 	proto/test_junk.cc \
 	proto/test_mtu.cc \
+	proto/test_order.cc \
 	proto/test_recovery.cc \
 	proto/test_region.cc \
 	proto/test_reliable.cc \
@@ -48,6 +49,7 @@ gtest_SOURCES  = \
 	proto/sim/op_access.cc \
 	proto/sim/op_control.cc \
 	proto/sim/op_message.cc \
+	proto/sim/op_shared.cc \
 	proto/sim/operation.cc \
 	proto/sim/operation.h \
 	proto/sim/packet.cc \
@@ -55,6 +57,8 @@ gtest_SOURCES  = \
 	proto/sim/random.h \
 	proto/sim/schedule.cc \
 	proto/sim/schedule.h \
+	proto/sim/window.cc \
+	proto/sim/window.h \
 	proto/sim/workload.cc \
 	proto/sim/workload.h \
 	proto/sim/world.cc \

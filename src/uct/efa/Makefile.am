@@ -90,6 +90,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_flow.h \
 	proto/efa_op.c \
 	proto/efa_op.h \
+	proto/efa_order.c \
+	proto/efa_order.h \
 	proto/efa_pages.c \
 	proto/efa_pages.h \
 	proto/efa_pkt.c \

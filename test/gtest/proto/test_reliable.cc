@@ -238,7 +238,7 @@ TEST_P(proto_reliable, answers_gets_while_its_own_fall_back)
     EXPECT_EQ(UCS_OK, ba.ops.back()->status);
 }
 
-TEST_P(proto_reliable, never_repeats_rdma_whose_fate_is_unknown)
+TEST_P(proto_reliable, never_repeats_a_write_whose_fate_is_unknown)
 {
     establish();
     site.network->faults.rdma_unknown = 100;
@@ -248,6 +248,39 @@ TEST_P(proto_reliable, never_repeats_rdma_whose_fate_is_unknown)
     EXPECT_TRUE(ab.has_failed);
     EXPECT_EQ(1u, site.counts()["RDMA unknown"]);
     EXPECT_TRUE(sent_by(a, UCT_EFA_PKT_PUT).empty());
+}
+
+TEST_P(proto_reliable, repeats_a_read_through_an_outage)
+{
+    establish();
+    site.block(0, 1, TIMEOUT / 5);
+    post_many(ab, {GET_ZCOPY, 10000}, 300);
+    site.settle();
+    EXPECT_GT(site.counts()["RDMA unknown"], 0u);
+    EXPECT_EQ(UCS_OK, ab.ops.back()->status);
+    EXPECT_FALSE(ab.has_failed);
+}
+
+TEST_P(proto_reliable, gives_up_on_a_read_at_the_timeout)
+{
+    establish();
+    site.block(0, 1, 2 * TIMEOUT);
+    operation *get = ab.post({GET_ZCOPY, 10000});
+    site.run_for(TIMEOUT - WHILE);
+    EXPECT_EQ(UCS_INPROGRESS, get->status);
+    site.run_for(SEC);
+    EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, get->status);
+}
+
+TEST_P(proto_reliable, puts_by_packets_once_it_knows_of_an_outage)
+{
+    establish();
+    site.block(0, 1, SEC);
+    ab.post({AM_SHORT, 8});
+    site.run_for(WHILE);
+    operation *put = ab.post({PUT_ZCOPY, 10000});
+    site.settle();
+    EXPECT_EQ(UCS_OK, put->status);
 }
 
 TEST_P(proto_reliable, still_flushes_a_destroyed_channel_after_a_cancel)

@@ -31,7 +31,12 @@ static int uct_efa_abort_copy(uct_efa_op_t *op)
         memcpy(dest, op->iov[i].buffer, op->iov[i].length);
     }
 
-    op->flags         = (op->flags & ~UCT_EFA_OP_NATIVE) | UCT_EFA_OP_HEAP;
+    /* The device does not know the copy. What it has already stays native. */
+    if (op->flags & UCT_EFA_OP_QUEUED) {
+        op->flags &= ~UCT_EFA_OP_NATIVE;
+    }
+
+    op->flags |= UCT_EFA_OP_HEAP;
     op->iov_count     = 1;
     op->iov[0].buffer = copy;
     op->iov[0].length = length;
@@ -224,7 +229,7 @@ static void uct_efa_abort_queue(ucs_queue_head_t *queue)
     uct_efa_op_t *op;
 
     ucs_queue_for_each_extract(op, queue, send, 1) {
-        op->flags &= ~UCT_EFA_OP_QUEUED;
+        op->flags &= ~(UCT_EFA_OP_QUEUED | UCT_EFA_OP_WAITING);
         uct_efa_op_put(op);
     }
 }
@@ -232,6 +237,7 @@ static void uct_efa_abort_queue(ucs_queue_head_t *queue)
 void uct_efa_abort_queues(uct_efa_flow_t *flow)
 {
     uct_efa_abort_queue(&flow->tx.q->sendq);
+    uct_efa_abort_queue(&flow->tx.q->waitq);
     uct_efa_abort_queue(&flow->tx.q->replyq);
 }
 

@@ -30,14 +30,15 @@ static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
         [UCT_EFA_CAUSE_ONE_WAY] =
                 {UCS_ERR_ENDPOINT_TIMEOUT,
                  "can be heard, but never answered our packets", NULL},
-        [UCT_EFA_CAUSE_RDMA_LOST] = {UCS_ERR_ENDPOINT_TIMEOUT,
-                                     "was lost during an RDMA operation, which "
-                                     "cannot safely be repeated",
-                                     "check that its host is running"},
-        [UCT_EFA_CAUSE_GONE]      = {UCS_ERR_CONNECTION_RESET,
-                                     "is gone: its port is closed",
-                                     "find out why its process ended, or whether a "
-                                          "firewall rejects the traffic"},
+        [UCT_EFA_CAUSE_RDMA_LOST] =
+                {UCS_ERR_ENDPOINT_TIMEOUT,
+                 "was lost during an RDMA operation, a write "
+                 "that cannot safely be repeated",
+                 "check that its host is running"},
+        [UCT_EFA_CAUSE_GONE] = {UCS_ERR_CONNECTION_RESET,
+                                "is gone: its port is closed",
+                                "find out why its process ended, or whether a "
+                                "firewall rejects the traffic"},
         [UCT_EFA_CAUSE_CLOSED] =
                 {UCS_ERR_CONNECTION_RESET, "has closed",
                  "finish communicating before the peer destroys "

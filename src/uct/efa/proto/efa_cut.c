@@ -5,6 +5,7 @@
 
 #include "efa_cut.h"
 #include "efa_credit.h"
+#include "efa_order.h"
 #include "efa_timer.h"
 
 #include <ucs/arch/bitops.h>
@@ -167,7 +168,7 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue, unsigned room)
     if ((type >= UCT_EFA_PKT_GET) || (op->offset == op->length) ||
         ((type == UCT_EFA_PKT_REPLY) && (op->arg != UCT_EFA_ACCESS_OK))) {
         ucs_queue_pull_non_empty(queue);
-        op->flags &= ~UCT_EFA_OP_QUEUED;
+        op->flags &= ~(UCT_EFA_OP_QUEUED | UCT_EFA_OP_WAITING);
         pkt->flags |= uct_efa_cut_wants_ack(op, pkt) ? UCT_EFA_PKT_ACK_REQ : 0;
     }
 
@@ -218,16 +219,43 @@ static uct_efa_cut_t uct_efa_cut_rdma(uct_efa_op_t *op)
     return UCT_EFA_CUT_MORE;
 }
 
+/* Ask for the acknowledgement that an operation is waiting for */
+static void uct_efa_cut_solicit(uct_efa_flow_t *flow)
+{
+    if (flow->flags & UCT_EFA_FLOW_UNSOLICITED) {
+        flow->flags |= UCT_EFA_FLOW_SEND_PING;
+    }
+}
+
+/* Move the operation out of the way of those that need not wait */
+static uct_efa_cut_t uct_efa_cut_wait(uct_efa_op_t *op)
+{
+    uct_efa_queues_t *queues = op->flow->tx.q;
+
+    if (op->flags & UCT_EFA_OP_WAITING) {
+        uct_efa_cut_solicit(op->flow);
+        return UCT_EFA_CUT_IDLE;
+    }
+
+    if (op == queues->pack) {
+        uct_efa_op_seal_pack(op->flow);
+    }
+
+    ucs_queue_pull_non_empty(&queues->sendq);
+    ucs_queue_push(&queues->waitq, &op->send);
+    op->flags |= UCT_EFA_OP_WAITING;
+    return UCT_EFA_CUT_MORE;
+}
+
 /* All that came before the barrier has been cut, so it is time to ask for the
  * acknowledgement. A fence then stays, and holds back the rest. */
 static uct_efa_cut_t uct_efa_cut_barrier(uct_efa_op_t *op)
 {
-    uct_efa_flow_t *flow = op->flow;
-
-    if (flow->flags & UCT_EFA_FLOW_UNSOLICITED) {
-        flow->flags |= UCT_EFA_FLOW_SEND_PING;
+    if ((op->type == UCT_EFA_OP_FLUSH) && uct_efa_order_must_wait(op)) {
+        return uct_efa_cut_wait(op);
     }
 
+    uct_efa_cut_solicit(op->flow);
     if (op->type == UCT_EFA_OP_FENCE) {
         return UCT_EFA_CUT_IDLE;
     }
@@ -236,17 +264,18 @@ static uct_efa_cut_t uct_efa_cut_barrier(uct_efa_op_t *op)
     return UCT_EFA_CUT_MORE;
 }
 
+/* Take one step with the first operation of 'sendq' or 'waitq' */
 static UCS_F_ALWAYS_INLINE uct_efa_cut_t
-uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
+uct_efa_cut_head(uct_efa_flow_t *flow, ucs_queue_head_t *queue, unsigned room)
 {
     uct_efa_flow_tx_t *tx = &flow->tx;
     uct_efa_op_t *op;
 
-    if (ucs_queue_is_empty(&tx->q->sendq)) {
+    if (ucs_queue_is_empty(queue)) {
         return UCT_EFA_CUT_IDLE;
     }
 
-    op = ucs_queue_head_elem_non_empty(&tx->q->sendq, uct_efa_op_t, send);
+    op = ucs_queue_head_elem_non_empty(queue, uct_efa_op_t, send);
     if (ucs_unlikely(uct_efa_op_is_barrier(op))) {
         return uct_efa_cut_barrier(op);
     }
@@ -254,6 +283,15 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
     if ((room == 0) ||
         ((op == tx->q->pack) && (flow == flow->proto->filling))) {
         return UCT_EFA_CUT_IDLE;
+    }
+
+    /* Packets outlast an outage, and a native write does not */
+    if (ucs_unlikely(flow->flags & UCT_EFA_FLOW_SUSPECT)) {
+        op->flags &= ~UCT_EFA_OP_NATIVE;
+    }
+
+    if (!(op->flags & UCT_EFA_OP_STARTED) && uct_efa_order_must_wait(op)) {
+        return uct_efa_cut_wait(op);
     }
 
     if (op->flags & UCT_EFA_OP_NATIVE) {
@@ -265,7 +303,16 @@ uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
         return UCT_EFA_CUT_IDLE;
     }
 
-    return uct_efa_cut_packet(op, &tx->q->sendq, room);
+    return uct_efa_cut_packet(op, queue, room);
+}
+
+static uct_efa_cut_t uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
+{
+    uct_efa_cut_t result = uct_efa_cut_head(flow, &flow->tx.q->waitq, room);
+
+    return (result == UCT_EFA_CUT_IDLE) ?
+                   uct_efa_cut_head(flow, &flow->tx.q->sendq, room) :
+                   result;
 }
 
 /* Brings the first operation that may go to the head of 'replyq'. A get that

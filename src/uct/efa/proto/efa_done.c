@@ -155,8 +155,14 @@ static void uct_efa_done_rdma(uct_efa_op_t *op, uct_efa_link_result_t result)
         uct_efa_done_peer_gone(flow);
         break;
     case UCT_EFA_LINK_UNKNOWN:
-        /* Never sent again: the first one could still land, after the second */
-        uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_RDMA_LOST);
+        /* A write is never repeated. The first one could still land, after the
+         * second has completed and the memory has been put to another use. */
+        if (op->type == UCT_EFA_OP_PUT) {
+            uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_RDMA_LOST);
+        } else {
+            uct_efa_done_fall_back(op);
+        }
+
         break;
     case UCT_EFA_LINK_REMOTE_FAULT:
         uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_REMOTE_FAULT);

@@ -155,11 +155,19 @@ uct_efa_flow_is_in_doubt(const uct_efa_flow_t *flow)
 }
 
 
+/** Whether any operation has yet to be cut into packets. */
+static UCS_F_ALWAYS_INLINE int uct_efa_flow_has_uncut(uct_efa_flow_t *flow)
+{
+    return !ucs_queue_is_empty(&flow->tx.q->sendq) ||
+           !ucs_queue_is_empty(&flow->tx.q->waitq) ||
+           !ucs_queue_is_empty(&flow->tx.q->replyq);
+}
+
+
 /** Whether anything waits to be sent, or to be sent again. */
 static UCS_F_ALWAYS_INLINE int uct_efa_flow_has_backlog(uct_efa_flow_t *flow)
 {
-    return !ucs_queue_is_empty(&flow->tx.q->sendq) ||
-           !ucs_queue_is_empty(&flow->tx.q->replyq) ||
+    return uct_efa_flow_has_uncut(flow) ||
            !ucs_list_is_empty(&flow->tx.q->unsent);
 }
 

@@ -105,8 +105,7 @@ void uct_efa_op_put(uct_efa_op_t *op)
         op->chan = NULL;
     }
 
-    if ((op->packets == 0) &&
-        !(op->flags & (UCT_EFA_OP_QUEUED | UCT_EFA_OP_READING))) {
+    if (!uct_efa_op_is_underway(op)) {
         uct_efa_op_free(op);
     }
 }
@@ -139,28 +138,6 @@ void uct_efa_op_seal_pack(uct_efa_flow_t *flow)
     }
 }
 
-/* UCT promises no order among puts, but programs that write the same bytes again
- * and again count on it, as other transports keep it. It costs a copy of what
- * arrives early, which large puts are spared unless they are such a case. */
-static int uct_efa_op_wants_order(const uct_efa_op_t *put)
-{
-    ucs_queue_head_t *ops = &put->flow->tx.q->ops;
-    const uct_efa_op_t *last;
-
-    if (!(put->flags & UCT_EFA_OP_ZCOPY)) {
-        return 1;
-    }
-
-    if (ucs_queue_is_empty(ops)) {
-        return 0;
-    }
-
-    last = ucs_queue_tail_elem_non_empty(ops, uct_efa_op_t, order);
-    return (last->type == UCT_EFA_OP_PUT) &&
-           (last->remote.address < (put->remote.address + put->length)) &&
-           (put->remote.address < (last->remote.address + last->length));
-}
-
 void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
 {
     uct_efa_flow_t *flow = op->flow;
@@ -172,10 +149,6 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
 
     if (op->type == UCT_EFA_OP_AM) {
         flow->tx.credit_spent += uct_efa_am_cost(op->length);
-    }
-
-    if (uct_efa_op_is_put(op) && uct_efa_op_wants_order(op)) {
-        op->arg = UCT_EFA_PUT_ORDERED;
     }
 
     if (chan != NULL) {
@@ -191,20 +164,23 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
     uct_efa_flow_schedule(flow, 0);
 }
 
-void uct_efa_op_dequeue(uct_efa_op_t *op)
+static ucs_queue_head_t *uct_efa_op_queue(const uct_efa_op_t *op)
 {
-    uct_efa_flow_tx_t *tx = &op->flow->tx;
+    uct_efa_queues_t *queues = op->flow->tx.q;
 
-    if (!(op->flags & UCT_EFA_OP_QUEUED)) {
-        return;
+    if ((op->type == UCT_EFA_OP_REPLY) || (op->flags & UCT_EFA_OP_FALLBACK)) {
+        return &queues->replyq;
     }
 
-    op->flags &= ~UCT_EFA_OP_QUEUED;
-    ucs_queue_remove(((op->type == UCT_EFA_OP_REPLY) ||
-                      (op->flags & UCT_EFA_OP_FALLBACK)) ?
-                             &tx->q->replyq :
-                             &tx->q->sendq,
-                     &op->send);
+    return (op->flags & UCT_EFA_OP_WAITING) ? &queues->waitq : &queues->sendq;
+}
+
+void uct_efa_op_dequeue(uct_efa_op_t *op)
+{
+    if (op->flags & UCT_EFA_OP_QUEUED) {
+        ucs_queue_remove(uct_efa_op_queue(op), &op->send);
+        op->flags &= ~(UCT_EFA_OP_QUEUED | UCT_EFA_OP_WAITING);
+    }
 }
 
 void uct_efa_op_stop_reading(uct_efa_op_t *op)
@@ -307,8 +283,7 @@ static int uct_efa_op_is_finished(const uct_efa_op_t *op)
         return !(op->flow->flags & UCT_EFA_FLOW_UNCONFIRMED);
     }
 
-    return (op->packets == 0) &&
-           !(op->flags & (UCT_EFA_OP_QUEUED | UCT_EFA_OP_READING));
+    return !uct_efa_op_is_underway(op);
 }
 
 /* A message that the link has delivered, or that was acknowledged selectively,

@@ -80,6 +80,14 @@ static UCS_F_ALWAYS_INLINE int uct_efa_op_is_barrier(const uct_efa_op_t *op)
 }
 
 
+/** Whether some of it has yet to be sent, acknowledged or answered. */
+static UCS_F_ALWAYS_INLINE int uct_efa_op_is_underway(const uct_efa_op_t *op)
+{
+    return (op->packets > 0) ||
+           (op->flags & (UCT_EFA_OP_QUEUED | UCT_EFA_OP_READING));
+}
+
+
 /** Make @a length bytes of its own data the payload. */
 static UCS_F_ALWAYS_INLINE void
 uct_efa_op_set_inline(uct_efa_op_t *op, size_t length)

@@ -15,6 +15,7 @@ static void uct_efa_queues_clear(uct_efa_queues_t *queues)
 {
     ucs_queue_head_init(&queues->ops);
     ucs_queue_head_init(&queues->sendq);
+    ucs_queue_head_init(&queues->waitq);
     ucs_queue_head_init(&queues->replyq);
     ucs_queue_head_init(&queues->reads);
     ucs_list_head_init(&queues->packets);

@@ -45,11 +45,6 @@ static uct_efa_access_t uct_efa_rma_check(uct_efa_proto_t *proto,
                                  rma->length, right);
 }
 
-static const uct_efa_rma_t *uct_efa_rma_next(const uct_efa_rma_t *rec)
-{
-    return UCS_PTR_BYTE_OFFSET(rec + 1, rec->length);
-}
-
 uct_efa_access_t uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body,
                                  size_t length, int do_apply)
 {
@@ -123,7 +118,7 @@ int uct_efa_rma_get(uct_efa_flow_t *flow, uint32_t psn,
     uct_efa_op_set_inline(op, request->length);
     uct_efa_regions_lock(proto->params.regions);
     op->arg = uct_efa_rma_check(proto, request, UCT_EFA_RIGHT_GET);
-    if (request->length > sizeof(uint64_t)) {
+    if (request->length > UCT_EFA_GET_READ_ONCE) {
         op->flags          = UCT_EFA_OP_ZCOPY;
         op->iov[0].buffer  = (void *)request->address;
         op->remote.key     = request->key;

@@ -202,8 +202,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_tx_solicit(uct_efa_batch_t *batch)
 /* A close has no sequence number, so it waits until it can overtake nothing */
 static int uct_efa_tx_can_close(uct_efa_flow_t *flow)
 {
-    if (!ucs_queue_is_empty(&flow->tx.q->sendq) ||
-        !ucs_queue_is_empty(&flow->tx.q->replyq)) {
+    if (uct_efa_flow_has_uncut(flow)) {
         return 0;
     }
 

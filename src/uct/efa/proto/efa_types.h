@@ -71,7 +71,7 @@ typedef enum {
 enum {
     /* Where it is; it is freed when it is nowhere and has no packet */
     UCT_EFA_OP_LISTED   = UCS_BIT(0), /* In the flow's 'ops' */
-    UCT_EFA_OP_QUEUED   = UCS_BIT(1), /* In 'sendq' or 'replyq' */
+    UCT_EFA_OP_QUEUED   = UCS_BIT(1), /* In 'sendq', 'waitq' or 'replyq' */
     UCT_EFA_OP_READING  = UCS_BIT(2), /* In 'reads' */
     UCT_EFA_OP_DONE     = UCS_BIT(3), /* In the core's 'done' */
     UCT_EFA_OP_DEFERRED = UCS_BIT(4), /* Done once the link returns a buffer */
@@ -82,7 +82,8 @@ enum {
     UCT_EFA_OP_HEAP     = UCS_BIT(8),  /* 'iov' is a copy on the heap */
     UCT_EFA_OP_NATIVE   = UCS_BIT(9),  /* To be done by RDMA if possible */
     UCT_EFA_OP_FALLBACK = UCS_BIT(10), /* RDMA declined it; now in 'replyq' */
-    UCT_EFA_OP_REVIVED  = UCS_BIT(11)  /* A direct message that failed */
+    UCT_EFA_OP_REVIVED  = UCS_BIT(11), /* A direct message that failed */
+    UCT_EFA_OP_WAITING  = UCS_BIT(12)  /* Its queue is 'waitq' */
 };
 
 
@@ -258,7 +259,8 @@ enum {
 typedef struct uct_efa_queues {
     ucs_queue_head_t ops;    /* As posted; they retire in this order */
     ucs_queue_head_t sendq;  /* Not yet wholly cut into packets */
-    ucs_queue_head_t replyq; /* The same, for what no fence may hold back */
+    ucs_queue_head_t waitq;  /* Left 'sendq' to wait for an earlier access */
+    ucs_queue_head_t replyq; /* As 'sendq', for what no fence may hold back */
     ucs_queue_head_t reads;  /* Gets and atomics that await a reply */
     ucs_list_link_t packets;
     ucs_list_link_t flight; /* In the order of their last transmission */
@@ -297,9 +299,10 @@ typedef struct uct_efa_flow_tx {
     uint16_t widest;      /* Payload of the largest packet that has arrived */
     uint8_t direct_count; /* Messages without a packet, that the link holds */
     uint8_t read_count;
-    uint8_t probes;   /* Since the peer last made progress */
-    uint8_t polls;    /* For credit, or for an answer to a close */
-    uint8_t backoffs; /* Since the last send that succeeded */
+    uint8_t probes;       /* Since the peer last made progress */
+    uint8_t polls;        /* For credit, or for an answer to a close */
+    uint8_t backoffs;     /* Since the last send that succeeded */
+    uint8_t access_kinds; /* That may be under way; see efa_order.c */
 } uct_efa_flow_tx_t;
 
 

@@ -33,6 +33,9 @@ BEGIN_C_DECLS
 /* Gets and atomics that may await their replies */
 #define UCT_EFA_MAX_READS 64
 
+/* The target reads a get of up to this many bytes just once, in its turn */
+#define UCT_EFA_GET_READ_ONCE 8
+
 /* Credit is counted in units of this many bytes */
 #define UCT_EFA_CREDIT_UNIT      256
 #define UCT_EFA_CREDIT_ALLOWANCE 256
@@ -258,6 +261,14 @@ uct_efa_pkt_type_is_plain(uct_efa_pkt_type_t type)
 static UCS_F_ALWAYS_INLINE size_t uct_efa_am_rec_size(size_t length)
 {
     return sizeof(uct_efa_am_rec_t) + ((length + 3) & ~3ul);
+}
+
+
+/* The put that follows this one in a packet */
+static UCS_F_ALWAYS_INLINE const uct_efa_rma_t *
+uct_efa_rma_next(const uct_efa_rma_t *rec)
+{
+    return (const uct_efa_rma_t *)UCS_PTR_BYTE_OFFSET(rec + 1, rec->length);
 }
 
 

@@ -114,6 +114,16 @@ void channel::resume()
     drain();
 }
 
+window &channel::shared()
+{
+    if (!m_has_window) {
+        m_windows.emplace_back(from.network);
+        m_has_window = true;
+    }
+
+    return m_windows.back();
+}
+
 void channel::destroy()
 {
     uct_efa_chan_t *doomed = handle;
@@ -196,6 +206,7 @@ void channel::expect_cancel()
 {
     size_t first_open = settled();
 
+    m_has_window = false;
     for (operation *op : ops) {
         if (op->is_confirmed || op->is_cancelled) {
             continue;
@@ -287,6 +298,11 @@ void channel::audit()
 {
     for (operation *op : ops) {
         op->audit(is_required(*op));
+    }
+
+    if (m_has_window && is_usable() && !has_cause() && !was_cut_off &&
+        !m_windows.back().is_right()) {
+        m_world.fail(name() + " left its window unlike the model");
     }
 
     if (is_usable() && m_must_fail) {

@@ -8,6 +8,7 @@
 #define EFA_SIM_CHANNEL_H_
 
 #include "host.h"
+#include "window.h"
 
 namespace sim {
 
@@ -25,6 +26,9 @@ public:
     void enqueue(const request &req);
 
     void destroy();
+
+    /** The window for the next access that has an offset. */
+    window &shared();
 
     bool is_usable() const
     {
@@ -75,6 +79,8 @@ private:
     world &m_world;
     std::deque<operation *> m_expected; /* Messages that may yet arrive */
     std::deque<request> m_backlog;
+    std::list<window> m_windows; /* A cancel leaves the last one undefined */
+    bool m_has_window  = false;
     size_t m_fence     = 0;
     size_t m_settled   = 0;
     size_t m_confirmed = 0;

@@ -51,6 +51,7 @@ channel *cluster::connect(host &from, host &to)
 operation &cluster::create_op(channel &owner, const request &req)
 {
     auto create = (req.kind <= AM_ZCOPY)     ? create_message :
+                  req.offset.has_value()     ? create_shared :
                   (req.kind <= ATOMIC_FETCH) ? create_access :
                                                create_control;
 

@@ -108,7 +108,7 @@ public:
     std::function<bool(transfer &)> filter;
     /* An access with this tag, or low half of a key, has been sent */
     std::function<void(uint32_t)> on_access;
-    /* The sender of RDMA to this tag cannot know whether it was done */
+    /* The sender of an RDMA write to this tag cannot know whether it was done */
     std::function<void(uint32_t)> on_doubt;
 
 protected:

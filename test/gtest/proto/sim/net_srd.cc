@@ -37,7 +37,9 @@ public:
             uct_efa_link_result_t result = access(from, to, request);
             if (result == UCT_EFA_LINK_UNKNOWN) {
                 home.count("RDMA unknown");
-                on_doubt(tag);
+                if (request.is_write) {
+                    on_doubt(tag);
+                }
             }
 
             answer(from, request.context, request.lkey, result);

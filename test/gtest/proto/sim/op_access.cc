@@ -124,21 +124,7 @@ public:
 private:
     ucs_status_t start() override
     {
-        size_t length;
-
-        if (req.kind == PUT_BCOPY) {
-            return uct_efa_chan_put_bcopy(
-                    chan.handle, &remote,
-                    m_world.rng.pick<size_t>({req.length, UCT_EFA_MAX_COPY}),
-                    pack, static_cast<operation *>(this), &length);
-        }
-
-        uct_efa_iov_t iov = lend(content(id), req.length);
-        return (req.kind == PUT_SHORT) ?
-                       uct_efa_chan_put_short(chan.handle, &remote, iov.buffer,
-                                              iov.length) :
-                       uct_efa_chan_put_zcopy(chan.handle, &remote, &iov,
-                                              comp());
+        return post_put();
     }
 
     bool look() override
@@ -184,26 +170,7 @@ public:
 private:
     ucs_status_t start() override
     {
-        uct_efa_iov_t iov = lend(nullptr, req.length);
-
-        return (req.kind == GET_ZCOPY) ?
-                       uct_efa_chan_get_zcopy(chan.handle, &remote, &iov,
-                                              comp()) :
-                       uct_efa_chan_get_bcopy(chan.handle, &remote, req.length,
-                                              unpack, this, comp());
-    }
-
-    static void unpack(void *arg, const void *data, size_t length)
-    {
-        auto *self    = static_cast<get *>(arg);
-        buffer &local = self->m_local.front();
-
-        if (local.is_retired() || !local.is_blank_from(0) ||
-            (length != local.size)) {
-            self->fail("was unpacked late, twice or with the wrong length");
-        } else {
-            memcpy(local.data(), data, length);
-        }
+        return post_get();
     }
 
     bool look() override
@@ -279,13 +246,7 @@ private:
 
     ucs_status_t start() override
     {
-        bool fetches = req.kind == ATOMIC_FETCH;
-
-        return uct_efa_chan_atomic(chan.handle, &remote, m_opcode, req.length,
-                                   m_value, m_compare,
-                                   fetches ? lend(nullptr, req.length).buffer :
-                                             nullptr,
-                                   fetches ? comp() : nullptr);
+        return post_atomic(m_opcode, m_value, m_compare);
     }
 
     bool look() override

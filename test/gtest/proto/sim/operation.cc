@@ -57,6 +57,59 @@ size_t operation::pack(void *dest, void *arg)
     return self->req.length;
 }
 
+void operation::unpack(void *arg, const void *data, size_t length)
+{
+    auto *self    = static_cast<operation *>(arg);
+    buffer &local = self->m_local.front();
+
+    if (local.is_retired() || !local.is_blank_from(0) ||
+        (length != local.size)) {
+        self->fail("was unpacked late, twice or with the wrong length");
+    } else {
+        memcpy(local.data(), data, length);
+    }
+}
+
+ucs_status_t operation::post_put()
+{
+    size_t length;
+
+    if (req.kind == PUT_BCOPY) {
+        return uct_efa_chan_put_bcopy(chan.handle, &remote,
+                                      m_world.rng.pick<size_t>(
+                                              {req.length, UCT_EFA_MAX_COPY}),
+                                      pack, this, &length);
+    }
+
+    uct_efa_iov_t iov = lend(content(id), req.length);
+    return (req.kind == PUT_SHORT) ?
+                   uct_efa_chan_put_short(chan.handle, &remote, iov.buffer,
+                                          iov.length) :
+                   uct_efa_chan_put_zcopy(chan.handle, &remote, &iov, comp());
+}
+
+ucs_status_t operation::post_get()
+{
+    uct_efa_iov_t iov = lend(nullptr, req.length);
+
+    return (req.kind == GET_ZCOPY) ?
+                   uct_efa_chan_get_zcopy(chan.handle, &remote, &iov, comp()) :
+                   uct_efa_chan_get_bcopy(chan.handle, &remote, req.length,
+                                          unpack, this, comp());
+}
+
+ucs_status_t operation::post_atomic(uct_efa_atomic_op_t opcode, uint64_t value,
+                                    uint64_t compare)
+{
+    bool fetches = req.kind == ATOMIC_FETCH;
+
+    return uct_efa_chan_atomic(chan.handle, &remote, opcode, req.length, value,
+                               compare,
+                               fetches ? lend(nullptr, req.length).buffer :
+                                         nullptr,
+                               fetches ? comp() : nullptr);
+}
+
 ucs_status_t operation::post()
 {
     status = start();

@@ -9,6 +9,8 @@
 
 #include "buffer.h"
 
+#include <optional>
+
 namespace sim {
 
 class channel;
@@ -41,6 +43,10 @@ struct request {
     uct_efa_access_t flaw = UCT_EFA_ACCESS_OK;
     bool is_registered    = true; /* Its memory is known to the devices */
     bool has_comp         = true;
+    /* Where in its channel's window; by default it has memory of its own */
+    std::optional<size_t> offset = std::nullopt;
+    /* Of an atomic in the window */
+    uct_efa_atomic_op_t opcode = UCT_EFA_ATOMIC_ADD;
 };
 
 
@@ -53,7 +59,8 @@ public:
 
 
 /* One operation, with its memory at both ends and the checks of its effect.
- * No two share memory, so whatever is found there has one possible source. */
+ * Outside a window no two share memory, so whatever is found there has one
+ * possible source. */
 class operation : public completion {
 public:
     operation(channel &owner, const request &asked, uint32_t number);
@@ -139,10 +146,18 @@ protected:
     /** A uct_efa_pack_func_t for the operation's content. */
     static size_t pack(void *dest, void *arg);
 
+    /* These hand an access to the core, in the way that its kind names */
+    ucs_status_t post_put();
+    ucs_status_t post_get();
+    ucs_status_t
+    post_atomic(uct_efa_atomic_op_t opcode, uint64_t value, uint64_t compare);
+
     world &m_world;
     std::list<buffer> m_local;
 
 private:
+    static void unpack(void *arg, const void *data, size_t length);
+
     void end(ucs_status_t result);
     std::string name() const;
 };
@@ -154,6 +169,8 @@ create_message(channel &owner, const request &asked, uint32_t id);
 std::unique_ptr<operation>
 create_access(channel &owner, const request &asked, uint32_t id);
 
+std::unique_ptr<operation>
+create_shared(channel &owner, const request &asked, uint32_t id);
 std::unique_ptr<operation>
 create_control(channel &owner, const request &asked, uint32_t id);
 

@@ -17,6 +17,7 @@ workload::workload(cluster &where, unsigned budget) :
     allow(&workload::message, 1, 100);
     allow(&workload::message, 24, 85);
     allow(&workload::access, 30, 85);
+    allow(&workload::overlap, 8, 60);
     allow(&workload::bad_access, 2, 30);
     allow(&workload::burst, 5, 60);
     allow(&workload::flood, 1, 20);
@@ -144,6 +145,27 @@ void workload::message(channel &chan)
 void workload::access(channel &chan)
 {
     chan.enqueue(choose_request(chan, PUT_SHORT, ATOMIC_FETCH));
+}
+
+/* A few accesses to nearly the same bytes, with nothing between them */
+void workload::overlap(channel &chan)
+{
+    size_t spread = m_rng.log_range(8, window::SIZE / 2);
+
+    uct_efa_chan_set_burst(chan.handle, m_rng.percent(30));
+    for (auto left = m_rng.range(2, 6); left > 0; --left) {
+        request req = choose_request(chan, PUT_SHORT, ATOMIC_FETCH);
+
+        req.offset = m_rng.below(spread);
+        if (req.kind >= ATOMIC_POST) {
+            req.opcode = m_rng.pick({UCT_EFA_ATOMIC_ADD, UCT_EFA_ATOMIC_SWAP});
+            *req.offset &= ~7ul;
+        } else if (m_rng.percent(70) || (req.length > (window::SIZE / 2))) {
+            req.length = m_rng.range(1, spread);
+        }
+
+        chan.enqueue(req);
+    }
 }
 
 void workload::bad_access(channel &chan)

@@ -34,6 +34,7 @@ private:
 
     void message(channel &chan);
     void access(channel &chan);
+    void overlap(channel &chan);
     void bad_access(channel &chan);
     void burst(channel &chan);
     void flood(channel &chan);
