@@ -57,7 +57,7 @@ static void owner_message(void *arg, uint8_t id, void *data, size_t length)
     fuzz_tally("message_delivered");
 }
 
-static void owner_complete(void *comp, ucs_status_t status)
+static void owner_complete(void *arg, void *comp, ucs_status_t status)
 {
     owner_op_t *op = comp;
 

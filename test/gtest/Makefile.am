@@ -17,13 +17,16 @@ gtest_SOURCES  = \
 	proto/hex.h \
 	proto/proto_test.cc \
 	proto/proto_test.h \
+	proto/test_callback.cc \
 	proto/test_chan.cc \
 	proto/test_close.cc \
 	proto/test_congestion.cc \
 	proto/test_credit.cc \
 	proto/test_epoch.cc \
+	proto/test_expiry.cc \
 	proto/test_format.cc \
 	proto/test_junk.cc \
+	proto/test_memory.cc \
 	proto/test_mtu.cc \
 	proto/test_order.cc \
 	proto/test_recovery.cc \
@@ -38,6 +41,8 @@ gtest_SOURCES  = \
 	proto/sim/channel.h \
 	proto/sim/cluster.cc \
 	proto/sim/cluster.h \
+	proto/sim/famine.cc \
+	proto/sim/famine.h \
 	proto/sim/host.cc \
 	proto/sim/host.h \
 	proto/sim/link.cc \

@@ -93,7 +93,7 @@ mutant() {
 run_gtest_case "no race on UDP" clean udp
 run_gtest_case "no race on SRD" clean srd "$EMU" --profile p4d
 run_case "a progress call without the worker's lock is caught" mutant \
-    base/efa_progress.c '/uct_efa_takeover_lock|UCS_ASYNC_UNBLOCK/d' \
+    base/efa_progress.c '/uct_efa_takeover_(un)?lock/d' \
     'base_takeover.*'
 run_case "keys drawn without the domain's lock are caught" mutant \
     base/efa_md.c '/pthread_mutex_(un)?lock/d' \

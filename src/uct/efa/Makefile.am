@@ -22,6 +22,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_abi.c \
 	base/efa_abi.h \
 	base/efa_burst.h \
+	base/efa_close.c \
+	base/efa_close.h \
 	base/efa_compat.c \
 	base/efa_compat.h \
 	base/efa_component.c \
@@ -32,6 +34,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_ep.h \
 	base/efa_iface.c \
 	base/efa_iface.h \
+	base/efa_loss.c \
+	base/efa_loss.h \
 	base/efa_mappings.c \
 	base/efa_mappings.h \
 	base/efa_md.c \
@@ -92,6 +96,8 @@ libefa_impl_la_SOURCES  = \
 	proto/efa_op.h \
 	proto/efa_order.c \
 	proto/efa_order.h \
+	proto/efa_owed.c \
+	proto/efa_owed.h \
 	proto/efa_pages.c \
 	proto/efa_pages.h \
 	proto/efa_pkt.c \

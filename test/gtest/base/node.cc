@@ -8,7 +8,7 @@
 
 extern "C" {
 #include <uct/efa/base/efa_component.h>
-#include <uct/efa/base/efa_iface.h>
+#include <uct/efa/base/efa_takeover.inl>
 #include <uct/efa/proto/efa_types.h>
 }
 
@@ -552,17 +552,17 @@ bool node::may_use_rdma(op kind) const
 
 uct_efa_stats_t node::stats() const
 {
-    UCS_ASYNC_BLOCK(async);
+    uct_efa_takeover_lock((uct_efa_iface_t *)iface);
     uct_efa_stats_t copy = link()->stats;
-    UCS_ASYNC_UNBLOCK(async);
+    uct_efa_takeover_unlock((uct_efa_iface_t *)iface);
     return copy;
 }
 
 unsigned node::burst_start() const
 {
-    UCS_ASYNC_BLOCK(async);
+    uct_efa_takeover_lock((uct_efa_iface_t *)iface);
     unsigned start = ((uct_efa_iface_t *)iface)->burst.start;
-    UCS_ASYNC_UNBLOCK(async);
+    uct_efa_takeover_unlock((uct_efa_iface_t *)iface);
     return start;
 }
 
@@ -578,7 +578,7 @@ std::string node::link_name() const
 
 freeze::freeze(node &target) : m_node(&target)
 {
-    UCS_ASYNC_BLOCK(target.async);
+    uct_efa_takeover_lock((uct_efa_iface_t *)target.iface);
     target.is_asleep = true;
 }
 
@@ -591,7 +591,7 @@ void freeze::end()
 {
     if (m_node != nullptr) {
         m_node->is_asleep = false;
-        UCS_ASYNC_UNBLOCK(m_node->async);
+        uct_efa_takeover_unlock((uct_efa_iface_t *)m_node->iface);
         m_node = nullptr;
     }
 }

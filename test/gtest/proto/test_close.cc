@@ -104,16 +104,78 @@ TEST_P(proto_close, is_silent_about_a_peer_that_left_first)
     EXPECT_TRUE(site.home.warnings.empty()) << site.home.warnings[0];
 }
 
+TEST_P(proto_close, delivers_through_an_outage)
+{
+    establish();
+    site.block(0, 1, TIMEOUT / 5);
+    post_many(ab, {AM_SHORT, 100}, 10);
+    a.close();
+    site.settle();
+    EXPECT_TRUE(a.has_closed_cleanly);
+    EXPECT_EQ(11u, ab.received);
+    EXPECT_EQ("", a.untold_loss);
+}
+
 TEST_P(proto_close, warns_of_undelivered_data)
 {
     establish();
-    site.block(0, 1, 2 * SEC);
+    site.block(0, 1, 2 * TIMEOUT);
     ab.post({AM_SHORT, 8});
     a.close();
-    site.settle();
-    EXPECT_FALSE(a.has_closed_cleanly);
+    site.run_for(TIMEOUT - WHILE);
+    EXPECT_NE(nullptr, a.proto);
+    site.run_for(SEC);
+    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_NE(std::string::npos, a.untold_loss.find("port 1 was lost"));
     ASSERT_EQ(1u, site.home.warnings.size());
     EXPECT_NE(std::string::npos, site.home.warnings[0].find("port 1"));
+}
+
+TEST_P(proto_close, does_not_wait_for_what_was_cancelled)
+{
+    channel &other = *site.connect(a, b);
+
+    establish();
+    site.block(0, 1, 2 * TIMEOUT);
+    ab.post({PUT_SHORT, 8});
+    other.post({AM_BCOPY, 3000});
+    site.run_for(WHILE);
+    for (channel *chan : {&ab, &other}) {
+        chan->post({CANCEL});
+        site.run_for(WHILE);
+        chan->destroy();
+    }
+
+    a.close();
+    site.run_for(SEC + WHILE);
+    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ("", a.untold_loss);
+}
+
+TEST_P(proto_close, knows_data_to_a_dead_peer_for_lost)
+{
+    establish();
+    site.network->faults.tells_gone = true;
+    b.kill();
+    ab.post({AM_SHORT, 8});
+    a.close();
+    site.run_for(WHILE);
+    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_NE(std::string::npos, a.untold_loss.find("port 1 is gone"));
+}
+
+TEST_P(proto_close, loses_nothing_to_a_peer_that_took_all_and_ended)
+{
+    establish();
+    site.network->faults.tells_gone = true;
+    ab.post({AM_SHORT, 8});
+    site.run_for(20 * USEC);
+    ASSERT_EQ(2u, ab.received);
+    b.kill();
+    a.close();
+    site.run_for(WHILE);
+    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ("", a.untold_loss);
 }
 
 SIM_TEST_SUITE(proto_close, model::UDP, model::SRD);

@@ -159,4 +159,40 @@ TEST_P(proto_order, applies_an_atomic_after_the_puts_before_it)
     }
 }
 
+/* As when a lock that lives here is released after a put, and the peer polls it */
+TEST_P(proto_order, answers_an_atomic_after_the_puts_before_it)
+{
+    channel &ba = *b.outgoing.front();
+
+    site.network->faults.delay = 50;
+    for (unsigned round = 0; round < 50; ++round) {
+        request req = {PUT_ZCOPY, 400000};
+
+        req.is_registered = (round % 2) == 0;
+        operation *put    = ab.post(req);
+        operation *add    = ba.post({ATOMIC_FETCH, 8});
+
+        while (add->awaits_completion() && site.home.step(UCT_EFA_NEVER)) {
+        }
+
+        ASSERT_TRUE(put->may_have_landed());
+        site.settle();
+    }
+}
+
+TEST_P(proto_order, resends_what_a_short_get_first_read)
+{
+    lose(b, UCT_EFA_PKT_REPLY, UINT32_MAX);
+    operation *get = ab.post(at(0, GET_ZCOPY, 33 << 10));
+
+    site.run_for(WHILE);
+    uint8_t &byte = *ab.shared().memory.data();
+
+    byte    = ~byte;
+    is_lost = nullptr;
+    site.settle();
+    byte = ~byte;
+    EXPECT_EQ(UCS_OK, get->status);
+}
+
 SIM_TEST_SUITE(proto_order, model::UDP, model::SRD);

@@ -12,43 +12,10 @@
 #include <uct/efa/proto/efa_types.h>
 
 #include <set>
-#include <utility>
 
 using namespace sim;
 
 namespace {
-
-/* Leaves a core no memory for records of packets, while this lasts */
-class famine {
-public:
-    explicit famine(host &victim) :
-        m_pool(victim.proto->pools.mp[0]),
-        m_quota(std::exchange(m_pool.data->quota, 0))
-    {
-        void *record;
-
-        while ((record = ucs_mpool_get(&m_pool)) != nullptr) {
-            m_taken.push_back(record);
-        }
-    }
-
-    famine(const famine &) = delete;
-
-    ~famine()
-    {
-        for (void *record : m_taken) {
-            ucs_mpool_put(record);
-        }
-
-        m_pool.data->quota = m_quota;
-    }
-
-private:
-    ucs_mpool_t &m_pool;
-    unsigned m_quota;
-    std::vector<void *> m_taken;
-};
-
 
 class proto_runs : public proto_test {
 protected:
@@ -143,7 +110,7 @@ TEST_P(proto_runs, recover_from_loss_without_memory)
     for (const std::set<unsigned> &places : losses) {
         lose_places(UCT_EFA_PKT_PUT, places);
         operation *put = put_packets(10);
-        famine none(a);
+        famine none(a.proto->pools.mp[0]);
 
         site.run_for(10 * WHILE);
         EXPECT_EQ(UCS_OK, put->status);
@@ -154,7 +121,7 @@ TEST_P(proto_runs, go_whole_through_a_small_window_without_memory)
 {
     lose_places(UCT_EFA_PKT_PUT, {0});
     operation *put = put_packets(10);
-    famine none(a);
+    famine none(a.proto->pools.mp[0]);
 
     ab.handle->flow->tx.cc.cwnd = 4 * PUT_PAYLOAD;
     site.run_for(WHILE);

@@ -4,11 +4,9 @@
  */
 
 #include "efa_ep.h"
+#include "efa_loss.h"
 #include "efa_pending.h"
 #include "efa_progress.h"
-#include "efa_report.h"
-
-#include <unistd.h>
 
 #define UCT_EFA_EP_DEVICE_WAIT (200 * UCT_EFA_MSEC)
 
@@ -60,18 +58,17 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     }
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
-    self->burst         = (uct_efa_burst_share_t){0, 0};
-    self->pending_count = 0;
-    self->has_failed    = 0;
-    ucs_arbiter_group_init(&self->pending);
+    self->burst = (uct_efa_burst_share_t){0, 0};
+    uct_efa_pending_init(self);
 
     uct_efa_takeover_lock(iface);
     status = uct_efa_ep_connect(self, iface, iface_addr);
     if (status == UCS_OK) {
         ucs_list_add_tail(&iface->eps, &self->list);
+        uct_efa_loss_ep_created(iface);
     }
 
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -101,17 +98,14 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
     uct_efa_takeover_lock(iface);
     ucs_list_del(&self->list);
     uct_efa_ep_await_device(self, iface);
-    uct_efa_chan_destroy(self->chan);
-    if (self->pending_count > 0) {
-        ucs_warn("efa %s: an endpoint is destroyed with %u requests pending; "
-                 "purge them first",
-                 iface->name, self->pending_count);
-        uct_efa_ep_pending_purge(&self->super.super, NULL, NULL);
+    if (uct_efa_chan_has_debt(self->chan)) {
+        uct_efa_loss_prepare(iface);
     }
 
-    ucs_arbiter_group_cleanup(&self->pending);
+    uct_efa_chan_destroy(self->chan);
+    uct_efa_pending_cleanup(self);
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
 }
 
 UCS_CLASS_DEFINE(uct_efa_ep_t, uct_base_ep_t);
@@ -134,14 +128,18 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_efa_takeover_lock(iface);
     if (flags & UCT_FLUSH_FLAG_CANCEL) {
         status = uct_efa_chan_cancel(ep->chan, comp);
-    } else if (uct_efa_ep_must_queue(ep)) {
+    } else if (uct_efa_pending_blocks(ep, UCT_EFA_PENDING_MESSAGE)) {
         status = UCS_ERR_NO_RESOURCE;
     } else {
         status = uct_efa_compat_status(uct_efa_chan_flush(ep->chan, comp));
     }
 
+    if (status == UCS_ERR_NO_RESOURCE) {
+        ep->refused = UCT_EFA_PENDING_MESSAGE;
+    }
+
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -152,10 +150,11 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     ucs_status_t status;
 
     uct_efa_takeover_lock(iface);
-    status = uct_efa_ep_must_queue(ep) ? uct_efa_pending_fence(ep) :
-                                         uct_efa_chan_fence(ep->chan);
+    status = uct_efa_pending_blocks(ep, UCT_EFA_PENDING_BARRIER) ?
+                     uct_efa_pending_fence(ep) :
+                     uct_efa_chan_fence(ep->chan);
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -175,7 +174,7 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_efa_takeover_lock(iface);
     status = uct_efa_compat_status(uct_efa_chan_check(ep->chan, comp));
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -187,25 +186,8 @@ ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep)
     uct_efa_takeover_lock(iface);
     uct_efa_chan_invalidate(ep->chan);
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return UCS_OK;
-}
-
-/* MPI and OpenSHMEM libraries have no way to go on without a message */
-static int uct_efa_ep_is_in_rank(void)
-{
-    return (getenv("OMPI_COMM_WORLD_RANK") != NULL) ||
-           (getenv("PMIX_RANK") != NULL) || (getenv("PMI_RANK") != NULL);
-}
-
-static int uct_efa_ep_should_exit(const uct_efa_iface_t *iface, int is_handled)
-{
-    if (iface->exit_on_loss != UCS_CONFIG_AUTO) {
-        return iface->exit_on_loss == UCS_CONFIG_ON;
-    }
-
-    return !is_handled ||
-           (!UCT_EFA_UCP_REFUSES_ERRORS && uct_efa_ep_is_in_rank());
 }
 
 void uct_efa_ep_failed(void *owner, ucs_status_t status)
@@ -214,32 +196,28 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     uct_efa_failure_t failure;
     int is_handled, should_exit;
+    unsigned depth;
 
     /* The handler may destroy the endpoint */
     uct_efa_chan_failure(ep->chan, &failure);
     uct_efa_pending_abandon(ep);
+    should_exit = failure.is_data_lost && uct_efa_loss_is_fatal(iface, 1);
+
+    depth      = uct_efa_takeover_leave(iface);
     is_handled = (uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
                                           uct_efa_compat_status(status)) ==
                   UCS_OK);
-
-    should_exit = failure.is_data_lost &&
-                  uct_efa_ep_should_exit(iface, is_handled);
+    uct_efa_takeover_enter(iface, depth);
+    if (!is_handled) {
+        should_exit = failure.is_data_lost && uct_efa_loss_is_fatal(iface, 0);
+    }
 
     /* For a program that handles errors, peers come and go all the time */
     ucs_log((is_handled && failure.is_peer_down && !should_exit) ?
                     iface->super.config.failure_level :
                     UCS_LOG_LEVEL_ERROR,
             "efa %s: %s", iface->name, failure.text);
-    if (!should_exit) {
-        return;
+    if (should_exit) {
+        uct_efa_loss_exit(iface, "would otherwise wait for ever");
     }
-
-    /* Not exit(): the program's own clean-up would wait for the same peer */
-    ucs_error("efa %s: ending the process, which has lost data and would "
-              "otherwise wait for ever; see UCX_EFA_EXIT_ON_LOSS",
-              iface->name);
-    uct_efa_report_write(iface);
-    ucs_log_flush();
-    fflush(stdout);
-    _exit(EXIT_FAILURE);
 }

@@ -4,6 +4,7 @@
  */
 
 #include "efa_iface.h"
+#include "efa_close.h"
 #include "efa_ep.h"
 #include "efa_md.h"
 #include "efa_pending.h"
@@ -13,12 +14,13 @@
 
 #include <ucs/sys/string.h>
 
-#include <poll.h>
+#include <dlfcn.h>
 
 /* What a receiver lends to all its senders, beyond their allowances */
 #define UCT_EFA_IFACE_CREDIT_POOL (32 * UCS_MBYTE)
 
-#define UCT_EFA_IFACE_LINGER UCT_EFA_SEC
+/* The bytes whose time on the link counts as part of the latency */
+#define UCT_EFA_IFACE_LATENCY_BYTES 128
 
 /* Bytes per second, for a copy of data that is in the cache */
 #define UCT_EFA_IFACE_COPY_BANDWIDTH 25e9
@@ -83,9 +85,13 @@ uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 
     attr->device_addr_len  = sizeof(uct_efa_device_addr_t);
     attr->iface_addr_len   = sizeof(uct_efa_iface_addr_t);
-    attr->latency          = ucs_linear_func_make(link->latency, 0);
     attr->overhead         = link->overhead;
     attr->bandwidth.shared = link->bandwidth;
+
+    /* UCP picks the device for atomics by latency, and that for puts and gets by
+     * bandwidth too. No order holds between two devices, so the same must win. */
+    attr->latency = ucs_linear_func_make(
+            link->latency + (UCT_EFA_IFACE_LATENCY_BYTES / link->bandwidth), 0);
     return UCS_OK;
 }
 
@@ -199,7 +205,7 @@ static ucs_status_t uct_efa_iface_flush(uct_iface_h tl_iface, unsigned flags,
     }
 
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -218,7 +224,7 @@ static ucs_status_t uct_efa_iface_fence(uct_iface_h tl_iface, unsigned flags)
     }
 
     uct_efa_progress_push(iface);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
@@ -263,6 +269,27 @@ static uct_iface_ops_t uct_efa_iface_ops = {
         .iface_get_address        = uct_efa_iface_get_address,
         .iface_is_reachable       = uct_efa_iface_is_reachable};
 
+/* When a put completes at once, MPICH forgets that an earlier one has not, and
+ * MPI_Win_flush_local() lets the program reuse that one's buffer. */
+static int uct_efa_iface_is_under_mpich(void)
+{
+    static const char *libraries[] = {NULL, "libmpi.so.12", "libmpich.so.12"};
+    int is_found                   = 0;
+    void *handle;
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(libraries); ++i) {
+        handle = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (handle != NULL) {
+            /* This is MPI_DUP_FN in MPICH's binary interface */
+            is_found |= (dlsym(handle, "MPIR_Dup_fn") != NULL);
+            dlclose(handle);
+        }
+    }
+
+    return is_found;
+}
+
 static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
                                                const uct_efa_md_t *md,
                                                uint64_t timeout)
@@ -286,6 +313,8 @@ static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
     params.id   = random[0];
     params.seed = random[1];
     params.psn  = random[2];
+
+    params.puts_end_in_order = uct_efa_iface_is_under_mpich();
     return uct_efa_proto_create(&params, &iface->proto);
 }
 
@@ -357,7 +386,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                     UCS_STATS_ARG(params->mode.device.dev_name));
     uct_efa_iface_init_fields(self, md, params->mode.device.dev_name);
 
-    self->exit_on_loss = config->exit_on_loss;
+    self->loss = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO};
 
     status = uct_efa_report_init(config->stats, &self->stats_path);
     if (status != UCS_OK) {
@@ -383,6 +412,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
     }
 
     uct_efa_monitor_start(self);
+    uct_efa_close_watch(self);
     return UCS_OK;
 
 err_destroy_proto:
@@ -394,31 +424,9 @@ err_free_path:
     return status;
 }
 
-/* Nothing else uses the interface by now, so the worker's lock is not taken:
- * the peer that we wait for may be another interface of the same worker. */
-static void uct_efa_iface_linger(uct_efa_iface_t *iface)
-{
-    struct pollfd event = {.fd = iface->link->attr.event_fd, .events = POLLIN};
-    uint64_t end        = uct_efa_iface_now(iface) + UCT_EFA_IFACE_LINGER;
-
-    uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
-    uct_efa_proto_close(iface->proto);
-    for (;;) {
-        iface->link->ops->arm(iface->link);
-        if (!uct_efa_progress_drain(iface) &&
-            !uct_efa_proto_is_closed(iface->proto)) {
-            poll(&event, 1, 1);
-        }
-
-        if (uct_efa_proto_is_closed(iface->proto) ||
-            (uct_efa_iface_now(iface) >= end)) {
-            return;
-        }
-    }
-}
-
 static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
 {
+    uct_efa_close_unwatch(self);
     uct_base_iface_progress_disable(&self->super.super,
                                     UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     while (!ucs_list_is_empty(&self->eps)) {
@@ -428,7 +436,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
 
     uct_efa_monitor_stop(self);
     uct_efa_takeover_stop(self);
-    uct_efa_iface_linger(self);
+    uct_efa_close_linger(self);
     uct_efa_report_write(self);
     uct_efa_proto_destroy(self->proto);
     self->link->ops->close(self->link);

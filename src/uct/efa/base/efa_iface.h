@@ -7,9 +7,10 @@
 #define UCT_EFA_IFACE_H_
 
 /* The interface: a link, a reliability core on it, and whoever drives them.
- * The worker's async lock guards all of it. */
+ * uct_efa_takeover_lock() guards all of it. */
 
 #include "efa_burst.h"
+#include "efa_loss.h"
 #include "efa_monitor.h"
 #include "efa_settings.h"
 #include "efa_takeover.h"
@@ -52,13 +53,14 @@ struct uct_efa_iface {
     double nsec_per_tick;
     int in_progress; /* It is calling the user back */
     int needs_memh;
-    ucs_on_off_auto_value_t exit_on_loss;
+    uct_efa_loss_t loss;
     uct_efa_burst_t burst;
     uct_efa_takeover_t takeover;
     ucs_arbiter_t arbiter;
     uct_efa_ep_t *dispatching; /* Its pending request is running */
     unsigned pending_count;    /* On endpoints that have not failed */
     ucs_list_link_t eps;
+    ucs_list_link_t open_list; /* See efa_close.c */
     uint64_t next_wait_at; /* No endpoint waits for the device before then */
     uint64_t id;
     uct_efa_driver_id_t driver_id;

@@ -5,7 +5,7 @@
 
 #include "efa_monitor.h"
 #include "efa_component.h"
-#include "efa_iface.h"
+#include "efa_takeover.inl"
 
 #include <uct/efa/efa_live.h>
 #include <uct/efa/proto/efa_survey.h>
@@ -98,9 +98,11 @@ uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
         return;
     }
 
+    uct_efa_takeover_lock(iface);
     count = uct_efa_proto_survey(iface->proto, uct_efa_iface_now(iface),
                                  UCT_EFA_LIVE_MAX_PEERS,
                                  uct_efa_monitor_add_peer, &text);
+    uct_efa_takeover_unlock(iface);
     ucs_string_buffer_appendf(&text, UCT_EFA_LIVE_END "\tpeer_count=%zu\n",
                               count);
     uct_efa_monitor_send(fd, &text);

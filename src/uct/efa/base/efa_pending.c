@@ -13,9 +13,27 @@ typedef struct {
 } uct_efa_pending_fence_t;
 
 
-static uct_efa_ep_t *uct_efa_pending_ep(ucs_arbiter_group_t *group)
+/* In a request's private bytes */
+typedef struct {
+    uct_pending_req_priv_arb_t arb;
+    /* It runs once this many have ended: barriers if it is an access, or else
+     * accesses */
+    uint32_t turn;
+    uct_efa_pending_kind_t kind;
+} uct_efa_pending_priv_t;
+
+
+static uct_efa_pending_priv_t *uct_efa_pending_priv(ucs_arbiter_elem_t *elem)
 {
-    return ucs_container_of(group, uct_efa_ep_t, pending);
+    return ucs_container_of(elem, uct_efa_pending_priv_t, arb.arb_elem);
+}
+
+static uct_efa_ep_t *
+uct_efa_pending_ep(ucs_arbiter_group_t *group, uct_efa_pending_kind_t kind)
+{
+    return (kind == UCT_EFA_PENDING_ACCESS) ?
+                   ucs_container_of(group, uct_efa_ep_t, pending_accesses) :
+                   ucs_container_of(group, uct_efa_ep_t, pending);
 }
 
 static uct_pending_req_t *uct_efa_pending_req(ucs_arbiter_elem_t *elem)
@@ -31,6 +49,62 @@ static void uct_efa_pending_count(uct_efa_ep_t *ep, int change)
     }
 }
 
+static void uct_efa_pending_push(uct_efa_ep_t *ep, uct_pending_req_t *req,
+                                 uct_efa_pending_kind_t kind)
+{
+    uct_efa_pending_priv_t *priv = (uct_efa_pending_priv_t *)req->priv;
+    int is_access                = (kind == UCT_EFA_PENDING_ACCESS);
+    ucs_arbiter_group_t *group   = is_access ? &ep->pending_accesses :
+                                               &ep->pending;
+    int is_first                 = ucs_arbiter_group_is_empty(group);
+
+    UCS_STATIC_ASSERT(sizeof(*priv) <= UCT_PENDING_REQ_PRIV_LEN);
+
+    priv->kind = kind;
+    priv->turn = is_access ? ep->barriers_added : ep->accesses_added;
+    ep->accesses_added += is_access;
+    ep->barriers_added += (kind == UCT_EFA_PENDING_BARRIER);
+    uct_pending_req_arb_group_push(group, req);
+    uct_efa_pending_count(ep, 1);
+    if (is_first) {
+        uct_efa_chan_wait(ep->chan);
+        uct_efa_progress_push(uct_efa_ep_iface(ep));
+    }
+}
+
+static void uct_efa_pending_end(uct_efa_ep_t *ep, uct_efa_pending_kind_t kind)
+{
+    ep->accesses_ended += (kind == UCT_EFA_PENDING_ACCESS);
+    ep->barriers_ended += (kind == UCT_EFA_PENDING_BARRIER);
+    uct_efa_pending_count(ep, -1);
+}
+
+void uct_efa_pending_init(uct_efa_ep_t *ep)
+{
+    ep->pending_count  = 0;
+    ep->has_failed     = 0;
+    ep->refused        = UCT_EFA_PENDING_BARRIER;
+    ep->barriers_added = 0;
+    ep->barriers_ended = 0;
+    ep->accesses_added = 0;
+    ep->accesses_ended = 0;
+    ucs_arbiter_group_init(&ep->pending);
+    ucs_arbiter_group_init(&ep->pending_accesses);
+}
+
+void uct_efa_pending_cleanup(uct_efa_ep_t *ep)
+{
+    if (ep->pending_count > 0) {
+        ucs_warn("efa %s: an endpoint is destroyed with %u requests pending; "
+                 "purge them first",
+                 uct_efa_ep_iface(ep)->name, ep->pending_count);
+        uct_efa_ep_pending_purge(&ep->super.super, NULL, NULL);
+    }
+
+    ucs_arbiter_group_cleanup(&ep->pending);
+    ucs_arbiter_group_cleanup(&ep->pending_accesses);
+}
+
 ucs_status_t
 uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
 {
@@ -38,31 +112,30 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status    = UCS_ERR_BUSY;
 
-    UCS_STATIC_ASSERT(sizeof(uct_pending_req_priv_arb_t) <=
-                      UCT_PENDING_REQ_PRIV_LEN);
-
     uct_efa_takeover_lock(iface);
-    if (uct_efa_ep_must_queue(ep) || !uct_efa_chan_can_post(ep->chan)) {
-        uct_pending_req_arb_group_push(&ep->pending, req);
-        uct_efa_pending_count(ep, 1);
+    if (uct_efa_pending_blocks(ep, ep->refused) ||
+        !uct_efa_chan_can_post(ep->chan)) {
+        uct_efa_pending_push(ep, req, ep->refused);
         UCT_TL_EP_STAT_PEND(&ep->super);
-        if (ep->pending_count == 1) {
-            uct_efa_chan_wait(ep->chan);
-            uct_efa_progress_push(iface);
-        }
-
         status = UCS_OK;
     }
 
-    UCS_ASYNC_UNBLOCK(iface->async);
+    ep->refused = UCT_EFA_PENDING_BARRIER;
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 
 static ucs_status_t uct_efa_pending_fence_run(uct_pending_req_t *req)
 {
     uct_efa_pending_fence_t *fence = (uct_efa_pending_fence_t *)req;
+    uct_efa_iface_t *iface         = uct_efa_ep_iface(fence->ep);
+    ucs_status_t status;
 
-    if (uct_efa_chan_fence(fence->ep->chan) != UCS_OK) {
+    /* It is called as the user's requests are, from outside the interface */
+    uct_efa_takeover_lock(iface);
+    status = uct_efa_chan_fence(fence->ep->chan);
+    uct_efa_takeover_unlock(iface);
+    if (status != UCS_OK) {
         return UCS_ERR_NO_RESOURCE;
     }
 
@@ -74,7 +147,7 @@ ucs_status_t uct_efa_pending_fence(uct_efa_ep_t *ep)
 {
     uct_efa_pending_fence_t *fence;
 
-    if (!uct_efa_ep_must_queue(ep)) {
+    if (!uct_efa_pending_blocks(ep, UCT_EFA_PENDING_BARRIER)) {
         return UCS_OK;
     }
 
@@ -85,16 +158,17 @@ ucs_status_t uct_efa_pending_fence(uct_efa_ep_t *ep)
 
     fence->super.func = uct_efa_pending_fence_run;
     fence->ep         = ep;
-    uct_pending_req_arb_group_push(&ep->pending, &fence->super);
-    uct_efa_pending_count(ep, 1);
+    uct_efa_pending_push(ep, &fence->super, UCT_EFA_PENDING_BARRIER);
     return UCS_OK;
 }
 
 void uct_efa_pending_resume(void *owner)
 {
-    uct_efa_ep_t *ep = owner;
+    uct_efa_ep_t *ep       = owner;
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
 
-    ucs_arbiter_group_schedule(&uct_efa_ep_iface(ep)->arbiter, &ep->pending);
+    ucs_arbiter_group_schedule(&iface->arbiter, &ep->pending);
+    ucs_arbiter_group_schedule(&iface->arbiter, &ep->pending_accesses);
 }
 
 void uct_efa_pending_abandon(uct_efa_ep_t *ep)
@@ -104,23 +178,43 @@ void uct_efa_pending_abandon(uct_efa_ep_t *ep)
     iface->pending_count -= ep->pending_count;
     ep->has_failed = 1;
     ucs_arbiter_group_desched(&iface->arbiter, &ep->pending);
+    ucs_arbiter_group_desched(&iface->arbiter, &ep->pending_accesses);
 }
 
 ucs_arbiter_cb_result_t uct_efa_pending_run(ucs_arbiter_t *arbiter,
                                             ucs_arbiter_group_t *group,
                                             ucs_arbiter_elem_t *elem, void *arg)
 {
-    uct_pending_req_t *req = uct_efa_pending_req(elem);
-    uct_efa_ep_t *ep       = uct_efa_pending_ep(group);
-    uct_efa_iface_t *iface = arg;
+    const uct_efa_pending_priv_t priv = *uct_efa_pending_priv(elem);
+    uct_pending_req_t *req            = uct_efa_pending_req(elem);
+    uct_efa_ep_t *ep                  = uct_efa_pending_ep(group, priv.kind);
+    int is_access                     = (priv.kind == UCT_EFA_PENDING_ACCESS);
+    uct_efa_iface_t *iface            = arg;
     ucs_status_t status;
+    unsigned depth;
+
+    /* The request that it waits for schedules it again */
+    if (UCS_CIRCULAR_COMPARE32(is_access ? ep->barriers_ended :
+                                           ep->accesses_ended,
+                               <, priv.turn)) {
+        return UCS_ARBITER_CB_RESULT_DESCHED_GROUP;
+    }
 
     iface->dispatching = ep;
+    depth              = uct_efa_takeover_leave(iface);
     status             = req->func(req);
+    uct_efa_takeover_enter(iface, depth);
     iface->dispatching = NULL;
+    ep->refused        = UCT_EFA_PENDING_BARRIER;
 
     if (status == UCS_OK) {
-        uct_efa_pending_count(ep, -1);
+        uct_efa_pending_end(ep, priv.kind);
+        if (priv.kind != UCT_EFA_PENDING_MESSAGE) {
+            ucs_arbiter_group_schedule(arbiter, is_access ?
+                                                        &ep->pending :
+                                                        &ep->pending_accesses);
+        }
+
         return UCS_ARBITER_CB_RESULT_REMOVE_ELEM;
     }
 
@@ -136,9 +230,10 @@ static ucs_arbiter_cb_result_t
 uct_efa_pending_purge_one(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
                           ucs_arbiter_elem_t *elem, void *arg)
 {
+    uct_efa_pending_kind_t kind     = uct_efa_pending_priv(elem)->kind;
     const uct_purge_cb_args_t *args = arg;
 
-    uct_efa_pending_count(uct_efa_pending_ep(group), -1);
+    uct_efa_pending_end(uct_efa_pending_ep(group, kind), kind);
     if (uct_efa_pending_req(elem)->func == uct_efa_pending_fence_run) {
         ucs_free(uct_efa_pending_req(elem));
     } else if (args->cb != NULL) {
@@ -158,5 +253,7 @@ void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
     uct_efa_takeover_lock(iface);
     ucs_arbiter_group_purge(&iface->arbiter, &ep->pending,
                             uct_efa_pending_purge_one, &args);
-    UCS_ASYNC_UNBLOCK(iface->async);
+    ucs_arbiter_group_purge(&iface->arbiter, &ep->pending_accesses,
+                            uct_efa_pending_purge_one, &args);
+    uct_efa_takeover_unlock(iface);
 }

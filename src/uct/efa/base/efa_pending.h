@@ -6,11 +6,22 @@
 #ifndef UCT_EFA_PENDING_H_
 #define UCT_EFA_PENDING_H_
 
-/* Requests that wait for resources, and take turns when there are some */
+/* Requests that wait for resources, and take turns when there are some.
+ *
+ * Messages may wait for credit for as long as their receiver is away, and puts,
+ * gets and atomics must complete meanwhile. So those have a queue of their own,
+ * and pass pending messages. All else keeps the order in which it was added. */
 
 #include "efa_ep.h"
 
 BEGIN_C_DECLS
+
+void uct_efa_pending_init(uct_efa_ep_t *ep);
+
+
+/** Purges, with a warning, what the user has left. */
+void uct_efa_pending_cleanup(uct_efa_ep_t *ep);
+
 
 ucs_status_t
 uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags);
@@ -18,6 +29,18 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags);
 
 void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
                               void *arg);
+
+
+/** Whether a new operation must be refused, as it would pass a pending one. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_pending_blocks(uct_efa_ep_t *ep, uct_efa_pending_kind_t kind)
+{
+    return ucs_unlikely(ep->pending_count > 0) && !ep->has_failed &&
+           (uct_efa_ep_iface(ep)->dispatching != ep) &&
+           ((kind != UCT_EFA_PENDING_ACCESS) ||
+            (ep->accesses_added != ep->accesses_ended) ||
+            (ep->barriers_added != ep->barriers_ended));
+}
 
 
 /** The endpoint may have resources again. */

@@ -17,16 +17,22 @@ static void
 uct_efa_progress_message(void *arg, uint8_t id, void *data, size_t length)
 {
     uct_efa_iface_t *iface = arg;
+    unsigned depth         = uct_efa_takeover_leave(iface);
 
     uct_iface_trace_am(&iface->super, UCT_AM_TRACE_TYPE_RECV, id, data, length,
                        "RX: AM");
     /* The data is in a buffer that many messages share, so it is never lent */
     uct_iface_invoke_am(&iface->super, id, data, length, 0);
+    uct_efa_takeover_enter(iface, depth);
 }
 
-static void uct_efa_progress_complete(void *comp, ucs_status_t status)
+static void
+uct_efa_progress_complete(void *arg, void *comp, ucs_status_t status)
 {
+    unsigned depth = uct_efa_takeover_leave(arg);
+
     uct_invoke_completion(comp, uct_efa_compat_status(status));
+    uct_efa_takeover_enter(arg, depth);
 }
 
 const uct_efa_proto_ops_t uct_efa_progress_ops = {
@@ -65,7 +71,7 @@ int uct_efa_progress_drain(uct_efa_iface_t *iface)
     uint64_t now;
 
     do {
-        count = uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+        count = uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
         now   = uct_efa_progress_transmit_now(iface);
     } while ((count > 0) && (++round < UCT_EFA_PROGRESS_DRAIN_ROUNDS));
 
@@ -166,6 +172,6 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
         uct_efa_takeover_polled(iface, now, count);
     }
 
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return count;
 }

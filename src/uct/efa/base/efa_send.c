@@ -5,6 +5,7 @@
 
 #include "efa_send.h"
 #include "efa_md.h"
+#include "efa_pending.h"
 #include "efa_progress.h"
 
 #include <uct/base/uct_iov.inl>
@@ -34,7 +35,16 @@ typedef struct {
     uct_efa_ep_t *ep;
     uint64_t now;
     int is_held;
+    uct_efa_pending_kind_t kind;
 } uct_efa_send_t;
+
+
+/* The user's pack function */
+typedef struct {
+    uct_efa_iface_t *iface;
+    uct_pack_callback_t func;
+    void *arg;
+} uct_efa_send_packer_t;
 
 
 static UCS_F_NOINLINE ucs_status_t uct_efa_send_refuse(uct_ep_h tl_ep,
@@ -56,10 +66,12 @@ static UCS_F_NOINLINE ucs_status_t uct_efa_send_refuse_rkey(uct_ep_h tl_ep)
     return UCS_ERR_INVALID_PARAM;
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_efa_send_lock(uct_efa_send_t *send, uct_ep_h tl_ep)
+static UCS_F_ALWAYS_INLINE void uct_efa_send_lock(uct_efa_send_t *send,
+                                                  uct_ep_h tl_ep,
+                                                  uct_efa_pending_kind_t kind)
 {
-    send->ep = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    send->kind = kind;
+    send->ep   = ucs_derived_of(tl_ep, uct_efa_ep_t);
     uct_efa_takeover_lock(uct_efa_ep_iface(send->ep));
 }
 
@@ -71,7 +83,7 @@ static UCS_F_ALWAYS_INLINE int uct_efa_send_admit(uct_efa_send_t *send)
 
     send->now     = 0;
     send->is_held = 1;
-    if (uct_efa_ep_must_queue(ep)) {
+    if (uct_efa_pending_blocks(ep, send->kind)) {
         return 0;
     }
 
@@ -86,10 +98,11 @@ static UCS_F_ALWAYS_INLINE int uct_efa_send_admit(uct_efa_send_t *send)
     return 1;
 }
 
-static UCS_F_ALWAYS_INLINE int
-uct_efa_send_begin(uct_efa_send_t *send, uct_ep_h tl_ep)
+static UCS_F_ALWAYS_INLINE int uct_efa_send_begin(uct_efa_send_t *send,
+                                                  uct_ep_h tl_ep,
+                                                  uct_efa_pending_kind_t kind)
 {
-    uct_efa_send_lock(send, tl_ep);
+    uct_efa_send_lock(send, tl_ep, kind);
     return uct_efa_send_admit(send);
 }
 
@@ -100,12 +113,15 @@ uct_efa_send_end(const uct_efa_send_t *send, ucs_status_t status)
 
     if (ucs_likely(!UCS_STATUS_IS_ERR(status))) {
         uct_efa_progress_posted(send->ep, send->is_held, send->now);
-    } else if (send->now != 0) {
-        /* What is held is what will free the resources */
-        uct_efa_progress_push(iface);
+    } else {
+        send->ep->refused = send->kind;
+        if (send->now != 0) {
+            /* What is held is what will free the resources */
+            uct_efa_progress_push(iface);
+        }
     }
 
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return uct_efa_compat_status(status);
 }
 
@@ -188,9 +204,9 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
                         UCT_EFA_IFACE_MAX_SHORT);
 
     /* Most of a burst goes this way, without a look at the clock */
-    uct_efa_send_lock(&send, tl_ep);
+    uct_efa_send_lock(&send, tl_ep, UCT_EFA_PENDING_MESSAGE);
     if (uct_efa_chan_is_packing(send.ep->chan) &&
-        !uct_efa_ep_must_queue(send.ep) &&
+        !uct_efa_pending_blocks(send.ep, UCT_EFA_PENDING_MESSAGE) &&
         ((dest = uct_efa_chan_am_append(send.ep->chan, id, total)) != NULL)) {
         ++uct_efa_ep_iface(send.ep)->burst.appended;
         uct_efa_send_fill_short(dest, header, payload, length);
@@ -205,7 +221,7 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
         return uct_efa_send_end(&send, status);
     }
 
-    UCS_ASYNC_UNBLOCK(uct_efa_ep_iface(send.ep)->async);
+    uct_efa_takeover_unlock(uct_efa_ep_iface(send.ep));
     return UCS_OK;
 }
 
@@ -222,7 +238,7 @@ ucs_status_t uct_efa_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
     UCT_EFA_CHECK_LIMIT(tl_ep, "am_short_iov length", total,
                         UCT_EFA_IFACE_MAX_SHORT);
 
-    if (uct_efa_send_begin(&send, tl_ep) &&
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_MESSAGE) &&
         ((status = uct_efa_chan_am_short(send.ep->chan, id, total, &dest)) ==
          UCS_OK)) {
         for (i = 0; i < iovcnt; ++i) {
@@ -236,19 +252,32 @@ ucs_status_t uct_efa_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
     return uct_efa_send_end(&send, status);
 }
 
+/* A pack function may be a datatype's, and take as long as any callback */
+static size_t uct_efa_send_pack(void *dest, void *arg)
+{
+    const uct_efa_send_packer_t *packer = arg;
+    unsigned depth                      = uct_efa_takeover_leave(packer->iface);
+    size_t length                       = packer->func(dest, packer->arg);
+
+    uct_efa_takeover_enter(packer->iface, depth);
+    return length;
+}
+
 ssize_t uct_efa_ep_am_bcopy(uct_ep_h tl_ep, uint8_t id,
                             uct_pack_callback_t pack_cb, void *arg,
                             unsigned flags)
 {
-    ucs_status_t status = UCS_ERR_NO_RESOURCE;
-    size_t length       = 0;
+    uct_efa_send_packer_t packer = {(uct_efa_iface_t *)tl_ep->iface, pack_cb,
+                                    arg};
+    ucs_status_t status          = UCS_ERR_NO_RESOURCE;
+    size_t length                = 0;
     uct_efa_send_t send;
 
     UCT_EFA_CHECK_AM_ID(tl_ep, id);
 
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_MESSAGE)) {
         status = uct_efa_chan_am_bcopy(send.ep->chan, id, UCT_EFA_AM_MAX,
-                                       pack_cb, arg, &length);
+                                       uct_efa_send_pack, &packer, &length);
     }
 
     return uct_efa_send_end_bcopy(&send, status, length);
@@ -279,7 +308,7 @@ ucs_status_t uct_efa_ep_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
         }
     }
 
-    if (!uct_efa_send_begin(&send, tl_ep)) {
+    if (!uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_MESSAGE)) {
         status = UCS_ERR_NO_RESOURCE;
     } else if (!send.is_held && (count == 1) &&
                uct_efa_chan_am_ahead(send.ep->chan, id, header, header_length,
@@ -309,7 +338,7 @@ ucs_status_t uct_efa_ep_put_short(uct_ep_h tl_ep, const void *buffer,
 
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_send_remote(remote_addr, rkey, 0, 0);
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = uct_efa_chan_put_short(send.ep->chan, &remote, buffer, length);
     }
 
@@ -319,6 +348,8 @@ ucs_status_t uct_efa_ep_put_short(uct_ep_h tl_ep, const void *buffer,
 ssize_t uct_efa_ep_put_bcopy(uct_ep_h tl_ep, uct_pack_callback_t pack_cb,
                              void *arg, uint64_t remote_addr, uct_rkey_t rkey)
 {
+    uct_efa_send_packer_t packer = {(uct_efa_iface_t *)tl_ep->iface, pack_cb,
+                                    arg};
     /* An empty put may come without a key, and only packing tells */
     uct_efa_remote_t remote = {remote_addr, 0, UCT_EFA_LINK_NO_KEY};
     ucs_status_t status     = UCS_ERR_NO_RESOURCE;
@@ -329,10 +360,10 @@ ssize_t uct_efa_ep_put_bcopy(uct_ep_h tl_ep, uct_pack_callback_t pack_cb,
         remote = uct_efa_send_remote(remote_addr, rkey, 0, 0);
     }
 
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = uct_efa_chan_put_bcopy(send.ep->chan, &remote,
-                                        UCT_EFA_MAX_COPY, pack_cb, arg,
-                                        &length);
+                                        UCT_EFA_MAX_COPY, uct_efa_send_pack,
+                                        &packer, &length);
     }
 
     return uct_efa_send_end_bcopy(&send, status, length);
@@ -358,7 +389,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_send_rma_zcopy(
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_send_remote(remote_addr, rkey, length, right);
     local  = uct_efa_send_iov(tl_ep, iov, right == UCT_EFA_RIGHT_GET);
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = (right == UCT_EFA_RIGHT_PUT) ?
                          uct_efa_chan_put_zcopy(send.ep->chan, &remote, &local,
                                                 comp) :
@@ -401,7 +432,7 @@ ucs_status_t uct_efa_ep_get_bcopy(uct_ep_h tl_ep,
 
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_send_remote(remote_addr, rkey, 0, 0);
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = uct_efa_chan_get_bcopy(send.ep->chan, &remote, length,
                                         unpack_cb, arg, comp);
     }
@@ -428,7 +459,7 @@ static ucs_status_t uct_efa_send_atomic(uct_ep_h tl_ep, unsigned opcode,
 
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_send_remote(remote_addr, rkey, 0, 0);
-    if (uct_efa_send_begin(&send, tl_ep)) {
+    if (uct_efa_send_begin(&send, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = uct_efa_chan_atomic(send.ep->chan, &remote, opcodes[opcode],
                                      size, value, compare, result, comp);
     }

@@ -8,8 +8,10 @@
 
 #include <ucs/sys/sock.h>
 
+#include <linux/membarrier.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 /* Progress calls in a row after which the application counts as polling. One
@@ -19,6 +21,10 @@
 /* Each get or atomic that is answered is one event to an application that sleeps,
  * as on transports that need it to answer them. This many are remembered. */
 #define UCT_EFA_TAKEOVER_MAX_UNTOLD 4096
+
+/* After the lock has been taken for this long, the thread does without it. That
+ * is half of the least timeout. */
+#define UCT_EFA_TAKEOVER_LOCKED_TIME (5 * UCT_EFA_MSEC)
 
 /* The thread is shared by all of UCX, so even a busy link gives it pauses */
 #define UCT_EFA_TAKEOVER_MIN_PAUSE (20 * UCT_EFA_USEC)
@@ -39,6 +45,27 @@ void uct_efa_takeover_wait(void)
     pthread_mutex_lock(&uct_efa_takeover_driving);
     pthread_mutex_unlock(&uct_efa_takeover_driving);
     __atomic_sub_fetch(&uct_efa_takeover_waiters, 1, __ATOMIC_RELAXED);
+}
+
+int uct_efa_takeover_try_lock(uct_efa_iface_t *iface)
+{
+    int is_free;
+
+    /* The other modes have no second thread */
+    if (!uct_efa_takeover_can_wake(&iface->takeover)) {
+        UCS_ASYNC_BLOCK(iface->async);
+    } else if (!uct_efa_async_try_block(iface->async)) {
+        return 0;
+    }
+
+    is_free = (UCT_EFA_LOAD(iface->takeover.depth) == 0);
+    if (is_free) {
+        uct_efa_takeover_enter(iface, 1);
+    } else {
+        UCS_ASYNC_UNBLOCK(iface->async);
+    }
+
+    return is_free;
 }
 
 /* Set the timer, which also clears it, and start or stop watching the link */
@@ -123,17 +150,40 @@ static void uct_efa_takeover_step(uct_efa_iface_t *iface)
                          is_busy ? now : uct_efa_proto_deadline(iface->proto));
 }
 
+/* Whether the lock's holder has long been elsewhere, and will wait for us if it
+ * comes back. A fence here spares the holder one in each call and callback. */
+static int uct_efa_takeover_may_borrow(uct_efa_iface_t *iface)
+{
+    uct_efa_takeover_t *takeover = &iface->takeover;
+    uint64_t now                 = uct_efa_iface_now(iface);
+    uint64_t since               = UCT_EFA_LOAD(takeover->locked_since);
+
+    if (since == 0) {
+        UCT_EFA_STORE(takeover->locked_since, now);
+        return 0;
+    }
+
+    return ((now - since) >= UCT_EFA_TAKEOVER_LOCKED_TIME) &&
+           (UCT_EFA_LOAD(takeover->depth) == 0) &&
+           (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
+                    0) == 0) &&
+           (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0) ==
+            0) &&
+           (__atomic_load_n(&takeover->depth, __ATOMIC_ACQUIRE) == 0);
+}
+
 static void
 uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
 {
     uct_efa_iface_t *iface       = arg;
     uct_efa_takeover_t *takeover = &iface->takeover;
-    int should_wake;
+    int may_try, should_wake;
 
     pthread_mutex_lock(&uct_efa_takeover_driving);
     UCT_EFA_STORE(uct_efa_takeover_driven, iface->async);
-    if ((UCT_EFA_LOAD(uct_efa_takeover_waiters) == 0) &&
-        uct_efa_async_try_block(iface->async)) {
+    may_try = (UCT_EFA_LOAD(uct_efa_takeover_waiters) == 0);
+    if (may_try && uct_efa_async_try_block(iface->async)) {
+        UCT_EFA_STORE(takeover->locked_since, 0);
         iface->link->stats.takeovers += !UCT_EFA_LOAD(takeover->is_watching);
         takeover->polls = 0;
 
@@ -141,12 +191,16 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
         should_wake = uct_efa_takeover_should_wake(iface);
         UCS_ASYNC_UNBLOCK(iface->async);
     } else {
+        if (may_try && uct_efa_takeover_may_borrow(iface)) {
+            uct_efa_progress_drain(iface);
+        }
+
         /* Whoever holds the lock may be about to sleep, and we cannot look */
         uct_efa_takeover_set(iface, 0, uct_efa_iface_now(iface), UCT_EFA_NEVER);
         should_wake = uct_efa_takeover_disarm(takeover);
     }
 
-    UCT_EFA_STORE(uct_efa_takeover_driven, NULL);
+    __atomic_store_n(&uct_efa_takeover_driven, NULL, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&uct_efa_takeover_driving);
 
     /* After the unlock: on a shared core, the woken thread would spin on the
@@ -187,6 +241,8 @@ void uct_efa_takeover_drained(uct_efa_iface_t *iface, uint64_t now,
                               unsigned count)
 {
     uct_efa_takeover_t *takeover = &iface->takeover;
+
+    UCT_EFA_STORE(takeover->locked_since, 0);
 
     /* Another thread may be the one that sleeps */
     if ((UCT_EFA_LOAD(takeover->armed) != 0) && (count > 0) &&
@@ -259,7 +315,7 @@ ucs_status_t uct_efa_iface_event_arm(uct_iface_h tl_iface, unsigned events)
         uct_efa_takeover_tell_answer(iface);
     }
 
-    UCS_ASYNC_UNBLOCK(iface->async);
+    uct_efa_takeover_unlock(iface);
     return status;
 }
 

@@ -13,7 +13,12 @@
  * does not run at all. When the timer fires, the thread drives the core, and
  * from then on watches the link and sets the timer only for the core's deadline.
  * It never waits for the worker's lock: if that is taken, the application is
- * back. */
+ * usually back.
+ *
+ * But the lock is also held during the user's callbacks, which may take any time.
+ * So if the lock stays taken while its holder is not in this interface's code, the
+ * thread serves the interface without it. The holder sets 'depth' and then reads
+ * uct_efa_takeover_driven; the thread does the reverse; so one sees the other. */
 
 #include "efa_compat.h"
 
@@ -36,7 +41,10 @@ typedef struct uct_efa_takeover {
      * accessed atomically, and the first two are written under 'lock'. */
     uint64_t timer_at;
     int is_watching;
-    unsigned armed;       /* The uct_iface_event_types that were asked for */
+    unsigned armed; /* The uct_iface_event_types that were asked for */
+    unsigned depth; /* Calls into the interface that the lock's holder is in */
+    uint64_t
+            locked_since; /* When the thread first found the lock taken, or 0 */
     unsigned polls;       /* Progress calls, while the link is watched */
     uint64_t seen_writes; /* The core's counts, at the last progress */
     uint64_t seen_retires;
@@ -65,6 +73,13 @@ void uct_efa_takeover_stop(uct_efa_iface_t *iface);
  * which it shares with the thread, and spinning would keep that from running.
  */
 void uct_efa_takeover_wait(void);
+
+
+/**
+ * As uct_efa_takeover_lock(), unless that would wait, or this thread was
+ * interrupted in the interface's code.
+ */
+int uct_efa_takeover_try_lock(uct_efa_iface_t *iface);
 
 
 /** What uct_efa_takeover_posted() does if the thread or a sleeper must know. */

@@ -12,14 +12,52 @@
 
 BEGIN_C_DECLS
 
-/** Take the worker's lock, for a call that the application makes all the time. */
-static UCS_F_ALWAYS_INLINE void uct_efa_takeover_lock(uct_efa_iface_t *iface)
+/* Wait if the thread is at work on this worker, or is trying to be */
+static UCS_F_ALWAYS_INLINE void uct_efa_takeover_yield(uct_efa_iface_t *iface)
 {
-    if (ucs_unlikely(UCT_EFA_LOAD(uct_efa_takeover_driven) == iface->async)) {
+    if (ucs_unlikely(__atomic_load_n(&uct_efa_takeover_driven,
+                                     __ATOMIC_ACQUIRE) == iface->async)) {
         uct_efa_takeover_wait();
     }
+}
 
+
+/** Come back from the user's code. @a depth is from uct_efa_takeover_leave(). */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_takeover_enter(uct_efa_iface_t *iface, unsigned depth)
+{
+    /* The thread's membarrier() is the fence between this store and the load */
+    UCT_EFA_STORE(iface->takeover.depth, depth);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    uct_efa_takeover_yield(iface);
+}
+
+
+/** Call the user's code next, during which the thread may serve the interface. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_efa_takeover_leave(uct_efa_iface_t *iface)
+{
+    unsigned depth = UCT_EFA_LOAD(iface->takeover.depth);
+
+    __atomic_store_n(&iface->takeover.depth, 0, __ATOMIC_RELEASE);
+    return depth;
+}
+
+
+/** Take the worker's lock, and keep the thread away from the interface. */
+static UCS_F_ALWAYS_INLINE void uct_efa_takeover_lock(uct_efa_iface_t *iface)
+{
+    uct_efa_takeover_yield(iface);
     UCS_ASYNC_BLOCK(iface->async);
+    uct_efa_takeover_enter(iface, UCT_EFA_LOAD(iface->takeover.depth) + 1);
+}
+
+
+static UCS_F_ALWAYS_INLINE void uct_efa_takeover_unlock(uct_efa_iface_t *iface)
+{
+    __atomic_store_n(&iface->takeover.depth,
+                     UCT_EFA_LOAD(iface->takeover.depth) - 1, __ATOMIC_RELEASE);
+    UCS_ASYNC_UNBLOCK(iface->async);
 }
 
 

@@ -30,6 +30,9 @@ BEGIN_C_DECLS
 
 #define UCT_EFA_LINK_NAME_MAX 80
 
+/* Most bytes that a link quotes of a packet that was refused */
+#define UCT_EFA_LINK_MAX_QUOTE 16
+
 
 enum {
     /* A packet that completes with UCT_EFA_LINK_OK has reached the peer's
@@ -63,7 +66,8 @@ typedef enum {
     UCT_EFA_LINK_EVENT_RECV,
     /* The request whose context is 'ptr' ended with 'result' */
     UCT_EFA_LINK_EVENT_DONE,
-    /* The port of the peer whose owner is 'ptr' no longer exists */
+    /* The port of the peer whose owner is 'ptr' no longer exists. The link's
+     * 'quote' has the first 'length' bytes of the packet that found it so. */
     UCT_EFA_LINK_EVENT_GONE,
     /* The path to the peer whose owner is 'ptr' takes 'length' bytes at most */
     UCT_EFA_LINK_EVENT_MTU,
@@ -187,6 +191,10 @@ typedef struct uct_efa_link_ops {
     unsigned (*poll)(uct_efa_link_t *link,
                      const uct_efa_link_event_t **events_p);
 
+    /* If @a data is in a packet of the last poll, let that packet last until
+     * another is kept */
+    void (*keep)(uct_efa_link_t *link, const void *data);
+
     /* Clear event_fd, and have it become readable for the next event. Earlier
      * events may go unsignalled, so the caller then polls until none is left. */
     void (*arm)(uct_efa_link_t *link);
@@ -199,6 +207,7 @@ struct uct_efa_link {
     /* The link counts tx_errors and the packets that it drops itself. The
      * layers above count the rest. */
     uct_efa_stats_t stats;
+    uint8_t quote[UCT_EFA_LINK_MAX_QUOTE];
 };
 
 END_C_DECLS

@@ -245,6 +245,7 @@ static const uct_efa_link_ops_t uct_efa_udp_ops = {
         .peer_name    = uct_efa_udp_peer_name,
         .send         = uct_efa_udp_send,
         .poll         = uct_efa_udp_poll,
+        .keep         = uct_efa_udp_keep,
         .arm          = uct_efa_udp_arm};
 
 static ucs_status_t
@@ -340,8 +341,7 @@ static ucs_status_t uct_efa_udp_set_attr(uct_efa_udp_t *udp)
 
     attr->burst_bytes = UCT_EFA_UDP_MAX_BURST -
                         (UCT_EFA_UDP_MAX_SEGMENTS * sizeof(udp->token));
-    /* The kernel at both ends, and a small packet's time on the wire */
-    attr->latency   = 5e-6 + (128 / udp->dev.bandwidth);
+    attr->latency   = 5e-6; /* The kernel at both ends */
     attr->overhead  = 3e-6;
     attr->bandwidth = udp->dev.bandwidth * attr->mtu / (attr->mtu + 100);
     attr->remedy    = "check that firewalls let UDP through in both "

@@ -116,10 +116,11 @@ typedef struct uct_efa_udp {
 
     struct mmsghdr rx_msgs[UCT_EFA_UDP_RX_BUFFERS];
     struct iovec rx_iov[UCT_EFA_UDP_RX_BUFFERS];
+    void *rx_kept; /* The one buffer that is not in 'rx_iov' */
     uct_efa_udp_cmsg_t rx_cmsgs[UCT_EFA_UDP_RX_BUFFERS];
     uct_efa_link_event_t events[UCT_EFA_UDP_MAX_EVENTS];
     uint8_t tx_buffer[UCT_EFA_UDP_TX_SIZE] UCS_V_ALIGNED(64);
-    uint8_t rx_buffers[UCT_EFA_UDP_RX_BUFFERS]
+    uint8_t rx_buffers[UCT_EFA_UDP_RX_BUFFERS + 1]
                       [UCT_EFA_UDP_RX_SIZE] UCS_V_ALIGNED(64);
 } uct_efa_udp_t;
 
@@ -175,6 +176,9 @@ void uct_efa_udp_rx_init(uct_efa_udp_t *udp);
 
 unsigned
 uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
+
+
+void uct_efa_udp_keep(uct_efa_link_t *link, const void *data);
 
 
 /** The length of the packet's datagram */

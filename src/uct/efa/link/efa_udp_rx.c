@@ -36,6 +36,7 @@ void uct_efa_udp_rx_init(uct_efa_udp_t *udp)
     unsigned i;
 
     udp->rx_count = 1;
+    udp->rx_kept  = udp->rx_buffers[UCT_EFA_UDP_RX_BUFFERS];
     udp->max_rest = ucs_time_from_usec(UCT_EFA_UDP_MAX_REST);
     for (i = 0; i < UCT_EFA_UDP_RX_BUFFERS; ++i) {
         udp->rx_iov[i] = (struct iovec){udp->rx_buffers[i],
@@ -45,6 +46,23 @@ void uct_efa_udp_rx_init(uct_efa_udp_t *udp)
                                 .msg_iovlen     = 1,
                                 .msg_control    = &udp->rx_cmsgs[i],
                                 .msg_controllen = sizeof(udp->rx_cmsgs[i])};
+    }
+}
+
+void uct_efa_udp_keep(uct_efa_link_t *link, const void *data)
+{
+    uct_efa_udp_t *udp = ucs_derived_of(link, uct_efa_udp_t);
+    struct iovec *iov;
+    void *buffer;
+
+    for (iov = udp->rx_iov; iov < (udp->rx_iov + UCT_EFA_UDP_RX_BUFFERS);
+         ++iov) {
+        buffer = iov->iov_base;
+        if (((uintptr_t)data - (uintptr_t)buffer) < iov->iov_len) {
+            iov->iov_base = udp->rx_kept;
+            udp->rx_kept  = buffer;
+            return;
+        }
     }
 }
 
@@ -182,17 +200,19 @@ static int uct_efa_udp_error_event(uct_efa_udp_t *udp,
 static UCS_F_NOINLINE unsigned uct_efa_udp_read_errors(uct_efa_udp_t *udp)
 {
     uct_efa_udp_token_t token;
-    struct iovec iov = {&token, sizeof(token)};
-    unsigned count   = 0;
+    struct iovec iov[] = {{&token, sizeof(token)},
+                          {udp->super.quote, sizeof(udp->super.quote)}};
+    unsigned count     = 0;
     size_t control[32];
     struct cmsghdr *cmsg;
     struct msghdr msg;
     ssize_t ret;
     unsigned i;
 
-    for (i = 0; i < UCT_EFA_UDP_ERROR_BATCH; ++i) {
-        msg = (struct msghdr){.msg_iov        = &iov,
-                              .msg_iovlen     = 1,
+    /* One event at a time, as there is room for one quote */
+    for (i = 0; (i < UCT_EFA_UDP_ERROR_BATCH) && (count == 0); ++i) {
+        msg = (struct msghdr){.msg_iov        = iov,
+                              .msg_iovlen     = 2,
                               .msg_control    = control,
                               .msg_controllen = sizeof(control)};
         ret = recvmsg(udp->fd, &msg, MSG_ERRQUEUE);
@@ -203,12 +223,12 @@ static UCS_F_NOINLINE unsigned uct_efa_udp_read_errors(uct_efa_udp_t *udp)
 
         ++udp->super.stats.tx_errors;
         cmsg = CMSG_FIRSTHDR(&msg);
-        if ((ret == sizeof(token)) && (cmsg != NULL) &&
+        if ((ret >= (ssize_t)sizeof(token)) && (cmsg != NULL) &&
             ((cmsg->cmsg_type == IP_RECVERR) ||
              (cmsg->cmsg_type == IPV6_RECVERR))) {
-            count += uct_efa_udp_error_event(udp, token,
-                                             (void *)CMSG_DATA(cmsg),
-                                             &udp->events[count]);
+            udp->events[0].length = ret - sizeof(token);
+            count = uct_efa_udp_error_event(udp, token, (void *)CMSG_DATA(cmsg),
+                                            udp->events);
         }
     }
 

@@ -89,6 +89,7 @@ static const uct_efa_link_ops_t uct_efa_verbs_ops = {
         .peer_name    = uct_efa_verbs_peer_name,
         .send         = uct_efa_verbs_send,
         .poll         = uct_efa_verbs_poll,
+        .keep         = uct_efa_verbs_keep,
         .arm          = uct_efa_verbs_arm};
 
 void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)

@@ -91,6 +91,7 @@ typedef struct uct_efa_verbs {
     uint32_t lkey; /* Of the buffers */
 
     struct ibv_recv_wr *used_recvs; /* Completed, and not posted again yet */
+    uct_efa_verbs_recv_t *kept;     /* Completed too, but not in that list */
     unsigned used_count;
     unsigned repost_batch;
     unsigned recv_prefix;
@@ -221,6 +222,9 @@ uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
 
 unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
                                     const uct_efa_link_event_t **events_p);
+
+
+void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data);
 
 
 void uct_efa_verbs_arm(uct_efa_link_t *link);

@@ -20,6 +20,35 @@ UCS_F_NOINLINE int uct_efa_verbs_repost(uct_efa_verbs_t *verbs)
     return ibv_post_recv(verbs->qp, first, &bad);
 }
 
+static UCS_F_ALWAYS_INLINE void
+uct_efa_verbs_recycle(uct_efa_verbs_t *verbs, uct_efa_verbs_recv_t *recv)
+{
+    recv->wr.next     = verbs->used_recvs;
+    verbs->used_recvs = &recv->wr;
+    ++verbs->used_count;
+}
+
+void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    uct_efa_verbs_recv_t *recv;
+    struct ibv_recv_wr **place;
+
+    for (place = &verbs->used_recvs; *place != NULL; place = &(*place)->next) {
+        recv = ucs_container_of(*place, uct_efa_verbs_recv_t, wr);
+        if (((uintptr_t)data - recv->sge.addr) < recv->sge.length) {
+            *place = recv->wr.next;
+            --verbs->used_count;
+            if (verbs->kept != NULL) {
+                uct_efa_verbs_recycle(verbs, verbs->kept);
+            }
+
+            verbs->kept = recv;
+            return;
+        }
+    }
+}
+
 /* These two return where the next event goes */
 static UCS_F_ALWAYS_INLINE uct_efa_link_event_t *
 uct_efa_verbs_finish(uct_efa_verbs_t *verbs, uct_efa_verbs_request_t *request,
@@ -44,9 +73,7 @@ uct_efa_verbs_receive(uct_efa_verbs_t *verbs, uint64_t wr_id, uint32_t length,
 {
     uct_efa_verbs_recv_t *recv = (void *)(wr_id - UCT_EFA_VERBS_WR_RECV);
 
-    recv->wr.next     = verbs->used_recvs;
-    verbs->used_recvs = &recv->wr;
-    ++verbs->used_count;
+    uct_efa_verbs_recycle(verbs, recv);
     if (ucs_unlikely(length <= verbs->recv_prefix)) {
         ++verbs->super.stats.drop_short;
         return event;

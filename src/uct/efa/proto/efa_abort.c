@@ -6,6 +6,7 @@
 #include "efa_abort.h"
 #include "efa_cause.h"
 #include "efa_credit.h"
+#include "efa_owed.h"
 
 #include <ucs/debug/log.h>
 
@@ -196,10 +197,12 @@ void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
 
 void uct_efa_abort_flow(uct_efa_flow_t *flow, uct_efa_cause_t cause)
 {
-    int is_in_doubt = uct_efa_flow_is_in_doubt(flow);
+    int is_in_doubt = uct_efa_flow_is_in_doubt(flow) ||
+                      (cause == UCT_EFA_CAUSE_NOT_KEPT);
     uct_efa_chan_t *chan;
     uct_efa_op_t *op;
 
+    uct_efa_owed_drop(flow, cause);
     if (cause != UCT_EFA_CAUSE_CLOSED) {
         uct_efa_abort_warn(flow, "it has failed");
     }
@@ -263,6 +266,7 @@ void uct_efa_abort_detach(uct_efa_chan_t *chan)
             op->iov[0].buffer = NULL;
         } else if (!uct_efa_abort_copy(op)) {
             uct_efa_abort_warn(flow, "there is no memory to copy it to");
+            uct_efa_owed_drop(flow, UCT_EFA_CAUSE_NO_MEMORY);
             uct_efa_abort_ops(chan, UCS_ERR_NO_MEMORY);
             return;
         }

@@ -257,21 +257,16 @@ void uct_efa_ack_receive(uct_efa_flow_t *flow, const uct_efa_hdr_t *hdr,
 
 void uct_efa_ack_refused(uct_efa_flow_t *flow, uint32_t psn, uint8_t access)
 {
-    uct_efa_pkt_t *pkt;
+    uct_efa_pkt_t *pkt = uct_efa_pkt_find(flow, psn);
 
-    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
-        if (((psn - pkt->psn) >= pkt->count) ||
-            (pkt->type != UCT_EFA_PKT_PUT)) {
-            continue;
-        }
-
-        /* It goes again as a no-op, which fills the hole */
-        uct_efa_pkt_requeue(pkt);
-        if (!(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
-            uct_efa_abort_chan(pkt->op->chan, uct_efa_cause_of_access(access));
-        }
-
+    if ((pkt == NULL) || (pkt->type != UCT_EFA_PKT_PUT)) {
         return;
+    }
+
+    /* It goes again as a no-op, which fills the hole */
+    uct_efa_pkt_requeue(pkt);
+    if (!(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
+        uct_efa_abort_chan(pkt->op->chan, uct_efa_cause_of_access(access));
     }
 }
 

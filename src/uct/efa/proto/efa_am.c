@@ -35,11 +35,14 @@ static int uct_efa_am_may_keep(uct_efa_flow_t *flow)
     return 1;
 }
 
-static void uct_efa_am_park(uct_efa_buf_t *buf, uint16_t cost)
+static void uct_efa_am_park(uct_efa_buf_t *buf)
 {
-    buf->cost = cost;
-    ++buf->flow->parked;
-    ucs_list_add_tail(&buf->flow->proto->parked, &buf->list);
+    uct_efa_flow_t *flow = buf->flow;
+
+    buf->cost = uct_efa_am_cost(buf->length);
+    flow->rx.credit_spent += buf->cost;
+    ++flow->parked;
+    ucs_list_add_tail(&flow->proto->parked, &buf->list);
 }
 
 static int uct_efa_am_receive_whole(uct_efa_flow_t *flow,
@@ -48,36 +51,31 @@ static int uct_efa_am_receive_whole(uct_efa_flow_t *flow,
 {
     uct_efa_proto_t *proto = flow->proto;
     unsigned budget        = uct_efa_am_budget(proto);
-    uint16_t cost          = uct_efa_am_cost(length);
-    size_t done            = 0;
-    uct_efa_buf_t *buf;
+    uct_efa_buf_t *buf     = NULL;
 
     if (ucs_likely((type == UCT_EFA_PKT_AM) && (budget > 0))) {
-        uct_efa_am_deliver(flow, id, body, length);
-        return 1;
-    }
-
-    /* Taken before any is delivered, as the packet cannot be refused after */
-    buf = uct_efa_am_may_keep(flow) ?
-                  uct_efa_buf_alloc(flow, type, id, length) :
-                  NULL;
-    if (buf == NULL) {
-        return 0;
-    }
-
-    flow->rx.credit_spent += cost;
-    if (budget > 0) {
-        done = uct_efa_am_invoke_pack(proto, body, length);
-        if (done == length) {
-            uct_efa_buf_free(buf);
-            uct_efa_credit_free(flow, cost);
-            return 1;
+        uct_efa_am_pass_credit(flow, length);
+    } else {
+        /* Taken before any is delivered, as the packet cannot be refused after */
+        buf = uct_efa_am_may_keep(flow) ?
+                      uct_efa_buf_alloc(flow, type, id, length) :
+                      NULL;
+        if (buf == NULL) {
+            return 0;
         }
+
+        uct_efa_am_park(buf);
     }
 
-    buf->length = length - done;
-    memcpy(buf->data, body + done, buf->length);
-    uct_efa_am_park(buf, cost);
+    if (budget == 0) {
+        memcpy(buf->data, body, length);
+    } else {
+        proto->fresh.body   = body;
+        proto->fresh.pack   = buf;
+        proto->fresh.length = length;
+        proto->fresh.id     = id;
+    }
+
     return 1;
 }
 
@@ -86,7 +84,6 @@ static int uct_efa_am_receive_frag(uct_efa_flow_t *flow, uint8_t id,
 {
     const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
     uct_efa_buf_t *buf            = flow->rx.message;
-    uint16_t cost                 = uct_efa_am_cost(frag->total);
 
     /* A fragment may overlap the one before it, but leaves no gap */
     length -= sizeof(*frag);
@@ -114,9 +111,7 @@ static int uct_efa_am_receive_frag(uct_efa_flow_t *flow, uint8_t id,
     buf->offset = frag->offset + length;
     if (buf->offset == buf->length) {
         flow->rx.message = NULL;
-        flow->rx.credit_spent += cost;
-        uct_efa_am_park(buf, cost);
-        uct_efa_am_deliver_parked(flow->proto);
+        uct_efa_am_park(buf);
     }
 
     return 1;
@@ -128,6 +123,17 @@ int uct_efa_am_receive(uct_efa_flow_t *flow, uct_efa_pkt_type_t type,
     return (type == UCT_EFA_PKT_AM_FRAG) ?
                    uct_efa_am_receive_frag(flow, id, body, length) :
                    uct_efa_am_receive_whole(flow, type, id, body, length);
+}
+
+int uct_efa_am_adopt(uct_efa_buf_t *buf)
+{
+    if (!uct_efa_am_may_keep(buf->flow)) {
+        return 0;
+    }
+
+    ucs_list_del(&buf->list);
+    uct_efa_am_park(buf);
+    return 1;
 }
 
 static void uct_efa_am_report_failures(uct_efa_flow_t *flow)
@@ -142,14 +148,31 @@ static void uct_efa_am_report_failures(uct_efa_flow_t *flow)
     }
 }
 
+/* The owner has had all that the buffer held */
+static void uct_efa_am_unpark(uct_efa_buf_t *buf)
+{
+    uct_efa_flow_t *flow = buf->flow;
+
+    /* A new epoch has started with credit of its own */
+    if ((buf->epoch == flow->rx.epoch) &&
+        !(flow->flags & UCT_EFA_FLOW_CLOSED)) {
+        uct_efa_credit_free(flow, buf->cost);
+    }
+
+    if ((--flow->parked == 0) && (flow->flags & UCT_EFA_FLOW_LAST_WORDS)) {
+        uct_efa_am_report_failures(flow);
+    }
+
+    ucs_list_del(&buf->list);
+    uct_efa_buf_free(buf);
+}
+
 void uct_efa_am_deliver_parked(uct_efa_proto_t *proto)
 {
-    uct_efa_flow_t *flow;
     uct_efa_buf_t *buf;
 
     while (!ucs_list_is_empty(&proto->parked) && (proto->message_budget > 0)) {
-        buf  = ucs_list_head(&proto->parked, uct_efa_buf_t, list);
-        flow = buf->flow;
+        buf = ucs_list_head(&proto->parked, uct_efa_buf_t, list);
         if (buf->type == UCT_EFA_PKT_AM) {
             uct_efa_am_invoke(proto, buf->arg, buf->data, buf->length);
         } else {
@@ -161,17 +184,30 @@ void uct_efa_am_deliver_parked(uct_efa_proto_t *proto)
             }
         }
 
-        /* A new epoch has started with credit of its own */
-        if ((buf->epoch == flow->rx.epoch) &&
-            !(flow->flags & UCT_EFA_FLOW_CLOSED)) {
-            uct_efa_credit_free(flow, buf->cost);
-        }
+        uct_efa_am_unpark(buf);
+    }
+}
 
-        if ((--flow->parked == 0) && (flow->flags & UCT_EFA_FLOW_LAST_WORDS)) {
-            uct_efa_am_report_failures(flow);
-        }
+void uct_efa_am_deliver_fresh(uct_efa_proto_t *proto)
+{
+    uct_efa_buf_t *pack = proto->fresh.pack;
+    uint8_t *body       = proto->fresh.body;
+    size_t length       = proto->fresh.length;
+    size_t done;
 
-        ucs_list_del(&buf->list);
-        uct_efa_buf_free(buf);
+    proto->fresh.body = NULL;
+    if (pack == NULL) {
+        uct_efa_am_lend(proto, proto->fresh.id, body, length);
+        return;
+    }
+
+    proto->lent = body;
+    done        = uct_efa_am_invoke_pack(proto, body, length);
+    proto->lent = NULL;
+    if (done == length) {
+        uct_efa_am_unpark(pack);
+    } else {
+        pack->length = length - done;
+        memcpy(pack->data, body + done, pack->length);
     }
 }

@@ -11,6 +11,14 @@
     "keep the region registered until operations on it have completed, and " \
     "stay within it"
 
+#define UCT_EFA_CAUSE_INFO_GONE \
+    { \
+        UCS_ERR_CONNECTION_RESET, "is gone: its port is closed", \
+                "find out why its process ended, or whether a firewall " \
+                "rejects the " \
+                "traffic" \
+    }
+
 
 typedef struct {
     ucs_status_t status;
@@ -35,23 +43,26 @@ static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
                  "was lost during an RDMA operation, a write "
                  "that cannot safely be repeated",
                  "check that its host is running"},
-        [UCT_EFA_CAUSE_GONE] = {UCS_ERR_CONNECTION_RESET,
-                                "is gone: its port is closed",
-                                "find out why its process ended, or whether a "
-                                "firewall rejects the traffic"},
+        [UCT_EFA_CAUSE_GONE]    = UCT_EFA_CAUSE_INFO_GONE,
+        [UCT_EFA_CAUSE_BOUNCED] = UCT_EFA_CAUSE_INFO_GONE,
         [UCT_EFA_CAUSE_CLOSED] =
                 {UCS_ERR_CONNECTION_RESET, "has closed",
                  "finish communicating before the peer destroys "
                  "its worker"},
-        [UCT_EFA_CAUSE_RESET] = {UCS_ERR_CONNECTION_RESET,
-                                 "gave up on us after an outage",
-                                 "connect again, or raise UCX_EFA_TIMEOUT"},
-        [UCT_EFA_CAUSE_LINK]  = {UCS_ERR_IO_ERROR,
-                                 "cannot be reached: the device failed",
-                                 "see the device's error above"},
+        [UCT_EFA_CAUSE_RESET] =
+                {UCS_ERR_CONNECTION_RESET,
+                 "gave up on us after an outage, or for lack of memory",
+                 "connect again, or raise UCX_EFA_TIMEOUT"},
+        [UCT_EFA_CAUSE_LINK] = {UCS_ERR_IO_ERROR,
+                                "cannot be reached: the device failed",
+                                "see the device's error above"},
         [UCT_EFA_CAUSE_NO_MEMORY] =
                 {UCS_ERR_NO_MEMORY,
                  "was dropped: memory ran out for a copy of unsent data",
+                 "give the process more memory"},
+        [UCT_EFA_CAUSE_NOT_KEPT] =
+                {UCS_ERR_NO_MEMORY,
+                 "was dropped: memory ran out for data that it had sent",
                  "give the process more memory"},
         [UCT_EFA_CAUSE_INVALIDATED]   = {UCS_ERR_CANCELED,
                                          "was dropped by uct_ep_invalidate()",
@@ -102,26 +113,32 @@ uct_efa_cause_t uct_efa_cause_of_access(uint8_t access)
     }
 }
 
-void uct_efa_chan_failure(const uct_efa_chan_t *chan,
-                          uct_efa_failure_t *failure)
+void uct_efa_cause_describe(const uct_efa_proto_t *proto, uct_efa_cause_t cause,
+                            const char *peer, uct_efa_failure_t *failure)
 {
-    const uct_efa_cause_info_t *info = &uct_efa_causes[chan->cause];
-    const uct_efa_proto_t *proto     = chan->flow->proto;
-    char name[UCT_EFA_LINK_NAME_MAX];
-    char duration[32] = "";
+    const uct_efa_cause_info_t *info = &uct_efa_causes[cause];
+    char duration[32]                = "";
 
-    if (chan->cause <= UCT_EFA_CAUSE_ONE_WAY) {
+    if (cause <= UCT_EFA_CAUSE_ONE_WAY) {
         snprintf(duration, sizeof(duration), " (waited %g s)",
                  (double)proto->params.timeout / UCT_EFA_SEC);
     }
 
-    proto->link->ops->peer_name(chan->flow->peer, name, sizeof(name));
-    snprintf(failure->text, sizeof(failure->text), "peer %s %s%s; %s", name,
+    snprintf(failure->text, sizeof(failure->text), "peer %s %s%s; %s", peer,
              info->what, duration,
              (info->remedy != NULL) ? info->remedy : proto->link->attr.remedy);
+    failure->is_peer_down = uct_efa_cause_is_gone(cause) ||
+                            (cause == UCT_EFA_CAUSE_CLOSED);
+    failure->is_data_lost = (cause != UCT_EFA_CAUSE_CLOSED);
+}
 
-    failure->is_peer_down = (chan->cause == UCT_EFA_CAUSE_GONE) ||
-                            (chan->cause == UCT_EFA_CAUSE_CLOSED);
-    failure->is_data_lost = (chan->flags & UCT_EFA_CHAN_LOST) &&
-                            (chan->cause != UCT_EFA_CAUSE_CLOSED);
+void uct_efa_chan_failure(const uct_efa_chan_t *chan,
+                          uct_efa_failure_t *failure)
+{
+    const uct_efa_proto_t *proto = chan->flow->proto;
+    char name[UCT_EFA_LINK_NAME_MAX];
+
+    proto->link->ops->peer_name(chan->flow->peer, name, sizeof(name));
+    uct_efa_cause_describe(proto, chan->cause, name, failure);
+    failure->is_data_lost &= !!(chan->flags & UCT_EFA_CHAN_LOST);
 }

@@ -79,6 +79,7 @@ void uct_efa_chan_destroy(uct_efa_chan_t *chan)
 
     uct_efa_chan_put(chan);
     uct_efa_flow_trim(flow);
+    uct_efa_flow_drop_unused(flow);
 }
 
 uint64_t uct_efa_chan_peer_id(const uct_efa_chan_t *chan)
@@ -109,7 +110,7 @@ int uct_efa_chan_can_post(const uct_efa_chan_t *chan)
     }
 
     return uct_efa_credit_has_room(chan->flow) &&
-           (uct_efa_credit_left(chan->flow) > 0);
+           (uct_efa_credit_left(chan->flow) > 0) && (chan->last_put == NULL);
 }
 
 void uct_efa_chan_wait(uct_efa_chan_t *chan)

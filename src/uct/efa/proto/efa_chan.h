@@ -208,12 +208,8 @@ int uct_efa_chan_has_burst(const uct_efa_chan_t *chan);
 int uct_efa_chan_transmit(uct_efa_chan_t *chan, uint64_t now);
 
 
-/* Why a channel failed */
-typedef struct uct_efa_failure {
-    int is_peer_down; /* The peer's process has ended or closed */
-    int is_data_lost; /* Accepted data was lost, and not to an orderly close */
-    char text[384];   /* The peer, the cause and the remedy */
-} uct_efa_failure_t;
+/** Whether destroying the channel may leave data owed, or a loss untold. */
+int uct_efa_chan_has_debt(const uct_efa_chan_t *chan);
 
 
 void uct_efa_chan_failure(const uct_efa_chan_t *chan,

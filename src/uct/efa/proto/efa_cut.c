@@ -298,8 +298,7 @@ uct_efa_cut_head(uct_efa_flow_t *flow, ucs_queue_head_t *queue, unsigned room)
         return uct_efa_cut_rdma(op);
     }
 
-    if (((op->type == UCT_EFA_OP_GET) || (op->type == UCT_EFA_OP_ATOMIC)) &&
-        (tx->read_count >= UCT_EFA_MAX_READS)) {
+    if (uct_efa_op_is_read(op) && (tx->read_count >= UCT_EFA_MAX_READS)) {
         return UCT_EFA_CUT_IDLE;
     }
 
@@ -319,12 +318,17 @@ static uct_efa_cut_t uct_efa_cut_posted(uct_efa_flow_t *flow, unsigned room)
  * waits for its turn must not hold replies back: the peer's may do the same. */
 static uct_efa_op_t *uct_efa_cut_pick_reply(uct_efa_flow_tx_t *tx)
 {
+    int are_words_held = 0;
     ucs_queue_iter_t iter;
     uct_efa_op_t *op;
 
     ucs_queue_for_each_safe(op, iter, &tx->q->replyq, send) {
-        if ((op->type != UCT_EFA_OP_GET) ||
-            (tx->read_count < (2 * UCT_EFA_MAX_READS))) {
+        if ((op->type == UCT_EFA_OP_REPLY) &&
+            (op->length <= UCT_EFA_GET_READ_ONCE) &&
+            (are_words_held || uct_efa_order_holds_reply(op))) {
+            are_words_held = 1;
+        } else if ((op->type != UCT_EFA_OP_GET) ||
+                   (tx->read_count < (2 * UCT_EFA_MAX_READS))) {
             ucs_queue_del_iter(&tx->q->replyq, iter);
             ucs_queue_push_head(&tx->q->replyq, &op->send);
             return op;

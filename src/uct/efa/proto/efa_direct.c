@@ -51,6 +51,7 @@ uct_efa_direct_sent(uct_efa_flow_t *flow, size_t length)
     ++tx->direct_count;
     tx->credit_spent += uct_efa_am_cost(length);
     tx->confirm_psn = ++tx->next_psn;
+    tx->retired_psn = tx->next_psn;
     flow->flags     = (flow->flags & ~UCT_EFA_FLOW_ACK_DELAYED) |
                   UCT_EFA_FLOW_UNCONFIRMED | UCT_EFA_FLOW_UNSOLICITED;
 
@@ -106,36 +107,32 @@ int uct_efa_chan_am_direct(uct_efa_chan_t *chan, uint8_t id, uint64_t head,
     return 1;
 }
 
-uct_efa_pkt_t *uct_efa_direct_revive(uct_efa_direct_t *direct)
+int uct_efa_direct_revive(uct_efa_direct_t *direct, uct_efa_pkt_t **pkt_p)
 {
     uct_efa_flow_t *flow = direct->flow;
-    uct_efa_pkt_t *pkt;
     uct_efa_op_t *op;
 
+    *pkt_p = NULL;
     if ((direct->epoch != flow->tx.epoch) ||
         (uct_efa_psn_diff(direct->hdr.psn, flow->tx.acked_psn) < 0)) {
-        return NULL;
+        return 1;
     }
 
     /* It has retired already, so only its packet refers to it */
     op = uct_efa_op_alloc(flow, UCT_EFA_OP_AM, direct->length);
     if (op == NULL) {
-        goto err;
+        return 0;
     }
 
     uct_efa_op_set_inline(op, direct->length);
     memcpy(op->data, direct->data, direct->length);
     op->flags = UCT_EFA_OP_STARTED | UCT_EFA_OP_REVIVED;
-    pkt       = uct_efa_pkt_recreate(op, UCT_EFA_PKT_AM, direct->hdr.psn);
-    if (pkt == NULL) {
+    *pkt_p    = uct_efa_pkt_recreate(op, UCT_EFA_PKT_AM, direct->hdr.psn);
+    if (*pkt_p == NULL) {
         uct_efa_op_put(op);
-        goto err;
+        return 0;
     }
 
-    pkt->arg = direct->hdr.arg;
-    return pkt;
-
-err:
-    uct_efa_flow_fail(flow, UCT_EFA_CAUSE_NO_MEMORY);
-    return NULL;
+    (*pkt_p)->arg = direct->hdr.arg;
+    return 1;
 }

@@ -29,9 +29,11 @@ typedef struct uct_efa_direct {
 /**
  * Replace a message that did not succeed with a packet that the link holds.
  *
- * @return NULL if its fate no longer matters.
+ * @param pkt_p  Set to NULL if the message's fate no longer matters.
+ *
+ * @return 0 if memory has run out.
  */
-uct_efa_pkt_t *uct_efa_direct_revive(uct_efa_direct_t *direct);
+int uct_efa_direct_revive(uct_efa_direct_t *direct, uct_efa_pkt_t **pkt_p);
 
 
 /** NULL if the context is that of something else. */

@@ -12,11 +12,30 @@
 #define UCT_EFA_BACKOFF_MAX_SHIFT 11
 
 
-void uct_efa_done_peer_gone(uct_efa_flow_t *flow)
+/* @a pkt is the one that has found the port closed, or NULL. A resend proves no
+ * loss: the peer may have taken the first copy, and ended without a word. */
+static void
+uct_efa_done_peer_gone(uct_efa_flow_t *flow, const uct_efa_pkt_t *pkt)
 {
+    int has_bounced = (pkt != NULL) && (pkt->op != NULL) &&
+                      !(pkt->flags & UCT_EFA_PKT_RESENT) &&
+                      uct_efa_op_is_owed(pkt->op);
+
     if (!(flow->flags & UCT_EFA_FLOW_CLOSED)) {
-        uct_efa_flow_fail(flow, UCT_EFA_CAUSE_GONE);
+        uct_efa_flow_fail(flow, has_bounced ? UCT_EFA_CAUSE_BOUNCED :
+                                              UCT_EFA_CAUSE_GONE);
     }
+}
+
+void uct_efa_done_port_closed(uct_efa_flow_t *flow, size_t length)
+{
+    const uct_efa_hdr_t *hdr = (const void *)flow->proto->link->quote;
+
+    uct_efa_done_peer_gone(flow, ((length >= sizeof(*hdr)) &&
+                                  ((hdr->type_flags & UCT_EFA_HDR_TYPE_MASK) >=
+                                   UCT_EFA_PKT_NOP)) ?
+                                         uct_efa_pkt_find(flow, hdr->psn) :
+                                         NULL);
 }
 
 /* Randomized, so that the senders of an incast do not return together */
@@ -49,7 +68,7 @@ uct_efa_done_control(uct_efa_flow_t *flow, uct_efa_link_result_t result)
         flow->tx.backoffs = 0;
         break;
     case UCT_EFA_LINK_GONE:
-        uct_efa_done_peer_gone(flow);
+        uct_efa_done_peer_gone(flow, NULL);
         break;
     case UCT_EFA_LINK_NOT_READY:
     case UCT_EFA_LINK_UNKNOWN:
@@ -105,7 +124,7 @@ uct_efa_done_packet(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
         uct_efa_done_back_off(flow);
         break;
     case UCT_EFA_LINK_GONE:
-        uct_efa_done_peer_gone(flow);
+        uct_efa_done_peer_gone(flow, pkt);
         break;
     case UCT_EFA_LINK_LOCAL_FAULT:
         /* A put can be replaced by a no-op. A message cannot, and its buffer
@@ -152,7 +171,7 @@ static void uct_efa_done_rdma(uct_efa_op_t *op, uct_efa_link_result_t result)
         uct_efa_done_fall_back(op);
         break;
     case UCT_EFA_LINK_GONE:
-        uct_efa_done_peer_gone(flow);
+        uct_efa_done_peer_gone(flow, NULL);
         break;
     case UCT_EFA_LINK_UNKNOWN:
         /* A write is never repeated. The first one could still land, after the
@@ -220,7 +239,7 @@ uct_efa_done_finish(uct_efa_flow_t *flow, uct_efa_link_result_t result)
     }
 }
 
-static UCS_F_NOINLINE void
+static UCS_F_NOINLINE int
 uct_efa_done_other(void *context, uct_efa_link_result_t result)
 {
     uct_efa_direct_t *direct;
@@ -234,7 +253,14 @@ uct_efa_done_other(void *context, uct_efa_link_result_t result)
         flow = uct_efa_done_returned(context, result);
     } else {
         flow = direct->flow;
-        pkt  = uct_efa_direct_revive(direct);
+        if (!uct_efa_direct_revive(direct, &pkt)) {
+            if (uct_efa_flow_may_stall(flow)) {
+                return 0;
+            }
+
+            uct_efa_flow_fail(flow, UCT_EFA_CAUSE_NO_MEMORY);
+        }
+
         uct_efa_direct_free(direct);
         if (pkt != NULL) {
             uct_efa_done_returned(pkt, result);
@@ -242,16 +268,16 @@ uct_efa_done_other(void *context, uct_efa_link_result_t result)
     }
 
     uct_efa_done_finish(flow, result);
+    return 1;
 }
 
-void uct_efa_done_request(void *context, uct_efa_link_result_t result)
+int uct_efa_done_request(void *context, uct_efa_link_result_t result)
 {
     uct_efa_direct_t *direct = uct_efa_direct_of(context);
     uct_efa_flow_t *flow;
 
     if ((direct == NULL) || ucs_unlikely(result != UCT_EFA_LINK_OK)) {
-        uct_efa_done_other(context, result);
-        return;
+        return uct_efa_done_other(context, result);
     }
 
     flow = direct->flow;
@@ -263,4 +289,5 @@ void uct_efa_done_request(void *context, uct_efa_link_result_t result)
 
     uct_efa_direct_free(direct);
     uct_efa_done_finish(flow, UCT_EFA_LINK_OK);
+    return 1;
 }

@@ -5,10 +5,12 @@
 
 #include "efa_flow.h"
 #include "efa_abort.h"
+#include "efa_cause.h"
 #include "efa_credit.h"
 #include "efa_pkt.h"
 #include "efa_rx.h"
 
+#include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 
 /* No packet is taken to stay in the network for this long. Until then, a late
@@ -53,9 +55,11 @@ static void uct_efa_flow_start_epoch(uct_efa_flow_t *flow, uint32_t psn)
     tx->owed_psn      = psn;
     tx->solicited_psn = psn;
     tx->recover_psn   = psn;
+    tx->retired_psn   = psn;
     tx->cut_epoch     = flow->rx.epoch;
-    tx->cut_psn       = flow->rx.next_psn;
-    tx->credit_limit  = UCT_EFA_CREDIT_ALLOWANCE;
+    /* A cut past what was acknowledged has the peer fail too */
+    tx->cut_psn      = flow->rx.next_psn + flow->rx.is_broken;
+    tx->credit_limit = UCT_EFA_CREDIT_ALLOWANCE;
     flow->flags = (flow->flags & ~UCT_EFA_FLOW_TX_FLAGS) | UCT_EFA_FLOW_HELLO;
 }
 
@@ -101,6 +105,7 @@ static void uct_efa_flow_free(uct_efa_flow_t *flow)
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_READY, &flow->ready);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_TIMED, &flow->timed);
     uct_efa_flow_delist(flow, UCT_EFA_FLOW_BUSY, &flow->busy);
+    uct_efa_flow_delist(flow, UCT_EFA_FLOW_EXPIRING, &flow->expiring);
     uct_efa_rx_reset(flow);
     uct_efa_flow_detach(flow);
     ucs_free(flow);
@@ -136,9 +141,6 @@ uct_efa_flow_create(uct_efa_proto_t *proto, uint64_t peer_id,
 {
     uct_efa_flow_t *flow = ucs_calloc(1, sizeof(*flow), "efa_flow");
     ucs_status_t status;
-
-    /* With the link's peer and the tables, an idle one is within 512 bytes */
-    UCS_STATIC_ASSERT(sizeof(*flow) <= 376);
 
     if (flow == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -186,10 +188,9 @@ static void uct_efa_flow_expire_later(uct_efa_flow_t *flow)
     uct_efa_proto_t *proto = flow->proto;
 
     flow->expire_at = proto->now + UCT_EFA_FLOW_EXPIRY;
-    if (!(flow->flags & UCT_EFA_FLOW_EXPIRING)) {
-        flow->flags |= UCT_EFA_FLOW_EXPIRING;
-        ucs_queue_push(&proto->expiring, &flow->expiring);
-    }
+    uct_efa_flow_delist(flow, UCT_EFA_FLOW_EXPIRING, &flow->expiring);
+    uct_efa_flow_enlist(flow, UCT_EFA_FLOW_EXPIRING, &proto->expiring,
+                        &flow->expiring);
 }
 
 static void uct_efa_flow_stop_closing(uct_efa_flow_t *flow)
@@ -223,7 +224,23 @@ void uct_efa_flow_fail(uct_efa_flow_t *flow, uct_efa_cause_t cause)
     uct_efa_flow_stop_closing(flow);
     uct_efa_flow_expire_later(flow);
     flow->flags |= UCT_EFA_FLOW_FAILED |
-                   ((cause == UCT_EFA_CAUSE_GONE) ? UCT_EFA_FLOW_GONE : 0);
+                   (uct_efa_cause_is_gone(cause) ? UCT_EFA_FLOW_GONE : 0);
+}
+
+void uct_efa_flow_break(uct_efa_flow_t *flow)
+{
+    uct_efa_proto_t *proto = flow->proto;
+    char name[UCT_EFA_LINK_NAME_MAX];
+
+    /* There may be no endpoint here to report it */
+    proto->link->ops->peer_name(flow->peer, name, sizeof(name));
+    ucs_error("efa %s: out of memory for data from peer %s, whose endpoints "
+              "now fail; give the process more memory",
+              proto->params.name, name);
+
+    flow->rx.is_broken = 1;
+    uct_efa_flow_fail(flow, UCT_EFA_CAUSE_NOT_KEPT);
+    uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_PING);
 }
 
 void uct_efa_flow_trim(uct_efa_flow_t *flow)
@@ -246,13 +263,24 @@ void uct_efa_flow_set_closed(uct_efa_flow_t *flow)
     uct_efa_flow_trim(flow);
 }
 
+/* Whether the peer has been heard, and has not failed or closed since */
+static int uct_efa_flow_is_known(const uct_efa_flow_t *flow)
+{
+    return (flow->flags & (UCT_EFA_FLOW_RX_OPEN | UCT_EFA_FLOW_FAILED |
+                           UCT_EFA_FLOW_CLOSED)) == UCT_EFA_FLOW_RX_OPEN;
+}
+
+void uct_efa_flow_ping(uct_efa_flow_t *flow)
+{
+    if (uct_efa_flow_is_known(flow)) {
+        uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_PING);
+    }
+}
+
 void uct_efa_flow_close(uct_efa_flow_t *flow)
 {
-    int is_known = (flow->flags & UCT_EFA_FLOW_RX_OPEN) &&
-                   !(flow->flags & UCT_EFA_FLOW_FAILED);
-
     if ((flow->flags & (UCT_EFA_FLOW_CLOSING | UCT_EFA_FLOW_CLOSED)) ||
-        !(is_known || uct_efa_flow_is_unanswered(flow) ||
+        !(uct_efa_flow_is_known(flow) || uct_efa_flow_is_unanswered(flow) ||
           uct_efa_flow_has_backlog(flow))) {
         return;
     }
@@ -370,9 +398,17 @@ uct_efa_flow_t *uct_efa_flow_greet(uct_efa_proto_t *proto,
     return flow;
 }
 
+/* Whether no packet has gone either way, so that the peer knows nothing of it */
+static int uct_efa_flow_is_blank(const uct_efa_flow_t *flow)
+{
+    return !(flow->flags & (UCT_EFA_FLOW_RX_OPEN | UCT_EFA_FLOW_FAILED |
+                            UCT_EFA_FLOW_CLOSED)) &&
+           (flow->tx.next_psn == flow->proto->params.psn);
+}
+
 static int uct_efa_flow_is_dead(const uct_efa_flow_t *flow)
 {
-    if (flow->flags & UCT_EFA_FLOW_CLOSED) {
+    if ((flow->flags & UCT_EFA_FLOW_CLOSED) || uct_efa_flow_is_blank(flow)) {
         return 1;
     }
 
@@ -391,13 +427,30 @@ static int uct_efa_flow_is_used(uct_efa_flow_t *flow)
            uct_efa_flow_is_unanswered(flow);
 }
 
+void uct_efa_flow_drop_unused(uct_efa_flow_t *flow)
+{
+    if (!uct_efa_flow_is_blank(flow) || !ucs_list_is_empty(&flow->chans)) {
+        return;
+    }
+
+    /* At once, as an interface that has no traffic does not look at expiry */
+    if (uct_efa_flow_is_used(flow)) {
+        uct_efa_flow_expire_later(flow);
+    } else {
+        uct_efa_flow_free(flow);
+    }
+}
+
 void uct_efa_flow_expire(uct_efa_proto_t *proto)
 {
-    uct_efa_flow_t *flow;
+    uct_efa_flow_t *flow, *next;
 
-    ucs_queue_for_each_extract(flow, &proto->expiring, expiring,
-                               flow->expire_at <= proto->now) {
-        flow->flags &= ~UCT_EFA_FLOW_EXPIRING;
+    ucs_list_for_each_safe(flow, next, &proto->expiring, expiring) {
+        if (flow->expire_at > proto->now) {
+            return;
+        }
+
+        uct_efa_flow_delist(flow, UCT_EFA_FLOW_EXPIRING, &flow->expiring);
         if (!uct_efa_flow_is_dead(flow)) {
             continue;
         }

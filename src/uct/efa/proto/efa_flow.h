@@ -36,12 +36,24 @@ uct_efa_flow_t *uct_efa_flow_greet(uct_efa_proto_t *proto,
 void uct_efa_flow_fail(uct_efa_flow_t *flow, uct_efa_cause_t cause);
 
 
+/** A packet that will not come again was dropped: fail both ends of the flow. */
+void uct_efa_flow_break(uct_efa_flow_t *flow);
+
+
 /** The peer has closed, or has answered our own close. */
 void uct_efa_flow_set_closed(uct_efa_flow_t *flow);
 
 
 /** Let go of the link's resources, if the flow is closed and unused. */
 void uct_efa_flow_trim(uct_efa_flow_t *flow);
+
+
+/** Free the flow if it has no channel left, and has never carried a packet. */
+void uct_efa_flow_drop_unused(uct_efa_flow_t *flow);
+
+
+/** If the peer is known, have it answer, which shows that it has our last ack. */
+void uct_efa_flow_ping(uct_efa_flow_t *flow);
 
 
 /** Tell the peer that this interface is closing, after all that is queued. */
@@ -124,6 +136,21 @@ uct_efa_flow_arm(uct_efa_flow_t *flow, uint64_t when)
     if (when < proto->deadline) {
         proto->deadline = when;
     }
+}
+
+
+/**
+ * Whether an event of the flow that has found no memory may wait for some. The
+ * link is not read meanwhile, so this ends before other peers would time out.
+ */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_flow_may_stall(const uct_efa_flow_t *flow)
+{
+    const uct_efa_proto_t *proto = flow->proto;
+
+    return (proto->input.stalled_at == 0) ||
+           ((proto->now - proto->input.stalled_at) <
+            (proto->params.timeout / 2));
 }
 
 

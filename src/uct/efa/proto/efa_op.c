@@ -101,6 +101,10 @@ void uct_efa_op_put(uct_efa_op_t *op)
     }
 
     if (op->chan != NULL) {
+        if (op->chan->last_put == op) {
+            op->chan->last_put = NULL;
+        }
+
         uct_efa_chan_put(op->chan);
         op->chan = NULL;
     }
@@ -151,6 +155,8 @@ void uct_efa_op_enqueue(uct_efa_op_t *op, uct_efa_chan_t *chan)
         flow->tx.credit_spent += uct_efa_am_cost(op->length);
     }
 
+    flow->tx.put_count += uct_efa_op_is_put(op);
+    op->put_count = flow->tx.put_count;
     if (chan != NULL) {
         op->chan = chan;
         ++chan->refs;
@@ -255,9 +261,9 @@ void uct_efa_op_returned(uct_efa_op_t *op)
 
 void uct_efa_op_report(uct_efa_op_t *op)
 {
-    const uct_efa_proto_ops_t *ops = op->flow->proto->params.ops;
-    ucs_status_t status            = (ucs_status_t)op->status;
-    void *comp                     = op->comp;
+    const uct_efa_proto_params_t *params = &op->flow->proto->params;
+    ucs_status_t status                  = (ucs_status_t)op->status;
+    void *comp                           = op->comp;
 
     if ((op->type == UCT_EFA_OP_GET) && (op->unpack.func != NULL)) {
         if (status == UCS_OK) {
@@ -273,7 +279,7 @@ void uct_efa_op_report(uct_efa_op_t *op)
     uct_efa_op_put(op);
 
     if (comp != NULL) {
-        ops->complete(comp, status);
+        params->ops->complete(params->arg, comp, status);
     }
 }
 
@@ -293,6 +299,7 @@ static void uct_efa_op_await_order(const uct_efa_op_t *op)
     uct_efa_flow_t *flow = op->flow;
     uint32_t end_psn     = op->psn + 1;
 
+    flow->tx.retired_psn = end_psn;
     if ((uct_efa_psn_diff(end_psn, flow->tx.acked_psn) > 0) &&
         (!(flow->flags & UCT_EFA_FLOW_UNCONFIRMED) ||
          (uct_efa_psn_diff(end_psn, flow->tx.confirm_psn) > 0))) {

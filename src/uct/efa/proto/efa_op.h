@@ -74,6 +74,12 @@ static UCS_F_ALWAYS_INLINE int uct_efa_op_is_put(const uct_efa_op_t *op)
 }
 
 
+static UCS_F_ALWAYS_INLINE int uct_efa_op_is_read(const uct_efa_op_t *op)
+{
+    return (op->type == UCT_EFA_OP_GET) || (op->type == UCT_EFA_OP_ATOMIC);
+}
+
+
 static UCS_F_ALWAYS_INLINE int uct_efa_op_is_barrier(const uct_efa_op_t *op)
 {
     return op->type >= UCT_EFA_OP_FLUSH;
@@ -85,6 +91,15 @@ static UCS_F_ALWAYS_INLINE int uct_efa_op_is_underway(const uct_efa_op_t *op)
 {
     return (op->packets > 0) ||
            (op->flags & (UCT_EFA_OP_QUEUED | UCT_EFA_OP_READING));
+}
+
+
+/** Whether it carries data of which the user has been told that it is sent. */
+static UCS_F_ALWAYS_INLINE int uct_efa_op_is_owed(const uct_efa_op_t *op)
+{
+    return !(op->flags & (UCT_EFA_OP_ZCOPY | UCT_EFA_OP_ABORTED)) &&
+           (uct_efa_op_is_am(op) || uct_efa_op_is_put(op) ||
+            ((op->type == UCT_EFA_OP_ATOMIC) && (op->iov[0].buffer == NULL)));
 }
 
 

@@ -190,3 +190,31 @@ int uct_efa_order_must_wait(uct_efa_op_t *op)
     tx->access_kinds |= kind;
     return 0;
 }
+
+int uct_efa_order_holds_reply(const uct_efa_op_t *reply)
+{
+    const uct_efa_op_t *op;
+    int32_t later_puts;
+
+    ucs_queue_for_each(op, &reply->flow->tx.q->ops, order) {
+        later_puts = (int32_t)(op->put_count - reply->put_count);
+        if ((later_puts + !uct_efa_op_is_put(op)) > 0) {
+            return 0;
+        }
+
+        /* These may wait for the peer's replies, which could be waiting too */
+        if ((op->flags & UCT_EFA_OP_WAITING) ||
+            ((op->flags & UCT_EFA_OP_QUEUED) &&
+             ((op->type == UCT_EFA_OP_FENCE) || uct_efa_op_is_read(op)))) {
+            return 0;
+        }
+
+        if (uct_efa_op_is_put(op) &&
+            ((op->flags & UCT_EFA_OP_QUEUED) ||
+             ((op->flags & UCT_EFA_OP_NATIVE) && (op->packets > 0)))) {
+            return 1;
+        }
+    }
+
+    return 0;
+}

@@ -24,6 +24,14 @@ BEGIN_C_DECLS
  */
 int uct_efa_order_must_wait(uct_efa_op_t *op);
 
+
+/**
+ * Whether the reply to an atomic or a one-word get must wait for a put that was
+ * posted before the request came. The word may be a flag or a lock by which the
+ * peer learns that the put is done, as in Open MPI 4's shmem_clear_lock().
+ */
+int uct_efa_order_holds_reply(const uct_efa_op_t *reply);
+
 END_C_DECLS
 
 #endif

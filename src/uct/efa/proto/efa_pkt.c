@@ -114,6 +114,19 @@ uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op)
     return pkt;
 }
 
+uct_efa_pkt_t *uct_efa_pkt_find(uct_efa_flow_t *flow, uint32_t psn)
+{
+    uct_efa_pkt_t *pkt;
+
+    ucs_list_for_each(pkt, &flow->tx.q->packets, by_psn) {
+        if ((psn - pkt->psn) < pkt->count) {
+            return pkt;
+        }
+    }
+
+    return NULL;
+}
+
 void uct_efa_pkt_free(uct_efa_pkt_t *pkt)
 {
     uct_efa_op_t *op = pkt->op;

@@ -31,6 +31,10 @@ uct_efa_pkt_recreate(uct_efa_op_t *op, uct_efa_pkt_type_t type, uint32_t psn);
 uct_efa_pkt_t *uct_efa_pkt_create_rdma(uct_efa_op_t *op);
 
 
+/** The packet or run, not yet released, that has this sequence number; or NULL. */
+uct_efa_pkt_t *uct_efa_pkt_find(uct_efa_flow_t *flow, uint32_t psn);
+
+
 void uct_efa_pkt_free(uct_efa_pkt_t *pkt);
 
 

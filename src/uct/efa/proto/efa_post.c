@@ -183,6 +183,18 @@ static int uct_efa_post_is_small(const uct_efa_op_t *op)
     return op->length <= (UCT_EFA_LINK_MAX_MTU / 2);
 }
 
+/* The core may be served while a pack function runs, and the channel may fail.
+ * What was packed is then lost, like all that the channel had outstanding. */
+static int uct_efa_post_has_failed(uct_efa_chan_t *chan)
+{
+    if (ucs_likely(chan->cause == UCT_EFA_CAUSE_NONE)) {
+        return 0;
+    }
+
+    chan->flags |= UCT_EFA_CHAN_LOST;
+    return 1;
+}
+
 ucs_status_t uct_efa_chan_am_bcopy(uct_efa_chan_t *chan, uint8_t id,
                                    size_t max_length, uct_efa_pack_func_t pack,
                                    void *arg, size_t *length_p)
@@ -201,8 +213,10 @@ ucs_status_t uct_efa_chan_am_bcopy(uct_efa_chan_t *chan, uint8_t id,
     op->arg   = id;
     *length_p = op->length;
 
-    if (uct_efa_post_is_small(op) &&
-        (uct_efa_post_am(chan, id, op->length, &dest) == UCS_OK)) {
+    if (uct_efa_post_has_failed(chan)) {
+        uct_efa_op_put(op);
+    } else if (uct_efa_post_is_small(op) &&
+               (uct_efa_post_am(chan, id, op->length, &dest) == UCS_OK)) {
         memcpy(dest, op->data, op->length);
         uct_efa_op_put(op);
     } else {
@@ -360,11 +374,20 @@ static ucs_status_t uct_efa_post_put(uct_efa_chan_t *chan,
     return UCS_OK;
 }
 
+/* Whether a copied put has to wait; see 'puts_end_in_order' */
+static UCS_F_ALWAYS_INLINE int uct_efa_post_follows_put(uct_efa_chan_t *chan)
+{
+    return ucs_unlikely(chan->last_put != NULL) &&
+           (chan->cause == UCT_EFA_CAUSE_NONE);
+}
+
 ucs_status_t uct_efa_chan_put_short(uct_efa_chan_t *chan,
                                     const uct_efa_remote_t *remote,
                                     const void *data, size_t length)
 {
-    ucs_status_t status = uct_efa_post_admit(chan, UCT_EFA_OP_PUT);
+    ucs_status_t status = uct_efa_post_follows_put(chan) ?
+                                  UCS_ERR_NO_RESOURCE :
+                                  uct_efa_post_admit(chan, UCT_EFA_OP_PUT);
 
     return (status == UCS_OK) ? uct_efa_post_put(chan, remote, data, length) :
                                 status;
@@ -378,6 +401,10 @@ ucs_status_t uct_efa_chan_put_bcopy(uct_efa_chan_t *chan,
     ucs_status_t status;
     uct_efa_op_t *op;
 
+    if (uct_efa_post_follows_put(chan)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
     status = uct_efa_post_begin(chan, UCT_EFA_OP_PUT, max_length, &op);
     if (status != UCS_OK) {
         return status;
@@ -388,7 +415,7 @@ ucs_status_t uct_efa_chan_put_bcopy(uct_efa_chan_t *chan,
     op->remote = *remote;
     *length_p  = op->length;
 
-    if ((op->length == 0) ||
+    if ((op->length == 0) || uct_efa_post_has_failed(chan) ||
         (uct_efa_post_is_small(op) &&
          (uct_efa_post_put(chan, remote, op->data, op->length) == UCS_OK))) {
         uct_efa_op_put(op);
@@ -426,6 +453,10 @@ uct_efa_post_rma_zcopy(uct_efa_chan_t *chan, uct_efa_op_type_t type,
     op->remote    = *remote;
     op->comp      = comp;
     uct_efa_op_enqueue(op, chan);
+    if ((type == UCT_EFA_OP_PUT) && flow->proto->params.puts_end_in_order) {
+        chan->last_put = op;
+    }
+
     return UCS_INPROGRESS;
 }
 

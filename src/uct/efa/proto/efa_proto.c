@@ -8,6 +8,7 @@
 #include "efa_cause.h"
 #include "efa_credit.h"
 #include "efa_done.h"
+#include "efa_owed.h"
 #include "efa_proto.inl"
 #include "efa_queues.h"
 #include "efa_rx.h"
@@ -24,7 +25,7 @@
 /* Timers wait this long for a busy link, whose packets may make them moot */
 #define UCT_EFA_PROTO_TIMER_SLACK (200 * UCT_EFA_USEC)
 
-/* When to try again if the link is full */
+/* When to try again if the link is full, or memory has run out */
 #define UCT_EFA_PROTO_RETRY_TIME (50 * UCT_EFA_USEC)
 
 
@@ -61,7 +62,7 @@ ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
     ucs_list_head_init(&proto->borrowers);
     ucs_list_head_init(&proto->parked);
     ucs_list_head_init(&proto->events);
-    ucs_queue_head_init(&proto->expiring);
+    ucs_list_head_init(&proto->expiring);
     ucs_queue_head_init(&proto->done);
     kh_init_inplace(uct_efa_flow_id, &proto->by_flow_id);
     kh_init_inplace(uct_efa_peer_id, &proto->by_peer_id);
@@ -102,40 +103,54 @@ static void uct_efa_proto_wake_flow(uct_efa_flow_t *flow)
     uct_efa_flow_schedule(flow, 0);
 }
 
-static UCS_F_ALWAYS_INLINE void
+/* Returns 0 if the event has to wait for memory. A handler may outlast it. */
+static UCS_F_ALWAYS_INLINE int
 uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
 {
+    uint32_t length = event->length;
+
     switch (event->type) {
     case UCT_EFA_LINK_EVENT_RECV:
+        if (ucs_unlikely(!uct_efa_rx_packet(proto, event->ptr, length))) {
+            return 0;
+        }
+
         UCT_EFA_COUNT(proto, rx_packets);
-        proto->link->stats.rx_bytes += event->length;
-        uct_efa_rx_packet(proto, event->ptr, event->length);
-        break;
+        proto->link->stats.rx_bytes += length;
+        return 1;
     case UCT_EFA_LINK_EVENT_DONE:
-        uct_efa_done_request(event->ptr, event->result);
-        break;
+        return uct_efa_done_request(event->ptr, event->result);
     case UCT_EFA_LINK_EVENT_GONE:
-        uct_efa_done_peer_gone(event->ptr);
-        break;
+        uct_efa_done_port_closed(event->ptr, length);
+        return 1;
     case UCT_EFA_LINK_EVENT_MTU:
-        uct_efa_ack_reduce_mtu(event->ptr, event->length);
-        break;
+        uct_efa_ack_reduce_mtu(event->ptr, length);
+        return 1;
     default:
         proto->is_link_lost = 1;
         uct_efa_proto_for_each_flow(proto, uct_efa_proto_wake_flow);
-        break;
+        return 1;
     }
 }
 
-unsigned uct_efa_proto_handle(uct_efa_proto_t *proto,
-                              const uct_efa_link_event_t *events,
-                              unsigned count)
+unsigned uct_efa_proto_handle(uct_efa_proto_t *proto)
 {
-    unsigned i;
+    unsigned count = 0;
 
+    /* While a handler runs, uct_efa_proto_serve() may move the input on */
     proto->polled_at = proto->now;
-    for (i = 0; i < count; ++i) {
-        uct_efa_proto_event(proto, &events[i]);
+    while (uct_efa_proto_has_events(proto)) {
+        if (ucs_unlikely(!uct_efa_proto_event(proto, proto->input.next++))) {
+            --proto->input.next;
+            if (proto->input.stalled_at == 0) {
+                proto->input.stalled_at = proto->now;
+            }
+
+            break;
+        }
+
+        proto->input.stalled_at = 0;
+        ++count;
     }
 
     if (ucs_unlikely(proto->now >= proto->deadline) &&
@@ -145,7 +160,8 @@ unsigned uct_efa_proto_handle(uct_efa_proto_t *proto,
     }
 
     /* After the events, which may point to flows */
-    if (ucs_unlikely(!ucs_queue_is_empty(&proto->expiring))) {
+    if (ucs_unlikely(!ucs_list_is_empty(&proto->expiring)) &&
+        !uct_efa_proto_has_events(proto)) {
         uct_efa_flow_expire(proto);
     }
 
@@ -165,7 +181,23 @@ unsigned uct_efa_proto_catch_up(uct_efa_proto_t *proto)
     }
 
     proto->polled_at = proto->now;
-    return delivered + uct_efa_proto_read(proto);
+    return delivered + (uct_efa_proto_has_events(proto) ?
+                                uct_efa_proto_handle(proto) :
+                                uct_efa_proto_read(proto));
+}
+
+unsigned uct_efa_proto_serve(uct_efa_proto_t *proto, uint64_t now)
+{
+    unsigned budget = proto->message_budget;
+    unsigned count;
+
+    if (proto->lent != NULL) {
+        proto->link->ops->keep(proto->link, proto->lent);
+    }
+
+    count                 = uct_efa_proto_poll(proto, now, 0);
+    proto->message_budget = budget;
+    return count;
 }
 
 int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
@@ -193,6 +225,7 @@ int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
         /* Else it is queued again, behind the last of its completions */
         --proto->unreported;
         chan->flags |= UCT_EFA_CHAN_REPORTED;
+        uct_efa_owed_told(chan->flow);
         proto->params.ops->fail(chan->owner, uct_efa_cause_status(chan->cause));
     }
 
@@ -229,7 +262,8 @@ int uct_efa_proto_transmit(uct_efa_proto_t *proto, uint64_t now)
 
 uint64_t uct_efa_proto_deadline(const uct_efa_proto_t *proto)
 {
-    return uct_efa_proto_has_output(proto) ?
+    return (uct_efa_proto_has_output(proto) ||
+            uct_efa_proto_has_events(proto)) ?
                    ucs_min(proto->deadline,
                            proto->now + UCT_EFA_PROTO_RETRY_TIME) :
                    proto->deadline;
@@ -308,6 +342,24 @@ void uct_efa_proto_close(uct_efa_proto_t *proto)
 int uct_efa_proto_is_closed(const uct_efa_proto_t *proto)
 {
     return proto->closing_count == 0;
+}
+
+void uct_efa_proto_ping(uct_efa_proto_t *proto)
+{
+    uct_efa_proto_for_each_flow(proto, uct_efa_flow_ping);
+}
+
+int uct_efa_proto_is_answered(const uct_efa_proto_t *proto)
+{
+    uct_efa_flow_t *flow;
+
+    ucs_list_for_each(flow, &proto->timed, timed) {
+        if (uct_efa_flow_is_unanswered(flow)) {
+            return 0;
+        }
+    }
+
+    return !uct_efa_proto_has_output(proto);
 }
 
 size_t uct_efa_proto_memory(const uct_efa_proto_t *proto)

@@ -31,13 +31,14 @@ typedef struct uct_efa_chan uct_efa_chan_t;
 
 
 /* Calls to the owner. Each may post, create and destroy channels, but must not
- * poll or dispatch. */
+ * poll or dispatch. While one runs, or a pack function does, the core may be
+ * driven by uct_efa_proto_serve() and uct_efa_proto_transmit(). */
 typedef struct uct_efa_proto_ops {
     /* An active message; the data lasts until the call returns */
     void (*message)(void *arg, uint8_t id, void *data, size_t length);
 
     /* The operation that was posted with @a comp has ended */
-    void (*complete)(void *comp, ucs_status_t status);
+    void (*complete)(void *arg, void *comp, ucs_status_t status);
 
     /* The channel that was passed to uct_efa_chan_wait() may have room again */
     void (*resume)(void *chan_owner);
@@ -58,7 +59,17 @@ typedef struct uct_efa_proto_params {
     uint32_t psn;       /* Random: where new flows start */
     uint64_t timeout;   /* Or UCT_EFA_NEVER */
     size_t credit_pool; /* Bytes to lend to all senders */
+    /* Refuse a copied put while a zero-copy put of its channel is outstanding */
+    int puts_end_in_order;
 } uct_efa_proto_params_t;
+
+
+/* Why a channel failed, or data was lost */
+typedef struct uct_efa_failure {
+    int is_peer_down; /* The peer's process has ended or closed */
+    int is_data_lost; /* Accepted data was lost, and not to an orderly close */
+    char text[384];   /* The peer, the cause and the remedy */
+} uct_efa_failure_t;
 
 
 /** Everything that @a params points to must outlive the core. */
@@ -71,6 +82,10 @@ ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
  * that the link still holds are abandoned, so close the link next.
  */
 void uct_efa_proto_destroy(uct_efa_proto_t *proto);
+
+
+/** As uct_efa_proto_poll() with no messages, but also while a callback runs. */
+unsigned uct_efa_proto_serve(uct_efa_proto_t *proto, uint64_t now);
 
 
 /**
@@ -114,12 +129,33 @@ ucs_status_t uct_efa_proto_fence(uct_efa_proto_t *proto);
 
 /**
  * Start to close: deliver what was accepted, then say goodbye to each peer.
- * Drive the core until uct_efa_proto_is_closed(), or until patience ends.
+ * Drive the core until uct_efa_proto_is_closed(). That takes up to the timeout;
+ * the owner may stop earlier unless uct_efa_proto_owes_data().
  */
 void uct_efa_proto_close(uct_efa_proto_t *proto);
 
 
 int uct_efa_proto_is_closed(const uct_efa_proto_t *proto);
+
+
+/**
+ * Exchange a packet with each peer, so that all have our last acknowledgements.
+ * Unlike closing, this leaves the core usable. Drive it until
+ * uct_efa_proto_is_answered().
+ */
+void uct_efa_proto_ping(uct_efa_proto_t *proto);
+
+
+int uct_efa_proto_is_answered(const uct_efa_proto_t *proto);
+
+
+/** Whether a peer lacks data of which the owner has been told that it is sent. */
+int uct_efa_proto_owes_data(uct_efa_proto_t *proto);
+
+
+/** Whether such data was lost with no call to 'fail'; and if so, why. */
+int uct_efa_proto_untold_loss(const uct_efa_proto_t *proto,
+                              uct_efa_failure_t *failure);
 
 
 /** Bytes of pooled buffers now in use, for sending and receiving. */

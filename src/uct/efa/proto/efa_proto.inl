@@ -14,9 +14,7 @@
 BEGIN_C_DECLS
 
 /* The parts of uct_efa_proto_poll() that an idle one does without */
-unsigned uct_efa_proto_handle(uct_efa_proto_t *proto,
-                              const uct_efa_link_event_t *events,
-                              unsigned count);
+unsigned uct_efa_proto_handle(uct_efa_proto_t *proto);
 unsigned uct_efa_proto_catch_up(uct_efa_proto_t *proto);
 
 
@@ -30,17 +28,27 @@ uct_efa_proto_set_time(uct_efa_proto_t *proto, uint64_t now)
 }
 
 
+/* Whether some of the link's last events have yet to be handled */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_proto_has_events(const uct_efa_proto_t *proto)
+{
+    return proto->input.next != proto->input.end;
+}
+
+
 static UCS_F_ALWAYS_INLINE unsigned uct_efa_proto_read(uct_efa_proto_t *proto)
 {
     const uct_efa_link_event_t *events;
     unsigned count = proto->link->ops->poll(proto->link, &events);
 
     if (count > 0) {
-        return uct_efa_proto_handle(proto, events, count);
+        proto->input.next = events;
+        proto->input.end  = events + count;
+        return uct_efa_proto_handle(proto);
     }
 
     return ucs_unlikely(proto->now >= proto->deadline) ?
-                   uct_efa_proto_handle(proto, NULL, 0) :
+                   uct_efa_proto_handle(proto) :
                    0;
 }
 
@@ -58,7 +66,8 @@ uct_efa_proto_poll(uct_efa_proto_t *proto, uint64_t now, unsigned max_messages)
 {
     uct_efa_proto_set_time(proto, now);
     proto->message_budget = max_messages;
-    if (ucs_unlikely(!ucs_list_is_empty(&proto->parked))) {
+    if (ucs_unlikely(!ucs_list_is_empty(&proto->parked) ||
+                     uct_efa_proto_has_events(proto))) {
         return uct_efa_proto_catch_up(proto);
     }
 

@@ -6,11 +6,17 @@
 #include "efa_rma.h"
 #include "efa_abort.h"
 #include "efa_cause.h"
+#include "efa_credit.h"
 
 #include <string.h>
 
 /* Far more than an initiator may ask for, as it may have cancelled some */
 #define UCT_EFA_RMA_MAX_REPLIES (16 * UCT_EFA_MAX_READS)
+
+/* A get of up to this size is answered from a copy, so that a resend cannot mix
+ * old bytes with new. Open MPI 4 reads a table of nearly this size that way,
+ * while its owner may change it. */
+#define UCT_EFA_RMA_COPY_MAX (33 * UCS_KBYTE)
 
 #define UCT_EFA_RMA_ATOMIC_FUNC(_bits) \
     static uint##_bits##_t uct_efa_rma_atomic##_bits( \
@@ -73,7 +79,8 @@ uct_efa_access_t uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body,
     return access;
 }
 
-static uct_efa_op_t *uct_efa_rma_alloc_reply(uct_efa_flow_t *flow, uint32_t psn)
+static uct_efa_op_t *
+uct_efa_rma_alloc_reply(uct_efa_flow_t *flow, uint32_t psn, size_t size)
 {
     uct_efa_op_t *op;
 
@@ -82,13 +89,14 @@ static uct_efa_op_t *uct_efa_rma_alloc_reply(uct_efa_flow_t *flow, uint32_t psn)
         return NULL;
     }
 
-    op = uct_efa_op_alloc(flow, UCT_EFA_OP_REPLY, sizeof(uint64_t));
+    op = uct_efa_op_alloc(flow, UCT_EFA_OP_REPLY, size);
     if (op == NULL) {
         UCT_EFA_COUNT(flow->proto, drop_no_memory);
         return NULL;
     }
 
-    op->psn = psn;
+    op->psn       = psn;
+    op->put_count = flow->tx.put_count;
     return op;
 }
 
@@ -108,8 +116,13 @@ static void uct_efa_rma_send_reply(uct_efa_op_t *op)
 int uct_efa_rma_get(uct_efa_flow_t *flow, uint32_t psn,
                     const uct_efa_rma_t *request)
 {
-    uct_efa_op_t *op       = uct_efa_rma_alloc_reply(flow, psn);
     uct_efa_proto_t *proto = flow->proto;
+    int is_copied          = request->length <=
+                    ((proto->pools.in_use < UCT_EFA_PROTO_MAX_BYTES) ?
+                             UCT_EFA_RMA_COPY_MAX :
+                             UCT_EFA_GET_READ_ONCE);
+    uct_efa_op_t *op = uct_efa_rma_alloc_reply(flow, psn,
+                                               is_copied ? request->length : 0);
 
     if (op == NULL) {
         return 0;
@@ -118,7 +131,7 @@ int uct_efa_rma_get(uct_efa_flow_t *flow, uint32_t psn,
     uct_efa_op_set_inline(op, request->length);
     uct_efa_regions_lock(proto->params.regions);
     op->arg = uct_efa_rma_check(proto, request, UCT_EFA_RIGHT_GET);
-    if (request->length > UCT_EFA_GET_READ_ONCE) {
+    if (!is_copied) {
         op->flags          = UCT_EFA_OP_ZCOPY;
         op->iov[0].buffer  = (void *)request->address;
         op->remote.key     = request->key;
@@ -136,9 +149,9 @@ int uct_efa_rma_atomic(uct_efa_flow_t *flow, uint32_t psn,
                        uct_efa_atomic_op_t opcode,
                        const uct_efa_atomic_t *request)
 {
-    uct_efa_op_t *op       = uct_efa_rma_alloc_reply(flow, psn);
-    void *ptr              = (void *)request->target.address;
-    size_t size            = request->target.length;
+    uct_efa_op_t *op = uct_efa_rma_alloc_reply(flow, psn, sizeof(uint64_t));
+    void *ptr        = (void *)request->target.address;
+    size_t size      = request->target.length;
     uct_efa_proto_t *proto = flow->proto;
     uint64_t old;
 

@@ -13,6 +13,9 @@
 
 #include <ucs/debug/log.h>
 
+/* Between two tries of a held packet that has found no memory */
+#define UCT_EFA_RX_RETRY_TIME UCT_EFA_MSEC
+
 #define UCT_EFA_RX_GAP_FLAGS (UCT_EFA_FLOW_ACK_GAP | UCT_EFA_FLOW_ACK_GAP_REQ)
 
 #define UCT_EFA_RX_STATE_FLAGS \
@@ -26,6 +29,8 @@ void uct_efa_rx_reset(uct_efa_flow_t *flow)
     uct_efa_buf_clear(&flow->rx.message);
     uct_efa_buf_clear(&flow->rx.parts);
     uct_efa_credit_reset(flow);
+    flow->rx.is_broken  = 0;
+    flow->rx.is_starved = 0;
     flow->flags &= ~(UCT_EFA_RX_GAP_FLAGS | UCT_EFA_FLOW_SEND_ACK |
                      UCT_EFA_FLOW_ACK_DELAYED | UCT_EFA_FLOW_ACK_DUP);
 }
@@ -84,26 +89,47 @@ uct_efa_rx_apply(uct_efa_flow_t *flow, uct_efa_pkt_type_t type, uint8_t arg,
     }
 }
 
+/* Apply the packet in turn, which came early. Returns 0 if that failed. */
+static int uct_efa_rx_apply_held(uct_efa_flow_t *flow)
+{
+    uct_efa_buf_t *buf = uct_efa_reorder_head(flow);
+    int is_applied;
+
+    if (buf == NULL) {
+        is_applied = 1;
+    } else if ((buf->type == UCT_EFA_PKT_AM) ||
+               (buf->type == UCT_EFA_PKT_AM_PACK)) {
+        is_applied = uct_efa_am_adopt(buf);
+        buf        = NULL;
+    } else {
+        is_applied = uct_efa_rx_apply(flow, buf->type, buf->arg, buf->psn,
+                                      buf->data, buf->length);
+    }
+
+    /* A put whose region has gone since it arrived is dropped as well */
+    if (is_applied || ((buf != NULL) && (buf->type == UCT_EFA_PKT_PUT))) {
+        uct_efa_reorder_remove(flow, flow->rx.next_psn, buf);
+    }
+
+    return is_applied;
+}
+
 /* Move past all that was waiting for the gap to close */
 static void uct_efa_rx_drain(uct_efa_flow_t *flow)
 {
-    uct_efa_flow_rx_t *rx = &flow->rx;
-    uct_efa_buf_t *buf;
+    uct_efa_proto_t *proto = flow->proto;
+    uint64_t shortages     = proto->link->stats.drop_no_memory;
+    uct_efa_flow_rx_t *rx  = &flow->rx;
 
-    while (uct_efa_reorder_has(flow, rx->next_psn)) {
-        buf = uct_efa_reorder_head(flow);
-        if ((buf != NULL) &&
-            !uct_efa_rx_apply(flow, buf->type, buf->arg, buf->psn, buf->data,
-                              buf->length)) {
-            /* Its region has gone since it arrived, and now so has the put */
-            if (buf->type == UCT_EFA_PKT_PUT) {
-                uct_efa_reorder_remove(flow, rx->next_psn, buf);
-            }
+    while (uct_efa_reorder_has(flow, rx->next_psn) &&
+           uct_efa_rx_apply_held(flow)) {
+        ++rx->next_psn;
+    }
 
-            break;
-        }
-
-        uct_efa_reorder_remove(flow, rx->next_psn++, buf);
+    /* The sender knows that the packet is here, and may never send another */
+    rx->is_starved = (proto->link->stats.drop_no_memory != shortages);
+    if (rx->is_starved) {
+        uct_efa_flow_arm(flow, proto->now + UCT_EFA_RX_RETRY_TIME);
     }
 
     if (!flow->proto->is_reliable ||
@@ -131,20 +157,24 @@ uct_efa_rx_needs_ack(const uct_efa_flow_t *flow, const uct_efa_view_t *view)
 static UCS_F_ALWAYS_INLINE void
 uct_efa_rx_in_order(uct_efa_flow_t *flow, const uct_efa_view_t *view)
 {
-    /* Read first: a message's handler may write over the packet */
-    int is_requested = !!(view->hdr->type_flags & UCT_EFA_HDR_ACK_REQ);
-
     if (!uct_efa_rx_apply(flow, view->type, view->hdr->arg, view->hdr->psn,
                           view->body, view->length)) {
         return;
     }
 
     ++flow->rx.next_psn;
-    if (is_requested) {
+    if (view->hdr->type_flags & UCT_EFA_HDR_ACK_REQ) {
         uct_efa_flow_schedule(flow, UCT_EFA_FLOW_SEND_ACK);
     } else if (uct_efa_rx_needs_ack(flow, view)) {
         uct_efa_rx_ack_later(flow);
     }
+}
+
+/* One word may tell the reader that the puts before it are done */
+static int uct_efa_rx_is_word_reply(const uct_efa_view_t *view)
+{
+    return (view->type == UCT_EFA_PKT_REPLY) &&
+           (view->length <= (sizeof(uct_efa_reply_t) + UCT_EFA_GET_READ_ONCE));
 }
 
 static void uct_efa_rx_early(uct_efa_flow_t *flow, const uct_efa_view_t *view)
@@ -163,7 +193,8 @@ static void uct_efa_rx_early(uct_efa_flow_t *flow, const uct_efa_view_t *view)
         return;
     }
 
-    if (is_ordered_put || (view->type >= UCT_EFA_PKT_AM)) {
+    if (is_ordered_put || (view->type >= UCT_EFA_PKT_AM) ||
+        uct_efa_rx_is_word_reply(view)) {
         buf = uct_efa_buf_alloc(flow, view->type, hdr->arg, view->length);
         if (buf == NULL) {
             return;
@@ -212,7 +243,7 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     uint8_t flags = view->hdr->type_flags;
 
     /* An earlier epoch's packets lie a whole gap behind */
-    if (ucs_unlikely((ahead >= UCT_EFA_WINDOW) ||
+    if (ucs_unlikely(flow->rx.is_broken || (ahead >= UCT_EFA_WINDOW) ||
                      (ahead < -(int32_t)(UCT_EFA_EPOCH_GAP / 2)))) {
         UCT_EFA_COUNT(flow->proto, drop_stale);
         return;
@@ -245,11 +276,21 @@ uct_efa_rx_sequenced(uct_efa_flow_t *flow, const uct_efa_view_t *view)
         uct_efa_rx_early(flow, view);
     }
 
-    /* The packet in turn may also be one that found no memory before */
+    /* The packet in turn may also be one that could not be applied before */
     if ((flow->rx.reorder != NULL) &&
         ((ahead == 0) || uct_efa_reorder_has(flow, flow->rx.next_psn))) {
         uct_efa_rx_drain(flow);
     }
+}
+
+uint64_t uct_efa_rx_retry(uct_efa_flow_t *flow)
+{
+    if (flow->rx.is_starved) {
+        uct_efa_rx_drain(flow);
+    }
+
+    return flow->rx.is_starved ? (flow->proto->now + UCT_EFA_RX_RETRY_TIME) :
+                                 UCT_EFA_NEVER;
 }
 
 static int uct_efa_rx_awaits_rdma(uct_efa_flow_t *flow)
@@ -404,9 +445,19 @@ uct_efa_rx_process(uct_efa_flow_t *flow, const uct_efa_view_t *view)
     }
 }
 
-static UCS_F_NOINLINE void
+/* Whether the packet has not been kept, although its sender may have let go of it
+ * when the link reported it delivered */
+static int
+uct_efa_rx_is_at_risk(const uct_efa_flow_t *flow, const uct_efa_view_t *view)
+{
+    return !uct_efa_rx_needs_ack(flow, view) &&
+           !uct_efa_rx_has(flow, view->hdr->psn);
+}
+
+static UCS_F_NOINLINE int
 uct_efa_rx_any(uct_efa_proto_t *proto, void *packet, size_t length)
 {
+    uint64_t shortages   = proto->link->stats.drop_no_memory;
     uct_efa_buf_t *whole = NULL;
     uct_efa_flow_t *flow;
     uct_efa_view_t view;
@@ -421,9 +472,28 @@ uct_efa_rx_any(uct_efa_proto_t *proto, void *packet, size_t length)
 
     if (ucs_likely(flow != NULL)) {
         uct_efa_rx_process(flow, &view);
+        if (ucs_unlikely(proto->link->stats.drop_no_memory != shortages) &&
+            uct_efa_rx_is_at_risk(flow, &view)) {
+            if ((whole == NULL) && uct_efa_flow_may_stall(flow)) {
+                return 0;
+            }
+
+            uct_efa_flow_break(flow);
+        }
     }
 
-    uct_efa_buf_clear(&whole);
+    if (proto->fresh.body != NULL) {
+        uct_efa_am_deliver_fresh(proto);
+    }
+
+    uct_efa_am_deliver_parked(proto);
+
+    /* Not through its flow, which may have expired while a handler ran */
+    if (ucs_unlikely(whole != NULL)) {
+        uct_efa_pool_put(&proto->pools, whole->pool, whole);
+    }
+
+    return 1;
 }
 
 /* The flow for which this is the next packet and nothing but a message, and
@@ -443,19 +513,18 @@ uct_efa_rx_match_message(uct_efa_proto_t *proto, const uct_efa_hdr_t *hdr,
     return ((flow != NULL) &&
             ((flow->flags & UCT_EFA_RX_STATE_FLAGS) == UCT_EFA_FLOW_RX_OPEN) &&
             (hdr->psn == flow->rx.next_psn) && (flow->rx.reorder == NULL) &&
-            (flow->rx.parts == NULL)) ?
+            (flow->rx.parts == NULL) && !flow->rx.is_broken) ?
                    flow :
                    NULL;
 }
 
-void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
+int uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
 {
     uct_efa_hdr_t *hdr   = packet;
     uct_efa_flow_t *flow = uct_efa_rx_match_message(proto, hdr, length);
 
     if (flow == NULL) {
-        uct_efa_rx_any(proto, packet, length);
-        return;
+        return uct_efa_rx_any(proto, packet, length);
     }
 
     flow->rx.heard_at = proto->now;
@@ -464,9 +533,12 @@ void uct_efa_rx_packet(uct_efa_proto_t *proto, void *packet, size_t length)
         uct_efa_ack_receive(flow, hdr, NULL);
     }
 
-    uct_efa_am_deliver(flow, hdr->arg, hdr + 1, length - sizeof(*hdr));
     ++flow->rx.next_psn;
     if (!proto->is_reliable) {
         uct_efa_rx_ack_later(flow);
     }
+
+    uct_efa_am_pass_credit(flow, length - sizeof(*hdr));
+    uct_efa_am_lend(proto, hdr->arg, hdr + 1, length - sizeof(*hdr));
+    return 1;
 }

@@ -5,6 +5,7 @@
 
 #include "efa_timer.h"
 #include "efa_ack.h"
+#include "efa_rx.h"
 
 /* Backoff ends here, so that traffic resumes soon after an outage */
 #define UCT_EFA_TIMER_MAX_INTERVAL (250 * UCT_EFA_MSEC)
@@ -210,6 +211,7 @@ static uint64_t uct_efa_timer_once(uct_efa_flow_t *flow, uint32_t flag,
 
 static uint64_t uct_efa_timer_flow(uct_efa_flow_t *flow)
 {
+    uint64_t retry_at = uct_efa_rx_retry(flow);
     uint64_t ack_at, resume_at, next_at;
 
     next_at = uct_efa_flow_is_unanswered(flow) ?
@@ -221,6 +223,7 @@ static uint64_t uct_efa_timer_flow(uct_efa_flow_t *flow)
                                    UCT_EFA_FLOW_BACKOFF | UCT_EFA_FLOW_PAUSED,
                                    flow->tx.resume_at, 0);
     next_at   = ucs_min(next_at, ack_at);
+    next_at   = ucs_min(next_at, retry_at);
     return ucs_min(next_at, resume_at);
 }
 

@@ -38,10 +38,12 @@ typedef enum {
     UCT_EFA_CAUSE_ONE_WAY,   /* Timed out while it is still heard */
     UCT_EFA_CAUSE_RDMA_LOST,
     UCT_EFA_CAUSE_GONE,
+    UCT_EFA_CAUSE_BOUNCED, /* The same, and data has found its port closed */
     UCT_EFA_CAUSE_CLOSED,
     UCT_EFA_CAUSE_RESET,
     UCT_EFA_CAUSE_LINK,
     UCT_EFA_CAUSE_NO_MEMORY,
+    UCT_EFA_CAUSE_NOT_KEPT,
     UCT_EFA_CAUSE_INVALIDATED,
     UCT_EFA_CAUSE_LOCAL_FAULT,
     UCT_EFA_CAUSE_REMOTE_FAULT,
@@ -97,10 +99,11 @@ typedef struct uct_efa_op {
     uct_efa_chan_t *chan; /* NULL once it no longer counts for the channel */
     void *comp;
     uint32_t length;
-    uint32_t offset;  /* Bytes cut into packets, or received */
-    uint32_t psn;     /* Of its last packet; a reply's request's */
-    uint16_t packets; /* That refer to it */
-    uint16_t posted;  /* Of those, the ones that the link holds */
+    uint32_t offset;    /* Bytes cut into packets, or received */
+    uint32_t psn;       /* Of its last packet; a reply's request's */
+    uint32_t put_count; /* The flow's, once it was queued */
+    uint16_t packets;   /* That refer to it */
+    uint16_t posted;    /* Of those, the ones that the link holds */
     uint16_t flags;
     uint8_t type;
     uint8_t arg; /* For the header */
@@ -192,6 +195,7 @@ struct uct_efa_chan {
     ucs_list_link_t list;
     ucs_list_link_t event;
     ucs_queue_head_t flushes; /* That wait for 'deferred' to reach 0 */
+    uct_efa_op_t *last_put;   /* See 'puts_end_in_order'; NULL once reported */
     uint32_t refs;            /* Operations, and 1 for the owner */
     uint16_t deferred;        /* Operations whose buffer the link holds */
     uint8_t flags;
@@ -285,6 +289,8 @@ typedef struct uct_efa_flow_tx {
     uint32_t owed_psn;      /* It owes an acknowledgement up to here */
     uint32_t solicited_psn; /* We asked for one up to here */
     uint32_t confirm_psn;
+    uint32_t retired_psn; /* Past the last message that has retired */
+    uint32_t put_count;
     uint32_t recover_psn; /* Earlier losses are paid for */
     uint32_t serial;
     uint32_t rack_serial; /* Latest transmission known to have arrived */
@@ -321,6 +327,8 @@ typedef struct uct_efa_flow_rx {
     uint16_t credit_loan;
     uint16_t window_told; /* KiB */
     uint16_t period;      /* In which it last counted as a sender */
+    uint8_t is_broken;    /* A packet that will not come again was dropped */
+    uint8_t is_starved;   /* The held packet in turn waits for memory */
 } uct_efa_flow_rx_t;
 
 
@@ -331,6 +339,7 @@ struct uct_efa_flow {
     uint32_t id;
     uint32_t peer_flow; /* The peer's id for it, or 0 */
     uint16_t mtu;
+    uint8_t has_untold_loss; /* It counts in the core's 'losses' */
     uint32_t op_count;
     uint32_t op_bytes;
     uint32_t reply_count;
@@ -344,7 +353,7 @@ struct uct_efa_flow {
     ucs_list_link_t timed;
     ucs_list_link_t busy;
     ucs_list_link_t borrower;
-    ucs_queue_elem_t expiring;
+    ucs_list_link_t expiring;
     uint64_t expire_at;
 };
 
@@ -362,12 +371,27 @@ struct uct_efa_proto {
     int is_closing;
     int is_link_lost;
     unsigned message_budget;
+    /* What is left of the link's last batch of events */
+    struct {
+        const uct_efa_link_event_t *next;
+        const uct_efa_link_event_t *end;
+        uint64_t stalled_at; /* When 'next' first found no memory, or 0 */
+    } input;
+    /* Messages in the packet that is being handled, for the owner to get once
+     * the packet has had all its other effects */
+    struct {
+        uint8_t *body;       /* NULL if there are none */
+        uct_efa_buf_t *pack; /* Parked, for what the budget leaves of a pack */
+        uint32_t length;
+        uint8_t id;
+    } fresh;
+    const void *lent; /* A packet that the owner is reading, or NULL */
     uct_efa_pools_t pools;
     ucs_list_link_t ready;     /* Flows with something to send */
     ucs_list_link_t timed;     /* Flows that may have a timer */
     ucs_list_link_t busy;      /* Flows that a flush must wait for */
     ucs_list_link_t borrowers; /* The next to be asked to repay comes first */
-    ucs_queue_head_t expiring; /* Closed and failed flows */
+    ucs_list_link_t expiring;  /* Flows that may be freed, by 'expire_at' */
     ucs_list_link_t parked;    /* Messages, for the owner */
     ucs_queue_head_t done;     /* Operations, for the owner */
     ucs_list_link_t events;    /* Channels, for the owner */
@@ -382,6 +406,12 @@ struct uct_efa_proto {
             unreported; /* Channels whose owners have yet to hear of a failure */
     uint32_t epoch;     /* The last one given out */
     uint64_t random;
+    /* Flows that failed with data owed, and whose owner was never told */
+    struct {
+        unsigned count;
+        uct_efa_cause_t cause; /* Of the first */
+        char peer[UCT_EFA_LINK_NAME_MAX];
+    } losses;
     struct {
         uint32_t pool; /* Units */
         uint32_t lent;

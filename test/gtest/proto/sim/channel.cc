@@ -74,6 +74,9 @@ void channel::rejected(ucs_status_t status)
 {
     if (status == UCS_ERR_NO_RESOURCE) {
         m_world.count("no resource");
+    } else if ((status == UCS_ERR_NO_MEMORY) && from.is_starving()) {
+        m_world.count("post without memory");
+        m_lacks_memory = true;
     } else if (has_cause()) {
         m_must_fail = true;
     } else {
@@ -93,8 +96,14 @@ void channel::drain()
         request next = m_backlog.front();
 
         m_backlog.pop_front();
+        m_lacks_memory = false;
         if ((post(next) == nullptr) && !m_must_fail) {
             m_backlog.push_front(next);
+            if (m_lacks_memory) {
+                m_world.after(MSEC, [this] { drain(); });
+                return;
+            }
+
             m_is_waiting = true;
             uct_efa_chan_wait(handle);
             from.wake_soon();

@@ -80,13 +80,14 @@ private:
     std::deque<operation *> m_expected; /* Messages that may yet arrive */
     std::deque<request> m_backlog;
     std::list<window> m_windows; /* A cancel leaves the last one undefined */
-    bool m_has_window  = false;
-    size_t m_fence     = 0;
-    size_t m_settled   = 0;
-    size_t m_confirmed = 0;
-    size_t m_completed = 0;
-    bool m_is_waiting  = false;
-    bool m_must_fail   = false;
+    bool m_has_window   = false;
+    size_t m_fence      = 0;
+    size_t m_settled    = 0;
+    size_t m_confirmed  = 0;
+    size_t m_completed  = 0;
+    bool m_is_waiting   = false;
+    bool m_lacks_memory = false; /* The last post was refused for that */
+    bool m_must_fail    = false;
 };
 
 } // namespace sim

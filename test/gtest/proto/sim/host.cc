@@ -6,6 +6,8 @@
 
 #include "cluster.h"
 
+#include <utility>
+
 namespace sim {
 
 /* More turns of one loop at one instant are taken for a loop without end */
@@ -37,6 +39,8 @@ public:
                              awaits_failure)) {
                 owner.home.fail("a flush of " + owner.name() + " was put off");
             }
+        } else if ((status == UCS_ERR_NO_MEMORY) && owner.is_starving()) {
+            m_covered.clear();
         } else if ((status != UCS_INPROGRESS) || (awaited == 0)) {
             owner.home.fail("a flush of " + owner.name() + " was not taken");
         }
@@ -76,7 +80,7 @@ const uct_efa_proto_ops_t host::OPS = {
         [](void *arg, uint8_t id, void *data, size_t length) {
             static_cast<host *>(arg)->receive(id, data, length);
         },
-        [](void *comp, ucs_status_t status) {
+        [](void *arg, void *comp, ucs_status_t status) {
             static_cast<completion *>(comp)->complete(status);
         },
         [](void *owner) {
@@ -100,16 +104,17 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
     uct_efa_proto_params_t params = {};
 
     uct_efa_regions_create(&regions);
-    params.ops         = &OPS;
-    params.arg         = this;
-    params.name        = m_name.c_str();
-    params.link        = &device;
-    params.regions     = regions;
-    params.id          = id;
-    params.seed        = home.rng.next();
-    params.psn         = config.psn;
-    params.timeout     = site.timeout;
-    params.credit_pool = config.credit_pool;
+    params.ops               = &OPS;
+    params.arg               = this;
+    params.name              = m_name.c_str();
+    params.link              = &device;
+    params.regions           = regions;
+    params.id                = id;
+    params.seed              = home.rng.next();
+    params.psn               = config.psn;
+    params.timeout           = site.timeout;
+    params.credit_pool       = config.credit_pool;
+    params.puts_end_in_order = config.puts_end_in_order;
     if (uct_efa_proto_create(&params, &proto) != UCS_OK) {
         home.fail("a core cannot be created");
     }
@@ -135,6 +140,7 @@ void host::receive(uint8_t am_id, const void *data, size_t length)
         home.fail(name() + " got a message that was not sent to it");
     } else {
         --m_allowed;
+        dawdle_now();
         incoming[am_id]->receive(data, length);
         called_back();
     }
@@ -186,9 +192,70 @@ void host::transmit()
     }
 }
 
+void host::dawdle(uint64_t duration)
+{
+    m_dawdle_time = duration;
+}
+
+/* The rest of the world goes on from within the callback */
+void host::dawdle_now()
+{
+    uint64_t duration = std::exchange(m_dawdle_time, 0);
+
+    if ((duration == 0) || !is_running()) {
+        return;
+    }
+
+    SIM_TRACE(home, name() + " stays in a callback");
+    home.count("long callback");
+    m_is_dawdling = true;
+    asleep_since  = std::min(asleep_since, home.now());
+    serve();
+    site.run_for(duration);
+    m_is_dawdling = false;
+}
+
+void host::serve()
+{
+    uct_efa_proto_serve(proto, home.now());
+    transmit();
+    m_wake_time = UCT_EFA_NEVER;
+    if (device.has_events()) {
+        wake_soon();
+    }
+
+    wake_at(std::max(uct_efa_proto_deadline(proto), home.now() + 1));
+}
+
+void host::starve(uint64_t duration, unsigned pools)
+{
+    if ((proto == nullptr) || is_starving()) {
+        return;
+    }
+
+    SIM_TRACE(home, name() + " runs out of memory");
+    for (unsigned i = 0; i < UCT_EFA_POOL_COUNT; ++i) {
+        if (pools & UCS_BIT(i)) {
+            m_famines.emplace_back(proto->pools.mp[i]);
+        }
+    }
+
+    home.after(duration, [this] { m_famines.clear(); });
+}
+
 void host::drive()
 {
     unsigned turns = 0;
+
+    if (m_is_dawdling) {
+        serve();
+        return;
+    }
+
+    if ((m_config.no_memory > 0) && home.rng.percent(m_config.no_memory)) {
+        starve(home.rng.log_range(1, 200 * USEC),
+               home.rng.range(1, UCS_MASK(UCT_EFA_POOL_COUNT)));
+    }
 
     m_allowed    = is_asleep() ? 0 : m_config.max_messages;
     m_is_polling = true;
@@ -198,6 +265,7 @@ void host::drive()
     peak_memory  = std::max(peak_memory, uct_efa_proto_memory(proto));
 
     while (!is_asleep() && uct_efa_proto_dispatch(proto)) {
+        dawdle_now();
         if (++turns == MAX_TURNS) {
             home.fail(name() + " dispatches for ever");
             return;
@@ -209,6 +277,10 @@ void host::drive()
     }
 
     transmit();
+    if (m_is_closing && uct_efa_proto_owes_data(proto)) {
+        m_patience = home.now() + SEC;
+    }
+
     if (m_is_closing &&
         (uct_efa_proto_is_closed(proto) || (home.now() >= m_patience))) {
         finish_closing();
@@ -245,7 +317,12 @@ void host::fence()
 {
     SIM_TRACE(home, "fence " + name());
     if (uct_efa_proto_fence(proto) != UCS_OK) {
-        home.fail("a fence of " + name() + " was not taken");
+        if (!is_starving()) {
+            home.fail("a fence of " + name() + " was not taken");
+        }
+
+        wake_soon();
+        return;
     }
 
     for (channel *chan : outgoing) {
@@ -273,6 +350,12 @@ void host::close()
 
 void host::finish_closing()
 {
+    uct_efa_failure_t failure;
+
+    if (uct_efa_proto_untold_loss(proto, &failure)) {
+        untold_loss = failure.text;
+    }
+
     has_closed_cleanly = uct_efa_proto_is_closed(proto) != 0;
     home.count(has_closed_cleanly ? "closed" : "gave up closing");
     kill();
@@ -285,6 +368,7 @@ void host::kill()
     }
 
     SIM_TRACE(home, name() + " is gone");
+    m_famines.clear();
     uct_efa_proto_destroy(proto);
     proto = nullptr;
     device.close();

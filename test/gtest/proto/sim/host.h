@@ -7,6 +7,7 @@
 #ifndef EFA_SIM_HOST_H_
 #define EFA_SIM_HOST_H_
 
+#include "famine.h"
 #include "operation.h"
 
 namespace sim {
@@ -20,6 +21,8 @@ struct host_config {
     size_t credit_pool    = 4 << 20;
     unsigned max_messages = 64;
     uint64_t max_lag      = USEC; /* From an event to the poll that sees it */
+    unsigned no_memory = 0; /* Percentage of polls that start a short famine */
+    bool puts_end_in_order = false;
 };
 
 
@@ -40,10 +43,26 @@ public:
     /** Go on serving the link, but take no message or completion. */
     void sleep(uint64_t duration);
 
+    /** Stay this long in the next callback, while the core is served. */
+    void dawdle(uint64_t duration);
+
+    /** Have allocations fail for this long, in the pools whose bits are set. */
+    void starve(uint64_t duration, unsigned pools = UINT32_MAX);
+
+    bool is_starving() const
+    {
+        return !m_famines.empty();
+    }
+
+    bool is_in_long_callback() const
+    {
+        return m_is_dawdling;
+    }
+
     void flush();
     void fence();
 
-    /** Destroy all channels, say goodbye, and be gone within a second. */
+    /** Destroy all channels, deliver what is owed, say goodbye, and be gone. */
     void close();
 
     void kill();
@@ -84,6 +103,7 @@ public:
     uint64_t asleep_since   = UCT_EFA_NEVER;
     size_t peak_memory      = 0;
     bool has_closed_cleanly = false;
+    std::string untold_loss; /* What the core knew of, when it had closed */
     /* May do what the core allows in a callback */
     std::function<void(host &)> on_callback;
 
@@ -95,6 +115,8 @@ private:
     void receive(uint8_t am_id, const void *data, size_t length);
     void wake_at(uint64_t time);
     void drive();
+    void serve();
+    void dawdle_now();
     void finish_closing();
 
     bool is_asleep() const
@@ -105,11 +127,14 @@ private:
     const host_config m_config;
     const std::string m_name;
     std::vector<std::unique_ptr<flush_all>> m_flushes;
+    std::list<famine> m_famines;
     uint64_t m_wake_time    = UCT_EFA_NEVER;
     uint64_t m_asleep_until = 0;
+    uint64_t m_dawdle_time  = 0;
     uint64_t m_patience     = UCT_EFA_NEVER;
     unsigned m_allowed      = 0; /* Messages that this poll may still bring */
     bool m_is_polling       = false;
+    bool m_is_dawdling      = false;
     bool m_is_closing       = false;
     bool m_has_lost_device  = false;
 };

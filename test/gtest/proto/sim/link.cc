@@ -74,6 +74,9 @@ const uct_efa_link_ops_t *link::make_ops()
     table.poll = [](base *self, const uct_efa_link_event_t **events_p) {
         return static_cast<link *>(self)->poll(events_p);
     };
+    table.keep = [](base *self, const void *data) {
+        static_cast<link *>(self)->keep(data);
+    };
     return &table;
 }
 
@@ -225,11 +228,11 @@ void link::finish(void *context, uct_efa_link_result_t result)
 }
 
 void link::report(unsigned about_port, uct_efa_link_event_type_t type,
-                  unsigned length)
+                  unsigned length, const packet &bytes)
 {
     for (const peer &known : m_peers) {
         if ((known.port == about_port) && (known.owner != nullptr)) {
-            push({known.owner, length, uint8_t(type), 0});
+            push({known.owner, length, uint8_t(type), 0}, bytes);
         }
     }
 }
@@ -246,8 +249,24 @@ void link::close()
     m_inbox.clear();
 }
 
+void link::keep(const void *data)
+{
+    for (packet &polled : m_polled_packets) {
+        if ((uintptr_t(data) - uintptr_t(polled.data())) < polled.size()) {
+            m_kept.swap(polled);
+            polled.resize(1);
+            return;
+        }
+    }
+}
+
 unsigned link::poll(const uct_efa_link_event_t **events_p)
 {
+    /* So that a reader of an old packet is found out */
+    for (packet &polled : m_polled_packets) {
+        explicit_bzero(polled.data(), polled.size());
+    }
+
     m_polled.clear();
     m_polled_packets.clear();
     while (!m_inbox.empty() && (m_polled.size() < m_config.batch)) {
@@ -257,6 +276,13 @@ unsigned link::poll(const uct_efa_link_event_t **events_p)
             m_rx_bytes -= fields.length;
             m_polled_packets.push_back(std::move(m_inbox.front().bytes));
             fields.ptr = m_polled_packets.back().data();
+        } else if (fields.type == UCT_EFA_LINK_EVENT_GONE) {
+            /* There is one quote for the whole batch */
+            if (!m_polled.empty()) {
+                break;
+            }
+
+            memcpy(quote, m_inbox.front().bytes.data(), fields.length);
         }
 
         m_inbox.pop_front();

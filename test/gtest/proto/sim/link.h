@@ -37,7 +37,7 @@ public:
     void receive(packet bytes);
     void finish(void *context, uct_efa_link_result_t result);
     void report(unsigned about_port, uct_efa_link_event_type_t type,
-                unsigned length);
+                unsigned length, const packet &bytes = {});
     void lose_device();
 
     void close();
@@ -81,6 +81,7 @@ private:
     send(const peer &to, const uct_efa_link_pkt_t *pkts, unsigned count);
     void send_one(const peer &to, const uct_efa_link_pkt_t &pkt);
     bool rdma(const peer &to, const uct_efa_link_rdma_t &request);
+    void keep(const void *data);
     unsigned room(unsigned wanted);
     unsigned poll(const uct_efa_link_event_t **events_p);
     void push(uct_efa_link_event_t fields, packet bytes = {});
@@ -95,6 +96,7 @@ private:
     std::list<peer> m_peers;
     std::deque<event> m_inbox;
     std::vector<packet> m_polled_packets;
+    packet m_kept;
     std::vector<uct_efa_link_event_t> m_polled;
 };
 

@@ -91,7 +91,8 @@ private:
                 arrive(*to, std::move(sent.bytes));
             } else if (faults.tells_gone) {
                 home.count("port gone");
-                sent.from->report(sent.to, UCT_EFA_LINK_EVENT_GONE, 0);
+                sent.from->report(sent.to, UCT_EFA_LINK_EVENT_GONE,
+                                  UCT_EFA_LINK_MAX_QUOTE, sent.bytes);
             }
         });
     }

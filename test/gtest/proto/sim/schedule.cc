@@ -65,9 +65,11 @@ void schedule::start_host(unsigned port)
             {0, UCT_EFA_LINK_FLAG_RDMA_READ,
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE,
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE});
-    config.credit_pool  = m_rng.pick({0, 256 << 10, 4 << 20});
-    config.max_messages = m_rng.pick({1, 16, 1000});
-    config.max_lag      = m_rng.log_range(100, 100 * USEC);
+    config.credit_pool       = m_rng.pick({0, 256 << 10, 4 << 20});
+    config.max_messages      = m_rng.pick({1, 16, 1000});
+    config.max_lag           = m_rng.log_range(100, 100 * USEC);
+    config.no_memory         = m_rng.pick({0, 0, 0, 5});
+    config.puts_end_in_order = m_rng.percent(15);
 
     /* Just before a wrap, signed or not, in the first epoch or in the next */
     config.psn = m_rng.pick<uint32_t>({0, 0, 1u << 31,
@@ -135,12 +137,23 @@ void schedule::sleep()
     }
 }
 
+void schedule::dawdle()
+{
+    any_host().dawdle(m_rng.percent(10) ? (2 * TIMEOUT) : any_duration());
+}
+
+void schedule::starve()
+{
+    any_host().starve(m_rng.log_range(10 * USEC, 20 * MSEC));
+}
+
 void schedule::restart()
 {
     host &victim      = any_host();
     uint64_t downtime = any_duration();
 
-    if (!victim.is_running() || !victim.device.is_up()) {
+    if (!victim.is_running() || !victim.device.is_up() ||
+        victim.is_in_long_callback()) {
         return;
     }
 
@@ -171,7 +184,8 @@ void schedule::plan()
 
     for (mishap kind :
          {&schedule::partition, &schedule::outage, &schedule::shrink_mtu,
-          &schedule::sleep, &schedule::restart}) {
+          &schedule::sleep, &schedule::dawdle, &schedule::starve,
+          &schedule::restart}) {
         if (m_rng.percent(30)) {
             mishaps.push_back(kind);
         }

@@ -41,6 +41,8 @@ private:
     void outage();
     void shrink_mtu();
     void sleep();
+    void dawdle();
+    void starve();
     void restart();
 
     cluster m_site;

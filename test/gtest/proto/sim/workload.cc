@@ -48,7 +48,7 @@ void workload::attach(host &owner)
 
 void workload::act(host &owner)
 {
-    if ((m_budget == 0) || !owner.is_running()) {
+    if ((m_budget == 0) || !owner.is_running() || owner.is_in_long_callback()) {
         return;
     }
 
