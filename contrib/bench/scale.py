@@ -2,7 +2,7 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-"""What idle peers cost, and what opening an interface does."""
+"""What idle peers and regions cost, and what opening an interface does."""
 
 import shlex
 from typing import Iterator
@@ -20,6 +20,10 @@ FLAT = Target(1.05, f"{FEW} peers")
 WORKS = {"message": "8 B sent, 8 B received and their acknowledgements",
          "idle": "a progress call that finds nothing"}
 ROWS = ("flow", "heap", *WORKS)
+
+REGIONS = 20_000
+UNMAP = f"memory/munmap:{REGIONS}"
+KEY_BYTES = 32  # Efa's part of a packed key
 
 
 def _build_scale_peers(session: Session) -> str:
@@ -84,6 +88,26 @@ def _open(session: Session) -> Iterator[Result]:
                       for name, fields in runs.items()}, [Target(bound)])
 
 
+def _unmap(session: Session) -> Iterator[Result]:
+    program = session.compile("scale_unmap.c",
+                              flags=("-lucp", *session.ucx_flags()))
+    samples: dict[str, list[float]] = {OURS: [], "tcp": []}
+    with two_hosts(Network()) as hosts:
+        for name in list(samples) * session.rounds:
+            launcher = [session.launcher] * (name == OURS)
+            settings = {"UCX_TLS": name, "UCX_NET_DEVICES": "eth0"}
+            output = Process(hosts.a, [*with_settings(settings), *launcher,
+                                       program, str(REGIONS)]).finish()
+            fields = parse_fields(output)
+            if name == OURS and fields["key_bytes"] < KEY_BYTES:
+                raise BenchError(f"efa registered nothing:\n{output}")
+            samples[name].append(fields["nsec"] / 1000)
+
+    yield Result(UNMAP, "us", True, samples, [Target(2, "tcp")],
+                 "mmap and munmap of other memory, among that many regions")
+
+
 GROUPS = [Group([f"scale/{row}:{peers}" for peers in MANY for row in ROWS],
                 _peers),
-          Group(["open/time", "open/rss"], _open)]
+          Group(["open/time", "open/rss"], _open),
+          Group([UNMAP], _unmap)]

@@ -104,8 +104,9 @@ shares_a_bottleneck() {
 }
 
 measures_scale() {
-    bench 'scale/*:10000' open
-    expect_verdicts 6
+    bench 'scale/*:10000' open memory
+    expect_verdicts 7
+    expect_output "^memory/munmap:20000 +us +$NUMBER +$NUMBER "
     expect_output "^scale/heap:10000 +B +$NUMBER "
     expect_output "^scale/idle:10000 +instructions +$NUMBER +$NUMBER "
     expect_output "^open/time +ms +$NUMBER +$NUMBER "

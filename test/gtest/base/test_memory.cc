@@ -14,6 +14,8 @@
 #include <atomic>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -79,6 +81,43 @@ private:
     uint8_t *m_start;
     uct_mem_h m_memh;
     uct_rkey_bundle_t m_key;
+};
+
+
+/* A hardware breakpoint, which counts this thread's loads and stores of a word */
+class watchpoint {
+public:
+    explicit watchpoint(const void *word)
+    {
+        perf_event_attr attr = {};
+
+        attr.type           = PERF_TYPE_BREAKPOINT;
+        attr.size           = sizeof(attr);
+        attr.bp_type        = HW_BREAKPOINT_RW;
+        attr.bp_addr        = (uintptr_t)word;
+        attr.bp_len         = HW_BREAKPOINT_LEN_8;
+        attr.exclude_kernel = 1;
+        attr.exclude_hv     = 1;
+        m_fd                = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+    }
+
+    watchpoint(const watchpoint &) = delete;
+
+    ~watchpoint()
+    {
+        close(m_fd);
+    }
+
+    /** Returns 0 if the system has no such breakpoints. */
+    uint64_t count() const
+    {
+        uint64_t hits;
+
+        return (read(m_fd, &hits, sizeof(hits)) == sizeof(hits)) ? hits : 0;
+    }
+
+private:
+    int m_fd;
 };
 
 
@@ -191,6 +230,66 @@ protected:
         }
     }
 
+    void check_holes()
+    {
+        arena memory(201);
+        window all(b, memory);
+
+        expect_writable(all.spot(0), 8);
+        for (size_t page = 1; page < 201; page += 2) {
+            memory.unmap(page);
+        }
+
+        for (size_t page = 0; page < 201; page += 2) {
+            expect_writable(all.spot(page));
+        }
+
+        for (size_t page : {1, 63, 199}) {
+            expect_unreachable(all.spot(page));
+        }
+
+        expect_refused(GET_BCOPY, all.spot(64), 3 * PAGE);
+    }
+
+    void check_replaced_pages()
+    {
+        arena memory(8);
+        window all(b, memory);
+
+        expect_writable(all.spot(0), 8);
+        REQUIRE(madvise(memory.page(0), PAGE, MADV_DONTNEED) == 0);
+        REQUIRE(madvise(memory.page(1), PAGE, MADV_FREE) == 0);
+        REQUIRE(mmap(memory.page(2), PAGE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                     0) == memory.page(2));
+
+        /* These fail, and change nothing */
+        REQUIRE(munmap(memory.page(3) + 1, PAGE) != 0);
+        REQUIRE(mremap(memory.page(4), PAGE, 2 * PAGE, 0) == MAP_FAILED);
+
+        REQUIRE(mremap(memory.page(5), 3 * PAGE, PAGE + 1, 0) ==
+                memory.page(5));
+        memory.disown(7, 1);
+
+        expect_readable(all.spot(0), 7);
+        expect_writable(all.spot(0), 7);
+        expect_unreachable(all.spot(7));
+    }
+
+    void check_short_file()
+    {
+        int fd = memfd_create("short", 0);
+
+        REQUIRE(ftruncate(fd, 4 * PAGE) == 0);
+        arena memory(4, fd);
+        window all(b, memory);
+
+        REQUIRE(ftruncate(fd, 2 * PAGE) == 0);
+        close(fd);
+        expect_writable(all.spot(0), 2);
+        expect_unreachable(all.spot(2));
+    }
+
     void check_mixed_rights()
     {
         arena memory(7);
@@ -260,47 +359,12 @@ private:
 
 TEST_F(base_memory, any_number_of_holes_spares_the_rest)
 {
-    arena memory(201);
-    window all(b, memory);
-
-    expect_writable(all.spot(0), 8);
-    for (size_t page = 1; page < 201; page += 2) {
-        memory.unmap(page);
-    }
-
-    for (size_t page = 0; page < 201; page += 2) {
-        expect_writable(all.spot(page));
-    }
-
-    for (size_t page : {1, 63, 199}) {
-        expect_unreachable(all.spot(page));
-    }
-
-    expect_refused(GET_BCOPY, all.spot(64), 3 * PAGE);
+    check_holes();
 }
 
 TEST_F(base_memory, stays_reachable_when_its_pages_are_replaced)
 {
-    arena memory(8);
-    window all(b, memory);
-
-    expect_writable(all.spot(0), 8);
-    REQUIRE(madvise(memory.page(0), PAGE, MADV_DONTNEED) == 0);
-    REQUIRE(madvise(memory.page(1), PAGE, MADV_FREE) == 0);
-    REQUIRE(mmap(memory.page(2), PAGE, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-                 0) == memory.page(2));
-
-    /* These fail, and change nothing */
-    REQUIRE(munmap(memory.page(3) + 1, PAGE) != 0);
-    REQUIRE(mremap(memory.page(4), PAGE, 2 * PAGE, 0) == MAP_FAILED);
-
-    REQUIRE(mremap(memory.page(5), 3 * PAGE, PAGE + 1, 0) == memory.page(5));
-    memory.disown(7, 1);
-
-    expect_readable(all.spot(0), 7);
-    expect_writable(all.spot(0), 7);
-    expect_unreachable(all.spot(7));
+    check_replaced_pages();
 }
 
 /* The hook of brk() reports a range that starts within a page */
@@ -435,6 +499,21 @@ TEST_F(base_memory_on_old_kernel, a_report_of_unmapping_is_checked)
     check_report_of_unmapping();
 }
 
+TEST_F(base_memory_on_old_kernel, any_number_of_holes_spares_the_rest)
+{
+    check_holes();
+}
+
+TEST_F(base_memory_on_old_kernel, stays_reachable_when_its_pages_are_replaced)
+{
+    check_replaced_pages();
+}
+
+TEST_F(base_memory_on_old_kernel, a_file_is_reachable_up_to_its_end)
+{
+    check_short_file();
+}
+
 TEST_F(base_memory, a_get_does_not_cross_a_guard_page)
 {
     if (!has_mapping_queries()) {
@@ -468,16 +547,7 @@ TEST_F(base_memory, gains_a_right_after_its_registration)
 
 TEST_F(base_memory, a_file_is_reachable_up_to_its_end)
 {
-    int fd = memfd_create("short", 0);
-
-    REQUIRE(ftruncate(fd, 4 * PAGE) == 0);
-    arena memory(4, fd);
-    window all(b, memory);
-
-    REQUIRE(ftruncate(fd, 2 * PAGE) == 0);
-    close(fd);
-    expect_writable(all.spot(0), 2);
-    expect_unreachable(all.spot(2));
+    check_short_file();
 }
 
 TEST_F(base_memory, an_access_does_not_fill_the_rest_of_the_region)
@@ -494,6 +564,55 @@ TEST_F(base_memory, an_access_does_not_fill_the_rest_of_the_region)
     expect_writable(all.spot(1000));
     REQUIRE(mincore(memory.data, memory.length, resident.data()) == 0);
     EXPECT_EQ(1, std::count(resident.begin(), resident.end(), 1));
+}
+
+/* A second store could undo what a polling thread has written in between. The
+ * async thread's turns go uncounted, so each access is repeated until this
+ * thread has served it. */
+TEST_F(base_memory, a_word_is_accessed_once)
+{
+    arena memory(1);
+    window all(b, memory);
+    watchpoint watch(memory.data);
+
+    *(volatile uint8_t *)memory.data = 1;
+    if (watch.count() == 0) {
+        GTEST_SKIP() << "this needs hardware breakpoints";
+    }
+
+    for (op kind : {PUT_SHORT, PUT_BCOPY, PUT_ZCOPY, GET_BCOPY, GET_ZCOPY}) {
+        if (a.may_use_rdma(kind)) {
+            continue;
+        }
+
+        for (size_t size : {1, 2, 4, 8}) {
+            uint64_t before = watch.count();
+
+            REQUIRE(progress_until([&] {
+                ep.post(kind, local.fill(size).span(0, size), all.spot(0));
+                REQUIRE_OK(ep.flush().wait());
+                return watch.count() > before;
+            }));
+            EXPECT_EQ(1u, watch.count() - before)
+                    << name_of(kind) << " of " << size;
+            EXPECT_EQ(0, memcmp(local.data, memory.data, size));
+            memset(memory.data, 0xff, size);
+        }
+    }
+}
+
+TEST_F(base_memory, released_keys_take_bounded_memory)
+{
+    arena memory(1);
+    window all(b, memory);
+    size_t before = heap_bytes();
+
+    for (size_t i = 0; i < 100000; ++i) {
+        all.pack_again();
+    }
+
+    EXPECT_LT(heap_bytes(), before + (256 * KB));
+    expect_writable(all.spot(0));
 }
 
 /* A walk through all regions makes it hundreds of times dearer. The cheapest of

@@ -280,6 +280,47 @@ TEST_F(ucp_over_efa, memory_that_is_mapped_again_as_read_only_takes_no_put)
     EXPECT_TRUE(contains(logs::take_all(), {"does not allow"}));
 }
 
+/* As Open MPI 4 does for each access to a dynamic window */
+TEST_F(ucp_over_efa, memory_key_is_destroyed_while_requests_wait)
+{
+    const size_t part = 512, parts = 2000;
+    ucp_request_param_t params = {};
+    ucp_mem_map_params_t map   = {};
+    party a, b;
+    ucp_ep_h ep = a.connect(b.address());
+    std::string window(parts * part, '\0'), copy(window);
+    std::vector<ucs_status_ptr_t> gets;
+    ucp_rkey_h rkey;
+    ucp_mem_h memh;
+    void *packed;
+    size_t size;
+
+    memcpy(window.data(), pattern(1), window.size());
+    map.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                     UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+    map.address = window.data();
+    map.length  = window.size();
+    REQUIRE_OK(ucp_mem_map(b.context, &map, &memh));
+    REQUIRE_OK(ucp_rkey_pack(b.context, memh, &packed, &size));
+    REQUIRE_OK(flush({&a, &b}, ep));
+    REQUIRE_OK(ucp_ep_rkey_unpack(ep, packed, &rkey));
+    ucp_rkey_buffer_release(packed);
+
+    /* Far more than the transport takes at a time */
+    for (size_t at = 0; at < window.size(); at += part) {
+        gets.push_back(ucp_get_nbx(ep, &copy[at], part, (uintptr_t)&window[at],
+                                   rkey, &params));
+    }
+
+    ucp_rkey_destroy(rkey);
+    EXPECT_EQ(parts,
+              (size_t)std::count_if(gets.begin(), gets.end(), [&](auto get) {
+                  return finish({&a, &b}, get) == UCS_OK;
+              }));
+    EXPECT_TRUE(copy == window);
+    ucp_mem_unmap(b.context, memh);
+}
+
 TEST_F(ucp_over_efa, keepalive_finds_a_dead_peer)
 {
     process peer(be_a_peer);

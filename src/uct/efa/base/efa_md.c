@@ -6,11 +6,42 @@
 #include "efa_md.h"
 #include "efa_component.h"
 
+#include <ucs/arch/atomic.h>
 #include <ucs/sys/string.h>
 
 /* Seconds to enter a region in the table and to take it out again */
 #define UCT_EFA_MD_REGION_COST 200e-9
 
+#define UCT_EFA_MD_RETIRED_KEYS 1024
+
+
+/* Open MPI 4 releases a remote key while requests that use it still wait in
+ * UCP, which is harmless on tcp. So the keys that were released last are not
+ * freed yet. A key belongs to no domain, but without one no request is left. */
+static struct {
+    uint32_t md_count;
+    uint32_t next;
+    uct_efa_rkey_t *keys[UCT_EFA_MD_RETIRED_KEYS];
+} uct_efa_retired;
+
+
+static void uct_efa_retired_replace(unsigned index, uct_efa_rkey_t *rkey)
+{
+    ucs_free(__atomic_exchange_n(
+            &uct_efa_retired.keys[index % UCT_EFA_MD_RETIRED_KEYS], rkey,
+            __ATOMIC_ACQ_REL));
+}
+
+static void uct_efa_retired_md_closed(void)
+{
+    unsigned i;
+
+    if (ucs_atomic_fsub32(&uct_efa_retired.md_count, 1) == 1) {
+        for (i = 0; i < UCT_EFA_MD_RETIRED_KEYS; ++i) {
+            uct_efa_retired_replace(i, NULL);
+        }
+    }
+}
 
 ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
                              const uct_efa_md_config_t *config, uct_md_h *md_p)
@@ -41,6 +72,7 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
         goto err_close_domain;
     }
 
+    ucs_atomic_add32(&uct_efa_retired.md_count, 1);
     pthread_mutex_init(&md->key_lock, NULL);
     md->super.ops       = &uct_efa_md_ops;
     md->super.component = &uct_efa_component;
@@ -65,6 +97,7 @@ void uct_efa_md_close(uct_md_h tl_md)
     md->domain->driver->domain_close(md->domain);
     uct_efa_regions_destroy(md->regions);
     ucs_free(md);
+    uct_efa_retired_md_closed();
 }
 
 uint64_t uct_efa_md_flags(uct_md_h tl_md)
@@ -281,6 +314,12 @@ ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)
 ucs_status_t
 uct_efa_rkey_release(uct_component_t *component, uct_rkey_t rkey, void *handle)
 {
-    ucs_free((void *)rkey);
+    if (__atomic_load_n(&uct_efa_retired.md_count, __ATOMIC_RELAXED) == 0) {
+        ucs_free((void *)rkey);
+    } else {
+        uct_efa_retired_replace(ucs_atomic_fadd32(&uct_efa_retired.next, 1),
+                                (uct_efa_rkey_t *)rkey);
+    }
+
     return UCS_OK;
 }

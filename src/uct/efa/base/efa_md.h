@@ -43,8 +43,8 @@ typedef struct uct_efa_rkey {
     uint64_t address;
     uint64_t length;
     uint32_t device_key; /* Or UCT_EFA_LINK_NO_KEY */
-    uint32_t
-            rights; /* For the device. The target's software judges the rest. */
+    /* For the device; the target's software judges all other accesses */
+    uint32_t rights;
 } UCS_S_PACKED uct_efa_rkey_t;
 
 UCT_EFA_CHECK_SIZE(uct_efa_rkey_t, 32);
@@ -100,6 +100,7 @@ uct_efa_memh_lkey(const uct_efa_memh_t *memh, const void *buffer, size_t length,
 ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p);
 
 
+/** The key stays usable until many more have been released. */
 ucs_status_t
 uct_efa_rkey_release(uct_component_t *component, uct_rkey_t rkey, void *handle);
 

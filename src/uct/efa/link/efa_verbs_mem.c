@@ -263,10 +263,11 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
     }
 
     keys = registration;
-    *mr  = (uct_efa_mr_t){handle, keys->lkey,
-                         (domain->caps.rdma != 0) ? keys->rkey :
-                                                     UCT_EFA_LINK_NO_KEY,
-                          is_read_only};
+    *mr  = (uct_efa_mr_t){handle, keys->lkey, keys->rkey, is_read_only};
+    if (domain->caps.rdma == 0) {
+        mr->rkey = UCT_EFA_LINK_NO_KEY;
+    }
+
     return UCS_OK;
 }
 

@@ -43,6 +43,70 @@ UCT_EFA_RMA_ATOMIC_FUNC(32)
 UCT_EFA_RMA_ATOMIC_FUNC(64)
 
 
+/* Another thread may poll or change a word of the program's memory. memcpy()
+ * accesses a word twice, so it could raise a flag again that has just been
+ * cleared. The memory orders keep a flag behind the data that it announces. */
+#define UCT_EFA_RMA_WORD_FUNCS(_bits) \
+    static UCS_F_ALWAYS_INLINE void uct_efa_rma_store##_bits( \
+            uint##_bits##_t *word, const void *data) \
+    { \
+        uint##_bits##_t value; \
+\
+        memcpy(&value, data, sizeof(value)); \
+        __atomic_store_n(word, value, __ATOMIC_RELEASE); \
+    } \
+\
+    static UCS_F_ALWAYS_INLINE void uct_efa_rma_load##_bits( \
+            void *data, const uint##_bits##_t *word) \
+    { \
+        uint##_bits##_t value = __atomic_load_n(word, __ATOMIC_ACQUIRE); \
+\
+        memcpy(data, &value, sizeof(value)); \
+    }
+
+UCT_EFA_RMA_WORD_FUNCS(8)
+UCT_EFA_RMA_WORD_FUNCS(16)
+UCT_EFA_RMA_WORD_FUNCS(32)
+UCT_EFA_RMA_WORD_FUNCS(64)
+
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_rma_is_word(const void *memory, size_t length, size_t word_size)
+{
+    return (length == word_size) && (((uintptr_t)memory % word_size) == 0);
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_efa_rma_store(void *memory, const void *data, size_t length)
+{
+    if (uct_efa_rma_is_word(memory, length, sizeof(uint64_t))) {
+        uct_efa_rma_store64(memory, data);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint32_t))) {
+        uct_efa_rma_store32(memory, data);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint16_t))) {
+        uct_efa_rma_store16(memory, data);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint8_t))) {
+        uct_efa_rma_store8(memory, data);
+    } else {
+        memcpy(memory, data, length);
+    }
+}
+
+static void uct_efa_rma_load(void *data, const void *memory, size_t length)
+{
+    if (uct_efa_rma_is_word(memory, length, sizeof(uint64_t))) {
+        uct_efa_rma_load64(data, memory);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint32_t))) {
+        uct_efa_rma_load32(data, memory);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint16_t))) {
+        uct_efa_rma_load16(data, memory);
+    } else if (uct_efa_rma_is_word(memory, length, sizeof(uint8_t))) {
+        uct_efa_rma_load8(data, memory);
+    } else {
+        memcpy(data, memory, length);
+    }
+}
+
 static uct_efa_access_t uct_efa_rma_check(uct_efa_proto_t *proto,
                                           const uct_efa_rma_t *rma,
                                           unsigned right)
@@ -71,7 +135,7 @@ uct_efa_access_t uct_efa_rma_put(uct_efa_flow_t *flow, const uint8_t *body,
     } else if (do_apply) {
         ++proto->write_count;
         for (rec = first; rec != end; rec = uct_efa_rma_next(rec)) {
-            memcpy((void *)rec->address, rec + 1, rec->length);
+            uct_efa_rma_store((void *)rec->address, rec + 1, rec->length);
         }
     }
 
@@ -137,7 +201,7 @@ int uct_efa_rma_get(uct_efa_flow_t *flow, uint32_t psn,
         op->remote.key     = request->key;
         op->remote.address = request->address;
     } else if (op->arg == UCT_EFA_ACCESS_OK) {
-        memcpy(op->data, (void *)request->address, request->length);
+        uct_efa_rma_load(op->data, (void *)request->address, request->length);
     }
 
     uct_efa_regions_unlock(proto->params.regions);
@@ -217,8 +281,8 @@ int uct_efa_rma_reply(uct_efa_flow_t *flow, uint8_t access, const uint8_t *body,
     }
 
     if (op->iov[0].buffer != NULL) {
-        memcpy(UCS_PTR_BYTE_OFFSET(op->iov[0].buffer, reply->offset), reply + 1,
-               length);
+        uct_efa_rma_store(UCS_PTR_BYTE_OFFSET(op->iov[0].buffer, reply->offset),
+                          reply + 1, length);
     }
 
     op->offset += length;
