@@ -4,7 +4,8 @@
  */
 
 /* Ranks of the first half give memory back to the system, while their partners
- * in the second half use other parts of it, or the same parts afterwards. */
+ * in the second half use other parts of it, or the same parts afterwards.
+ * Then all read through keys that MPI has already let go of. */
 
 #include <mpi.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 
 #define PART      (512 * 1024)
+#define BLOCK     64
 #define PARTS     32
 #define SENT_PART 15
 #define ARENA     (PARTS * PART)
@@ -92,6 +94,38 @@ static void clear_window(int partner, int is_target)
     MPI_Win_free(&window);
 }
 
+/* Each block is a get of its own, so most still wait when the second call comes.
+ * Open MPI 4 then destroys their key. */
+static void read_dynamic_window(int partner)
+{
+    char *arena = make_arena(5), *local = make_arena(0);
+    MPI_Aint ours, theirs;
+    MPI_Datatype blocks;
+    MPI_Win window;
+    int i;
+
+    MPI_Type_vector(PART / BLOCK, BLOCK, 2 * BLOCK, MPI_CHAR, &blocks);
+    MPI_Type_commit(&blocks);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_attach(window, arena, ARENA);
+    MPI_Get_address(arena, &ours);
+    MPI_Sendrecv(&ours, 1, MPI_AINT, partner, 2, &theirs, 1, MPI_AINT, partner,
+                 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+
+    MPI_Win_fence(0, window);
+    for (i = 0; i < 2; ++i) {
+        MPI_Get(local + (i * PART), PART, MPI_CHAR, partner, theirs, 1, blocks,
+                window);
+    }
+
+    MPI_Win_fence(0, window);
+    require(is_part_of(local, 5) && is_part_of(local + PART, 5),
+            "the dynamic window is wrong");
+    MPI_Win_detach(window, arena);
+    MPI_Win_free(&window);
+    MPI_Type_free(&blocks);
+}
+
 int main(int argc, char **argv)
 {
     int rank, size, partner;
@@ -108,9 +142,10 @@ int main(int argc, char **argv)
     }
 
     clear_window(partner, rank < partner);
+    read_dynamic_window(partner);
     if (rank == 0) {
         printf("changing_memory: passed, remote_bytes=%d\n",
-               (size / 2) * (ARENA + (3 * PART)));
+               (size / 2) * (ARENA + (7 * PART)));
     }
 
     MPI_Finalize();

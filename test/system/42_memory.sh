@@ -40,7 +40,7 @@ mpi_job() {
     mpi_expect_passed
 }
 
-run_case "MPI gives memory back around a send, and in a window" mpi_job
+run_case "MPI gives back memory and keys during transfers" mpi_job
 run_case "1.22: the same on Open MPI 5" with_new_ucx mpi_job
 run_gtest_case "1.22: UDP" with_new_ucx cases_on_new_ucx udp
 run_gtest_case "1.22: SRD" with_new_ucx cases_on_new_ucx srd "$EMU" --profile p5
