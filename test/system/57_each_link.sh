@@ -66,6 +66,42 @@ long_outage() {
     fi
 }
 
+# Usage: leaves_in_an_outage [exit]
+# The sends complete, and the sender ends before the network is back.
+leaves_in_an_outage() {
+    serve b
+    steps worker "trust b" "send b 1 100" "$(cut_briefly)" "post b 10 100" \
+        "post b 1 0" "$@"
+    expect_all_well
+    expect_received b 11
+}
+
+exits_after_a_burst() {
+    serve b
+    steps worker "trust b" "send b 1 100" "post b 30 64" "post b 1 0" exit
+    expect_all_well
+    expect_received b 31
+}
+
+# The data is the parent's to deliver.
+child_exits_in_an_outage() {
+    serve b
+    UCX_EFA_TIMEOUT=inf steps worker "trust b" "send b 1 100" "sh $CUT" \
+        "post b 10 100" fork "sh $MEND" "send b 1 0"
+    expect_all_well
+    expect_received b 11
+}
+
+# Usage: leaves_for_good STATUS trust|connect [exit]
+leaves_for_good() {
+    serve b
+    UCX_EFA_TIMEOUT=2s capture "${PLACE[@]}" a "$EFA_RUN" "$STEPS" worker "$2 b" \
+        "send b 1 100" "sh $CUT" "post b 10 100" "${@:3}"
+    expect_step "post b 10 100"
+    expect "the status" "$STATUS" -eq "$1"
+    expect_output 'efa .*peer '
+}
+
 # Root may lock any amount, unless it gives that privilege up.
 no_locked_memory() {
     CLIENT=(prlimit --memlock=0 setpriv --bounding-set=-ipc_lock)
@@ -95,6 +131,18 @@ guessed_settings() {
 run_case "ud: outages of 2 s" on_link ud short_outage
 for link in srd ud udp; do
     run_case "$link: a long outage, then a new endpoint" on_link "$link" long_outage
+    run_case "$link: closing in an outage" on_link "$link" leaves_in_an_outage
+    run_case "$link: exit after a burst" on_link "$link" exits_after_a_burst
     run_case "$link: guessed settings" on_link "$link" guessed_settings
 done
+for link in srd udp; do
+    run_case "$link: exit in an outage" on_link "$link" leaves_in_an_outage exit
+    run_case "$link: data that is lost in closing gives status 1" \
+        on_link "$link" leaves_for_good 1 trust
+done
+run_case "udp: data that is lost at exit gives status 1" \
+    on_link udp leaves_for_good 1 trust exit
+run_case "udp: a forked child exits in an outage" on_link udp child_exits_in_an_outage
+run_case "udp: a service outlives data that is lost in closing" \
+    on_link udp leaves_for_good 0 connect
 run_case "udp: no locked memory" on_link udp no_locked_memory

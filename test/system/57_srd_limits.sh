@@ -231,6 +231,26 @@ outage() {
     expect_emu code_13 -gt 0
 }
 
+# The receiver hears of the messages, and its reads get nowhere until the device
+# has given up on them.
+outage_during_reads() {
+    start --timeout 100
+    serve b
+    steps worker "connect b" "send b 1 100" "$(ctl drop b a)" \
+        "sh (until $EMU --ctl stats b | grep -q '^code_13=[1-9]'; do sleep 0.02; done;
+            sleep 1; $EMU --ctl heal) &" "send b 3 $MIB" "send b 1 0"
+    expect_output '^send b 3 [0-9]+: Success'
+    expect_no_output 'UCX +(WARN|ERROR)'
+    expect_received b 4
+    await has_closed 2
+    expect "the reads that b gave its device" "$(counter rdma_reads)" -gt 0
+    expect peer_failures "$(counter peer_failures)" -eq 0
+}
+
+has_closed() {
+    (($(counter_lines | wc -l) >= $1))
+}
+
 dead_peer() {
     start
     serve c
@@ -289,9 +309,11 @@ run_case "a device lost with requests in flight" lost_in_flight
 run_case "a firewall, outbound" firewall a b
 run_case "a firewall, inbound" firewall b a
 run_case "an outage" outage
+run_case "an outage during RDMA reads" outage_during_reads
 run_case "a killed peer" dead_peer
 run_case "code 12" bad_completion 12 "the peer's reply"
 run_case "an unknown code" bad_completion 99 "this release does not know"
+run_case "code 13 on a read" read_falls_back 13
 run_case "code 14 on a read" read_falls_back 14
 run_case "code 18 on a read" read_falls_back 18
 run_case "UD: a dead device is skipped" over_ud dead_devices

@@ -143,6 +143,54 @@ firewalled_mpi_job() {
     expect_output 'ending the process'
 }
 
+# Sets STEPS to those of a client whose server, on host b, is killed while it is
+# owed data.
+start_doomed_server() {
+    hosts_create
+    need_program ucp_steps -lucp -lucs
+    UCX_TLS=efa UCX_NET_DEVICES=eth0 on b "$EFA_RUN" "$PROGRAM" worker \
+        "sh echo \$PPID >pid" 'serve b' &
+    await test -e b
+    STEPS=(worker 'connect b' 'send b 1 100' "sh kill -STOP $(cat pid)"
+        'post b 5 100' "sh kill -KILL $(cat pid)" 'await b')
+}
+
+expect_survival() {
+    expect "the status" "$STATUS" -eq 0
+    expect_output '^endpoint b failed'
+    expect_no_output 'ending the process'
+    expect peer_failures "$(counter peer_failures)" -eq 1
+}
+
+launched_service() {
+    start_doomed_server
+    capture on a env PMIX_RANK=0 UCX_TLS=efa UCX_NET_DEVICES=eth0 "$EFA_RUN" \
+        "$PROGRAM" "${STEPS[@]}"
+    expect_survival
+}
+
+service_beside_mpi() {
+    start_doomed_server
+    mpi_build mpicc with_service "$EFA_TOP/test/mpi/with_service.c" \
+        -Wno-unused-parameter -lucp -lucs
+    RANKS_PER_HOST=1 mpi_capture mpirun "$PROGRAM" "${STEPS[@]}"
+    expect_survival
+    expect_output '^rank 1 is done'
+}
+
+# The job's own worker handles no errors, whatever else the process has.
+lost_data_beside_service() {
+    start_doomed_server
+    mpi_build mpicc with_service "$EFA_TOP/test/mpi/with_service.c" \
+        -Wno-unused-parameter -lucp -lucs
+    UCX_EFA_TIMEOUT=2s RANKS_PER_HOST=1 mpi_capture mpirun "$PROGRAM" \
+        "${STEPS[@]}" "sh $HOSTS_SH loss $HOSTS 100"
+    expect "the job's status" "$STATUS" -ne 0
+    expect_output '^endpoint b failed'
+    expect_output 'ending the process'
+    expect_no_output '^rank 1 is done'
+}
+
 run_case "loads in a program without libucp" loads_without_libucp
 run_case "a build with other assertions stays out" \
     other_configuration ENABLE_ASSERT assertions
@@ -154,6 +202,7 @@ run_case "an old build stays out of 1.22, by UCX_PLUGIN_PATH" \
     old_build_in_new_ucx "UCX_PLUGIN_PATH=$EFA_PREFIX/lib/ucx"
 run_case "an upgrade of UCX stops a program that asks for efa" upgrade_stops_program
 run_case "a build with another rdma-core loads that one" other_rdma_core
+run_case "a service inside an MPI rank outlives its peer" service_beside_mpi
 run_case "configure says where the source of 1.22 is" asks_for_source
 
 run_case "1.22: its build stays out of an old UCX" new_build_in_old_ucx
@@ -164,6 +213,10 @@ run_case "1.22: ucx_perftest" with_new_ucx perftest_each_kind
 run_case "1.22: Open MPI 5" with_new_ucx mpi_job
 run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
 run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
+run_case "1.22: a launched service outlives its peer" with_new_ucx launched_service
+run_case "1.22: so does one inside an MPI rank" with_new_ucx service_beside_mpi
+run_case "1.22: that job still ends if MPI loses data" \
+    with_new_ucx lost_data_beside_service
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
 run_case "1.22: launcher before a script" with_new_ucx launcher_before_script
 run_case "1.22: beside shared memory, efa joins two hosts" \

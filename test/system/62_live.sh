@@ -279,7 +279,36 @@ trace_after_refusal() {
         "$(counter rx_packets)"
 }
 
+# UCP gives each client a lane on the second device, for large messages alone.
+unused_lanes() {
+    local server i
+
+    hosts_create
+    on a ip link add eth1 mtu 9000 type veth peer name eth1 mtu 9000 netns "$HOST_B"
+    on a sh -c 'ip address add 198.18.1.1/24 dev eth1 && ip link set eth1 up'
+    on b sh -c 'ip address add 198.18.1.2/24 dev eth1 && ip link set eth1 up'
+    await on a grep -q up /sys/class/net/eth1/operstate
+    await on b grep -q up /sys/class/net/eth1/operstate
+    export UCX_NET_DEVICES=eth0,eth1 UCX_KEEPALIVE_INTERVAL=100ms
+    start_server b
+    server=$PID
+    for ((i = 0; i < 20; i++)); do
+        on a "$EFA_RUN" "$PROGRAM" worker 'connect s' 'send s 1 100'
+    done
+
+    expect "the clients that sent nothing on one device" \
+        "$(counter_lines tx_packets=0 | wc -l)" -eq 20
+    await forgot_unused "$server"
+}
+
+forgot_unused() {
+    "$INFO" --pid "$1" --json >output &&
+        jq -e '[.interfaces[] | select(.counters.rx_packets == 0) | .peer_count] == [0]' \
+            output >/dev/null
+}
+
 run_case "a sleeping and a computing process" sleeping_and_computing
+run_case "a server forgets the lanes that its clients never used" unused_lanes
 run_case "a busy process" busy
 run_case "a process that is stuck, then stopped" stuck_in_a_callback
 run_case "a peer that needs resends" resending

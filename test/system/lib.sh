@@ -216,11 +216,13 @@ await() {
 }
 
 # Usage: need_program NAME LIBRARY...
-# Sets PROGRAM to test/system/NAME.c, which is compiled once per script.
+# Sets PROGRAM to test/system/NAME.c, which is compiled once per script, for the
+# UCX in STACK if that is set.
 need_program() {
-    PROGRAM=$SCRIPT_DIR/$1
+    PROGRAM=$SCRIPT_DIR/$1${STACK:+-${STACK##*/}}
     [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
-        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" "${@:2}"
+        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" \
+        ${STACK:+"-I$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"} "${@:2}"
 }
 
 # Builds the googletest programs, unless that has been done.

@@ -10,7 +10,11 @@
  *   worker              opens one more worker; the first does the other steps
  *   serve NAME          receives and checks messages, until one is empty
  *   connect NAME        to the server of that name
+ *   trust NAME          the same, for a program that handles no errors
  *   send NAME N SIZE    sends N messages; the last must be matched
+ *   post NAME N SIZE    the same, but none need be
+ *   exit                at once, with nothing closed
+ *   fork                a child that does that, and waits for it
  *   close NAME
  *   await NAME          until that endpoint fails
  *   mmap SIZE [ro]      makes a new buffer; munmap removes the latest
@@ -24,6 +28,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_OBJECTS 16
@@ -178,21 +183,19 @@ static void on_error(void *arg, ucp_ep_h ep, ucs_status_t status)
            ucs_status_string(status));
 }
 
-static ucs_status_t step_connect(char **words)
+static ucs_status_t connect_to(const char *name, uint64_t error_fields)
 {
     static char address[65536];
-    peer_t *peer           = find_peer(words[0]);
-    ucp_ep_params_t params = {.field_mask =
-                                      UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                      UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+    peer_t *peer           = find_peer(name);
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            error_fields,
                               .address     = (ucp_address_t *)address,
                               .err_mode    = UCP_ERR_HANDLING_MODE_PEER,
                               .err_handler = {on_error, peer}};
     size_t length;
     FILE *file;
 
-    while ((file = fopen(words[0], "r")) == NULL) {
+    while ((file = fopen(name, "r")) == NULL) {
         usleep(10000);
     }
 
@@ -203,8 +206,19 @@ static ucs_status_t step_connect(char **words)
                           UCS_ERR_IO_ERROR;
 }
 
+static ucs_status_t step_connect(char **words)
+{
+    return connect_to(words[0], UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                        UCP_EP_PARAM_FIELD_ERR_HANDLER);
+}
+
+static ucs_status_t step_trust(char **words)
+{
+    return connect_to(words[0], 0);
+}
+
 static ucs_status_ptr_t
-post(peer_t *peer, uint8_t *data, size_t size, int is_last)
+post(peer_t *peer, uint8_t *data, size_t size, int is_sync)
 {
     ucp_request_param_t param = {0};
     ucp_tag_t tag             = peer->sent++;
@@ -214,11 +228,11 @@ post(peer_t *peer, uint8_t *data, size_t size, int is_last)
         data[i] = pattern(tag, i);
     }
 
-    return is_last ? ucp_tag_send_sync_nbx(peer->ep, data, size, tag, &param) :
+    return is_sync ? ucp_tag_send_sync_nbx(peer->ep, data, size, tag, &param) :
                      ucp_tag_send_nbx(peer->ep, data, size, tag, &param);
 }
 
-static ucs_status_t step_send(char **words)
+static ucs_status_t send_all(char **words, int is_last_sync)
 {
     static uint8_t data[WINDOW][MAX_SIZE];
     ucs_status_ptr_t requests[WINDOW] = {NULL};
@@ -237,11 +251,40 @@ static ucs_status_t step_send(char **words)
         result               = (result == UCS_OK) ? status : result;
         requests[i % WINDOW] = ((i < count) && (result == UCS_OK)) ?
                                        post(peer, data[i % WINDOW], size,
-                                            i == (count - 1)) :
+                                            is_last_sync &&
+                                                    (i == (count - 1))) :
                                        NULL;
     }
 
     return result;
+}
+
+static ucs_status_t step_send(char **words)
+{
+    return send_all(words, 1);
+}
+
+static ucs_status_t step_post(char **words)
+{
+    return send_all(words, 0);
+}
+
+static ucs_status_t step_exit(char **words)
+{
+    exit(0);
+}
+
+static ucs_status_t step_fork(char **words)
+{
+    pid_t pid  = fork();
+    int status = -1;
+
+    if (pid == 0) {
+        exit(0);
+    }
+
+    waitpid(pid, &status, 0);
+    return (status == 0) ? UCS_OK : UCS_ERR_IO_ERROR;
 }
 
 static ucs_status_t close_peer(peer_t *peer)
@@ -320,7 +363,9 @@ static ucs_status_t run_step(const char *step)
                  {"connect", step_connect}, {"send", step_send},
                  {"close", step_close},     {"await", step_await},
                  {"mmap", step_mmap},       {"munmap", step_munmap},
-                 {"reg", step_reg},         {"dereg", step_dereg}};
+                 {"reg", step_reg},         {"dereg", step_dereg},
+                 {"trust", step_trust},     {"post", step_post},
+                 {"exit", step_exit},       {"fork", step_fork}};
     char text[MAX_WORDS][32] = {""};
     char *words[]            = {text[1], text[2], text[3]};
     size_t i;

@@ -6,6 +6,8 @@
 
 #include "process.h"
 
+#include <common/test_seed.h>
+
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -90,6 +92,7 @@ void process::spawn()
     fcntl(ends[1], F_SETFD, 0);
 
     setting child(CHILD_VARIABLE, std::to_string(ends[1]));
+    setting seed("EFA_TEST_SEED", std::to_string(efa_test::seed()));
     setting shards("GTEST_TOTAL_SHARDS", "1");
     setting shard("GTEST_SHARD_INDEX", "0");
     posix_spawn_file_actions_init(&actions);

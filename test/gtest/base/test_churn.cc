@@ -6,6 +6,12 @@
 
 #include "fixture.h"
 
+#include <uct/efa/efa_def.h>
+
+extern "C" {
+#include <uct/efa/base/efa_iface.h>
+}
+
 namespace surface {
 
 using base_churn = pair_test;
@@ -56,6 +62,20 @@ TEST_F(base_churn, of_endpoints)
         }
 
         REQUIRE(progress_until([&] { return received == sent; }));
+    });
+}
+
+/* UCP makes one for each lane to a client, and may never use it */
+TEST_F(base_churn, of_endpoints_that_carry_nothing)
+{
+    address client = b.addr;
+    uint64_t id    = 0;
+
+    expect_flat(100000, [&] {
+        ++id;
+        memcpy(client.iface + offsetof(uct_efa_iface_addr_t, id), &id,
+               sizeof(id));
+        endpoint unused(a, client);
     });
 }
 

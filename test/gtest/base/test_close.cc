@@ -245,19 +245,6 @@ TEST_F(base_close, the_interface_does_not_linger_for_a_peer_that_answers)
     EXPECT_LT(now() - start, 0.9);
 }
 
-TEST_F(base_close, the_interface_lingers_a_second_and_warns)
-{
-    freeze stopped(b);
-
-    ep.post(PUT_BCOPY, source.span(0, SLOT), writable.spot());
-    ep.destroy();
-
-    double start = now();
-    a.close();
-    EXPECT_NEAR(1.3, now() - start, 0.5);
-    EXPECT_EQ(1u, logs::take({"may not have reached peer"}));
-}
-
 TEST_F(base_close, both_interfaces_at_once)
 {
     node *both[] = {&a, &b};

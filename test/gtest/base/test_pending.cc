@@ -208,6 +208,27 @@ TEST_F(base_pending, a_fence_goes_behind_the_requests)
     }
 }
 
+TEST_F(base_pending, accesses_pass_messages_that_wait_for_a_sleeping_target)
+{
+    region &local  = a.map(4 * KB).fill(1);
+    region &remote = b.map(4 * KB);
+
+    b.is_asleep  = true;
+    size_t count = ep.saturate(LENGTH);
+    while (ep.try_send(count, LENGTH) == UCS_OK) {
+        ++count;
+    }
+
+    queue_message(count++);
+    for (op kind : REMOTE_OPS) {
+        EXPECT_EQ(UCS_OK, ep.post(kind, local.span(0, 8), remote.spot()).wait())
+                << name_of(kind);
+    }
+
+    b.is_asleep = false;
+    take_messages(b, count, LENGTH);
+}
+
 TEST_F(base_pending, endpoints_take_fair_turns)
 {
     constexpr size_t each = 1000;

@@ -321,8 +321,11 @@ TEST_F(link_udp_splice, unmaps_its_ring_unseen_by_memory_hooks)
 TEST_F(link_udp_splice, sees_a_death_and_leaves_nothing_behind)
 {
     remote_node peer;
-    size_t before = open_descriptors();
-    node a;
+    node_options options;
+
+    options.shared_domain = std::make_shared<domain>();
+    size_t before         = open_descriptors();
+    node a(options);
     endpoint ep(a, peer.addr);
     const uct_efa_udp_slot_t &slot = warm_up(a, ep);
 

@@ -125,7 +125,7 @@ TEST_P(proto_format, put_and_ack)
 {
     operation *op = ab.post({PUT_ZCOPY, 3});
 
-    expect_sent(a, "4600" + next_of_a() + target(op) + "03000000 00000000" +
+    expect_sent(a, "4601" + next_of_a() + target(op) + "03000000 00000000" +
                            data(op, 0, 3));
     expect_sent(b, "0000 0101" + flow_a + "00000000 ea030000");
 }

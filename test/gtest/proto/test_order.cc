@@ -45,6 +45,14 @@ protected:
         return memcmp(ab.shared().memory.data() + *put.req.offset,
                       content(put.id), put.req.length) == 0;
     }
+
+    uint64_t first_word()
+    {
+        uint64_t word;
+
+        memcpy(&word, ab.shared().memory.data(), sizeof(word));
+        return word;
+    }
 };
 
 } // namespace
@@ -107,7 +115,12 @@ TEST_P(proto_order, lets_packed_puts_around_a_get_go)
     operation *above = ab.post(at(200, PUT_SHORT, 8));
 
     site.run_for(WHILE);
-    EXPECT_EQ(1u, sent_by(a, UCT_EFA_PKT_PUT).size());
+    /* One packet has both, however often it is sent */
+    for (const auto &each : sent_by(a, UCT_EFA_PKT_PUT)) {
+        EXPECT_EQ(sizeof(uct_efa_hdr_t) + (2 * (sizeof(uct_efa_rma_t) + 8)),
+                  each.size());
+    }
+
     EXPECT_TRUE(has_landed(*below));
     EXPECT_TRUE(has_landed(*above));
 }
@@ -120,11 +133,11 @@ TEST_P(proto_order, keeps_a_message_and_an_atomic_behind_a_put_that_waits)
     ab.post(at(0, GET_BCOPY, 100));
     ab.post(at(0, PUT_SHORT, 100));
     ab.post({AM_SHORT, 8});
-    operation *add = ab.post({ATOMIC_POST, 8});
+    ab.post(at(1000, ATOMIC_POST, 8));
 
     site.run_for(WHILE);
     EXPECT_EQ(received, ab.received);
-    EXPECT_FALSE(add->may_have_landed());
+    EXPECT_EQ(0u, uct_efa_proto_write_count(b.proto));
 }
 
 /* Whoever takes the lock next may change the bytes that the get is to read */
@@ -149,10 +162,12 @@ TEST_P(proto_order, applies_an_atomic_after_the_puts_before_it)
 {
     site.network->faults.delay = 50;
     for (unsigned round = 0; round < 50; ++round) {
-        operation *put = ab.post({PUT_ZCOPY, 5000});
-        operation *add = ab.post({ATOMIC_POST, 8});
+        operation *put  = ab.post({PUT_ZCOPY, 5000});
+        uint64_t before = first_word();
 
-        while (!add->may_have_landed() && site.home.step(UCT_EFA_NEVER)) {
+        ab.post(at(0, ATOMIC_POST, 8));
+        while (first_word() == before) {
+            ASSERT_TRUE(site.home.step(UCT_EFA_NEVER));
         }
 
         ASSERT_TRUE(put->may_have_landed());
