@@ -76,9 +76,10 @@ leaves_in_an_outage() {
     expect_received b 11
 }
 
-exits_after_a_burst() {
+# Usage: leaves_after_a_burst trust|connect STEP
+leaves_after_a_burst() {
     serve b
-    steps worker "trust b" "send b 1 100" "post b 30 64" "post b 1 0" exit
+    steps worker "$1 b" "send b 1 100" "post b 30 64" "post b 1 0" "$2"
     expect_all_well
     expect_received b 31
 }
@@ -132,7 +133,9 @@ run_case "ud: outages of 2 s" on_link ud short_outage
 for link in srd ud udp; do
     run_case "$link: a long outage, then a new endpoint" on_link "$link" long_outage
     run_case "$link: closing in an outage" on_link "$link" leaves_in_an_outage
-    run_case "$link: exit after a burst" on_link "$link" exits_after_a_burst
+    run_case "$link: exit after a burst" on_link "$link" leaves_after_a_burst trust exit
+    run_case "$link: a forced close after a burst" \
+        on_link "$link" leaves_after_a_burst connect "close b"
     run_case "$link: guessed settings" on_link "$link" guessed_settings
 done
 for link in srd udp; do
@@ -143,6 +146,6 @@ done
 run_case "udp: data that is lost at exit gives status 1" \
     on_link udp leaves_for_good 1 trust exit
 run_case "udp: a forked child exits in an outage" on_link udp child_exits_in_an_outage
-run_case "udp: a service outlives data that is lost in closing" \
-    on_link udp leaves_for_good 0 connect
+run_case "udp: a service keeps its status if data is lost at exit" \
+    on_link udp leaves_for_good 0 connect exit
 run_case "udp: no locked memory" on_link udp no_locked_memory

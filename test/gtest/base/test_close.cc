@@ -204,6 +204,32 @@ TEST_F(base_close, destroy_sends_the_burst_that_was_held)
     take_messages(b, 1000, 16);
 }
 
+TEST_F(base_close, cancel_still_sends_the_messages_that_have_completed)
+{
+    size_t count;
+
+    {
+        freeze stopped(b);
+
+        count = ep.saturate(16);
+        EXPECT_EQ(UCS_OK, ep.flush(UCT_FLUSH_FLAG_CANCEL).wait());
+        ep.destroy();
+    }
+
+    take_messages(b, count, 16);
+    for (size_t i = 0; i < 10; ++i) {
+        endpoint brief(a, b.addr);
+
+        for (size_t number = 0; number < 500; ++number) {
+            brief.send(number, 64);
+        }
+
+        EXPECT_EQ(UCS_OK, brief.flush(UCT_FLUSH_FLAG_CANCEL).wait());
+        brief.destroy();
+        take_messages(b, 500, 64);
+    }
+}
+
 TEST_F(base_close, destroy_from_a_handler)
 {
     endpoint back(b, a.addr);

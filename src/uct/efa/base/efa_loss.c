@@ -147,6 +147,11 @@ void uct_efa_loss_check_untold(uct_efa_iface_t *iface)
         ucs_error("efa %s: %s", iface->name, failure.text);
         uct_efa_loss_exit(iface, "would otherwise seem to have succeeded");
     }
+
+    /* The core has warned of the data of closed endpoints */
+    if (!ucs_list_is_empty(&iface->eps)) {
+        ucs_warn("efa %s: %s", iface->name, failure.text);
+    }
 }
 
 void uct_efa_loss_exit(uct_efa_iface_t *iface, const char *consequence)

@@ -231,7 +231,8 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
 
   {"TIMEOUT", UCS_PP_MAKE_STRING(UCT_EFA_TIMEOUT_AUTO) "s",
    "A peer that leaves something unanswered for this long has failed. A peer\n"
-   "that is merely busy still answers. At least 10ms; inf waits for ever.",
+   "that is merely busy still answers. Closing waits as long for data that is\n"
+   "owed. At least 10ms; inf waits for ever.",
    ucs_offsetof(uct_efa_iface_config_t, timeout),
    UCT_EFA_CONFIG_TYPE(uct_efa_read_time, ucs_config_sprintf_time_units,
                        ucs_config_clone_ulong,
@@ -241,8 +242,8 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
   {"EXIT_ON_LOSS", "auto",
    "Whether to end the process when data that was accepted cannot be delivered.\n"
    "With auto, that happens if the program does not handle the endpoint's error,\n"
-   "as it would otherwise wait for ever. UCX 1.22 does not say whether it does,\n"
-   "so there it happens in the ranks of MPI and OpenSHMEM jobs.",
+   "as it would otherwise wait for ever, or seem to have succeeded. On UCX 1.22\n"
+   "a running program is ended only if it is a rank of an MPI or OpenSHMEM job.",
    ucs_offsetof(uct_efa_iface_config_t, exit_on_loss),
    UCT_EFA_CONFIG_TYPE(uct_efa_read_on_off, ucs_config_sprintf_on_off_auto,
                        ucs_config_clone_int,

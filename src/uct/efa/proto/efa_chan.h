@@ -171,7 +171,8 @@ ucs_status_t uct_efa_chan_flush(uct_efa_chan_t *chan, void *comp);
 /**
  * Complete all outstanding operations with UCS_ERR_CANCELED, without waiting
  * for the peer, and then @a comp with UCS_OK. Each operation may still take
- * effect, a put in part; none does that a fence was holding back.
+ * effect, a put in part; none does that a fence was holding back. Copied messages
+ * are still sent, up to the first write or fence, but are no longer owed.
  */
 ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp);
 
