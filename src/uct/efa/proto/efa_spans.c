@@ -71,21 +71,22 @@ void uct_efa_spans_insert(uct_efa_span_t **root_p, uct_efa_span_t *span)
 
 void uct_efa_spans_remove(uct_efa_span_t **root_p, uct_efa_span_t *span)
 {
-    uct_efa_span_t *root = *root_p;
+    int side;
 
-    if (root == span) {
-        if ((span->child[0] == NULL) || (span->child[1] == NULL)) {
-            *root_p = span->child[span->child[0] == NULL];
-            return;
-        }
-
-        uct_efa_spans_rotate(root_p, uct_efa_span_rank(span->child[1]) >
-                                             uct_efa_span_rank(span->child[0]));
-        root = *root_p;
+    if (*root_p != span) {
+        side = uct_efa_span_side(*root_p, span);
+    } else if ((span->child[0] == NULL) || (span->child[1] == NULL)) {
+        *root_p = span->child[span->child[0] == NULL];
+        return;
+    } else {
+        /* The span sinks towards its lesser child, and the other rises */
+        side = uct_efa_span_rank(span->child[1]) <
+               uct_efa_span_rank(span->child[0]);
+        uct_efa_spans_rotate(root_p, !side);
     }
 
-    uct_efa_spans_remove(&root->child[uct_efa_span_side(root, span)], span);
-    uct_efa_span_update(root);
+    uct_efa_spans_remove(&(*root_p)->child[side], span);
+    uct_efa_span_update(*root_p);
 }
 
 size_t uct_efa_spans_visit(uct_efa_span_t *root, uct_efa_range_t range,
