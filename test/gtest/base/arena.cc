@@ -7,12 +7,27 @@
 #include "arena.h"
 
 #include <algorithm>
+#include <cerrno>
 
 namespace surface {
 
+namespace {
+
+/* The kernel fills the highest gap first, so holes far below stay empty */
+void *remote_place(size_t length)
+{
+    static uintptr_t place = ((uintptr_t)&errno - (64ul << 30)) & ~(PAGE - 1);
+
+    place -= length + PAGE;
+    return (void *)place;
+}
+
+} // namespace
+
+
 arena::arena(size_t pages, int fd) :
     length(pages * PAGE),
-    data((uint8_t *)mmap(nullptr, length, PROT_READ | PROT_WRITE,
+    data((uint8_t *)mmap(remote_place(length), length, PROT_READ | PROT_WRITE,
                          (fd < 0) ? (MAP_PRIVATE | MAP_ANONYMOUS) : MAP_SHARED,
                          fd, 0)),
     m_is_owned(pages, true)

@@ -17,8 +17,8 @@ namespace surface {
 inline const size_t PAGE = getpagesize();
 
 
-/* Pages that a case may give back or protect one by one. Others may move into
- * its holes, so at the end it unmaps only what it still has. */
+/* Pages that a case may give back or protect one by one. They lie away from
+ * other mappings, and at the end it unmaps only what it still has. */
 class arena {
 public:
     /** Private zeros, or else the file's shared pages. */

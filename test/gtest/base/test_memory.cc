@@ -408,10 +408,13 @@ TEST_F(base_memory, a_key_does_not_reach_what_is_mapped_there_later)
 
 TEST_F(base_memory, a_detached_segment_is_refused)
 {
-    int id        = shmget(IPC_PRIVATE, PAGE, 0600);
-    void *segment = shmat(id, nullptr, 0);
+    arena place(1);
 
-    REQUIRE(shmctl(id, IPC_RMID, nullptr) == 0);
+    place.unmap(0);
+    int id        = shmget(IPC_PRIVATE, PAGE, 0600);
+    void *segment = shmat(id, place.data, 0);
+
+    REQUIRE((shmctl(id, IPC_RMID, nullptr) == 0) && (segment == place.data));
     window all(b, segment, PAGE);
 
     expect_writable(all.spot(0));
