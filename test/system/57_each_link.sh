@@ -25,6 +25,7 @@ on_link() {
     fi
 
     "${@:2}"
+    await has_closed 1
     expect "packets on $1" "$(counter tx_packets "link=$1")" -gt 0
 }
 
@@ -101,6 +102,9 @@ leaves_for_good() {
     expect_step "post b 10 100"
     expect "the status" "$STATUS" -eq "$1"
     expect_output 'efa .*peer '
+
+    $MEND
+    steps worker "connect b" "send b 1 0"
 }
 
 # Root may lock any amount, unless it gives that privilege up.

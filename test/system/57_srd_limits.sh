@@ -247,10 +247,6 @@ outage_during_reads() {
     expect peer_failures "$(counter peer_failures)" -eq 0
 }
 
-has_closed() {
-    (($(counter_lines | wc -l) >= $1))
-}
-
 dead_peer() {
     start
     serve c

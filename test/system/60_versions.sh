@@ -172,7 +172,7 @@ launched_service() {
 service_beside_mpi() {
     start_doomed_server
     mpi_build mpicc with_service "$EFA_TOP/test/mpi/with_service.c" \
-        -Wno-unused-parameter -lucp -lucs
+        -Wno-unused-parameter -Wno-sign-compare -lucp -lucs
     RANKS_PER_HOST=1 mpi_capture mpirun "$PROGRAM" "${STEPS[@]}"
     expect_survival
     expect_output '^rank 1 is done'
@@ -182,7 +182,7 @@ service_beside_mpi() {
 lost_data_beside_service() {
     start_doomed_server
     mpi_build mpicc with_service "$EFA_TOP/test/mpi/with_service.c" \
-        -Wno-unused-parameter -lucp -lucs
+        -Wno-unused-parameter -Wno-sign-compare -lucp -lucs
     UCX_EFA_TIMEOUT=2s RANKS_PER_HOST=1 mpi_capture mpirun "$PROGRAM" \
         "${STEPS[@]}" "sh $HOSTS_SH loss $HOSTS 100"
     expect "the job's status" "$STATUS" -ne 0
@@ -214,7 +214,7 @@ run_case "1.22: Open MPI 5" with_new_ucx mpi_job
 run_case "1.22: Open MPI 5, 10% loss" with_new_ucx lossy_mpi_job
 run_case "1.22: a firewall ends the job" with_new_ucx firewalled_mpi_job
 run_case "1.22: a launched service outlives its peer" with_new_ucx launched_service
-run_case "1.22: so does one inside an MPI rank" with_new_ucx service_beside_mpi
+run_case "1.22: so does a service inside an MPI rank" with_new_ucx service_beside_mpi
 run_case "1.22: that job still ends if MPI loses data" \
     with_new_ucx lost_data_beside_service
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun

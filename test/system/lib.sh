@@ -222,7 +222,8 @@ need_program() {
     PROGRAM=$SCRIPT_DIR/$1${STACK:+-${STACK##*/}}
     [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
         -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" \
-        ${STACK:+"-I$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"} "${@:2}"
+        ${STACK:+-isystem "$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"} \
+        "${@:2}"
 }
 
 # Builds the googletest programs, unless that has been done.

@@ -72,6 +72,11 @@ expect_received() {
         "received $2 serve $1: Success"
 }
 
+# Usage: has_closed COUNT. Whether so many interfaces have written their counters.
+has_closed() {
+    (($(counter_lines | wc -l) >= $1))
+}
+
 # Usage: ctl ACTION. Prints the step for it.
 ctl() {
     echo "sh $EMU --ctl $*"
