@@ -126,6 +126,29 @@ static void read_dynamic_window(int partner)
     MPI_Type_free(&blocks);
 }
 
+/* The program has one array, and has attached its halves apart */
+static void span_two_regions(int partner)
+{
+    char *arena = make_arena(6), *local = make_arena(7);
+    MPI_Aint ours, theirs;
+    MPI_Win window;
+
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_attach(window, arena, PART / 2);
+    MPI_Win_attach(window, arena + (PART / 2), PART / 2);
+    MPI_Get_address(arena, &ours);
+    MPI_Sendrecv(&ours, 1, MPI_AINT, partner, 3, &theirs, 1, MPI_AINT, partner,
+                 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+
+    MPI_Win_fence(0, window);
+    MPI_Put(local, PART, MPI_CHAR, partner, theirs, PART, MPI_CHAR, window);
+    MPI_Win_fence(0, window);
+    require(is_part_of(arena, 7), "the two regions are wrong");
+    MPI_Win_detach(window, arena + (PART / 2));
+    MPI_Win_detach(window, arena);
+    MPI_Win_free(&window);
+}
+
 int main(int argc, char **argv)
 {
     int rank, size, partner;
@@ -143,6 +166,7 @@ int main(int argc, char **argv)
 
     clear_window(partner, rank < partner);
     read_dynamic_window(partner);
+    span_two_regions(partner);
     if (rank == 0) {
         printf("changing_memory: passed, remote_bytes=%d\n",
                (size / 2) * (ARENA + (7 * PART)));

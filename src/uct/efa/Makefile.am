@@ -46,6 +46,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_pending.h \
 	base/efa_progress.c \
 	base/efa_progress.h \
+	base/efa_quirks.c \
+	base/efa_quirks.h \
 	base/efa_report.c \
 	base/efa_report.h \
 	base/efa_send.c \

@@ -66,6 +66,32 @@ TEST_F(proto_region, allows_its_range_and_no_more)
     EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1100, 1));
 }
 
+TEST_F(proto_region, reaches_its_neighbours_only_if_told_to)
+{
+    const uct_efa_region_t others[] = {{1, 900, 100, UCT_EFA_RIGHT_PUT},
+                                       {2, 1100, 100, UCT_EFA_RIGHT_PUT},
+                                       {3, 1200, 100, UCT_EFA_RIGHT_PUT},
+                                       {4, 1301, 100, UCT_EFA_RIGHT_PUT}};
+
+    for (const uct_efa_region_t &each : others) {
+        ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &each));
+    }
+
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1000, 101));
+    uct_efa_regions_join_neighbours(regions);
+    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1050, 250));
+    EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1250, 10));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 999, 2));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1050, 251));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1310, 1));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1050, UINT64_MAX));
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RIGHTS,
+              uct_efa_regions_check(regions, KEY, 1100, 1, UCT_EFA_RIGHT_GET));
+
+    uct_efa_regions_remove(regions, &others[1]);
+    EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1250, 10));
+}
+
 TEST_F(proto_region, refuses_a_range_that_wraps)
 {
     EXPECT_EQ(UCT_EFA_ACCESS_BAD_RANGE, check(KEY, 1050, UINT64_MAX - 10));

@@ -2,4 +2,4 @@
 # file: efa_am.c
 # model: udp
 # finding: holds
-/^void uct_efa_am_deliver_parked\(/,/^}/s/uct_efa_buf_free\(buf\);//
+/^static void uct_efa_am_unpark\(/,/^}/s/uct_efa_buf_free\(buf\);//

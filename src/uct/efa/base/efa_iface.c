@@ -9,12 +9,11 @@
 #include "efa_md.h"
 #include "efa_pending.h"
 #include "efa_progress.h"
+#include "efa_quirks.h"
 #include "efa_report.h"
 #include "efa_send.h"
 
 #include <ucs/sys/string.h>
-
-#include <dlfcn.h>
 
 /* What a receiver lends to all its senders, beyond their allowances */
 #define UCT_EFA_IFACE_CREDIT_POOL (32 * UCS_MBYTE)
@@ -269,27 +268,6 @@ static uct_iface_ops_t uct_efa_iface_ops = {
         .iface_get_address        = uct_efa_iface_get_address,
         .iface_is_reachable       = uct_efa_iface_is_reachable};
 
-/* When a put completes at once, MPICH forgets that an earlier one has not, and
- * MPI_Win_flush_local() lets the program reuse that one's buffer. */
-static int uct_efa_iface_is_under_mpich(void)
-{
-    static const char *libraries[] = {NULL, "libmpi.so.12", "libmpich.so.12"};
-    int is_found                   = 0;
-    void *handle;
-    size_t i;
-
-    for (i = 0; i < ucs_static_array_size(libraries); ++i) {
-        handle = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
-        if (handle != NULL) {
-            /* This is MPI_DUP_FN in MPICH's binary interface */
-            is_found |= (dlsym(handle, "MPIR_Dup_fn") != NULL);
-            dlclose(handle);
-        }
-    }
-
-    return is_found;
-}
-
 static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
                                                const uct_efa_md_t *md,
                                                uint64_t timeout)
@@ -314,7 +292,7 @@ static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
     params.seed = random[1];
     params.psn  = random[2];
 
-    params.puts_end_in_order = uct_efa_iface_is_under_mpich();
+    params.puts_end_in_order = uct_efa_quirk_puts_end_in_order();
     return uct_efa_proto_create(&params, &iface->proto);
 }
 

@@ -5,6 +5,7 @@
 
 #include "efa_md.h"
 #include "efa_component.h"
+#include "efa_quirks.h"
 
 #include <ucs/arch/atomic.h>
 #include <ucs/sys/string.h>
@@ -59,6 +60,10 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
     status = uct_efa_regions_create(&md->regions);
     if (status != UCS_OK) {
         goto err_free;
+    }
+
+    if (uct_efa_quirk_keys_reach_neighbours()) {
+        uct_efa_regions_join_neighbours(md->regions);
     }
 
     status = driver->domain_open(name, &domain_config, &md->domain);

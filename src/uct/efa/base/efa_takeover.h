@@ -43,10 +43,9 @@ typedef struct uct_efa_takeover {
     int is_watching;
     unsigned armed; /* The uct_iface_event_types that were asked for */
     unsigned depth; /* Calls into the interface that the lock's holder is in */
-    uint64_t
-            locked_since; /* When the thread first found the lock taken, or 0 */
-    unsigned polls;       /* Progress calls, while the link is watched */
-    uint64_t seen_writes; /* The core's counts, at the last progress */
+    uint64_t locked_since; /* When the thread found the lock taken, or 0 */
+    unsigned polls;        /* Progress calls, while the link is watched */
+    uint64_t seen_writes;  /* The core's counts, at the last progress */
     uint64_t seen_retires;
     uint64_t told_answers; /* Follows the core's count, one refused arm each */
     pthread_mutex_t lock;

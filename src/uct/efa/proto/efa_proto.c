@@ -103,7 +103,7 @@ static void uct_efa_proto_wake_flow(uct_efa_flow_t *flow)
     uct_efa_flow_schedule(flow, 0);
 }
 
-/* Returns 0 if the event has to wait for memory. A handler may outlast it. */
+/* Returns 0 if the event has to wait for memory */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
 {
@@ -111,13 +111,13 @@ uct_efa_proto_event(uct_efa_proto_t *proto, const uct_efa_link_event_t *event)
 
     switch (event->type) {
     case UCT_EFA_LINK_EVENT_RECV:
-        if (ucs_unlikely(!uct_efa_rx_packet(proto, event->ptr, length))) {
-            return 0;
+        /* A packet that has stalled was counted at its first try */
+        if (ucs_likely(proto->input.stalled_at == 0)) {
+            UCT_EFA_COUNT(proto, rx_packets);
+            proto->link->stats.rx_bytes += length;
         }
 
-        UCT_EFA_COUNT(proto, rx_packets);
-        proto->link->stats.rx_bytes += length;
-        return 1;
+        return uct_efa_rx_packet(proto, event->ptr, length);
     case UCT_EFA_LINK_EVENT_DONE:
         return uct_efa_done_request(event->ptr, event->result);
     case UCT_EFA_LINK_EVENT_GONE:

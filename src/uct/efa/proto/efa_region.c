@@ -43,6 +43,7 @@ struct uct_efa_regions {
     uct_efa_probe_func_t probe;
     void *probe_arg;
     pid_t owner;
+    int joins_neighbours;
     /* Taken inside free() too, so nothing is allocated or freed under it */
     pthread_mutex_t address_lock;
     uct_efa_span_t *by_address;
@@ -73,6 +74,11 @@ void uct_efa_regions_set_probe(uct_efa_regions_t *regions,
 {
     regions->probe     = func;
     regions->probe_arg = arg;
+}
+
+void uct_efa_regions_join_neighbours(uct_efa_regions_t *regions)
+{
+    regions->joins_neighbours = 1;
 }
 
 void uct_efa_regions_destroy(uct_efa_regions_t *regions)
@@ -133,11 +139,11 @@ void uct_efa_regions_remove(uct_efa_regions_t *regions,
     iter  = kh_get(uct_efa_region, &regions->by_key, region->key);
     entry = kh_val(&regions->by_key, iter);
     kh_del(uct_efa_region, &regions->by_key, iter);
-    pthread_rwlock_unlock(&regions->lock);
 
     pthread_mutex_lock(&regions->address_lock);
     uct_efa_spans_remove(&regions->by_address, &entry->span);
     pthread_mutex_unlock(&regions->address_lock);
+    pthread_rwlock_unlock(&regions->lock);
     ucs_free(entry);
 }
 
@@ -260,24 +266,11 @@ static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_probe(
     return UCT_EFA_ACCESS_OK;
 }
 
-uct_efa_access_t uct_efa_regions_check(const uct_efa_regions_t *regions,
-                                       uint64_t key, uint64_t address,
-                                       uint64_t length, unsigned right)
+/* The access lies within the entry's region */
+static UCS_F_ALWAYS_INLINE uct_efa_access_t uct_efa_region_check(
+        const uct_efa_regions_t *regions, uct_efa_region_entry_t *entry,
+        uct_efa_range_t access, unsigned right)
 {
-    khiter_t iter          = kh_get(uct_efa_region, &regions->by_key, key);
-    uct_efa_range_t access = uct_efa_range_make(address, length);
-    uct_efa_region_entry_t *entry;
-
-    if (iter == kh_end(&regions->by_key)) {
-        return UCT_EFA_ACCESS_BAD_KEY;
-    }
-
-    entry = kh_val(&regions->by_key, iter);
-    if (!uct_efa_range_contains(entry->region.address, entry->region.length,
-                                address, length)) {
-        return UCT_EFA_ACCESS_BAD_RANGE;
-    }
-
     if (!(entry->region.rights & right)) {
         return UCT_EFA_ACCESS_BAD_RIGHTS;
     }
@@ -291,4 +284,72 @@ uct_efa_access_t uct_efa_regions_check(const uct_efa_regions_t *regions,
     }
 
     return uct_efa_region_probe(regions, entry, access, right);
+}
+
+/* Of the regions that follow, the one that starts last is the neighbour. Others
+ * are larger registrations that a cache may have kept. */
+static void uct_efa_region_pick_next(uct_efa_span_t *span, void *arg)
+{
+    uct_efa_span_t **next_p = arg;
+
+    if ((*next_p == NULL) || (span->range.start > (*next_p)->range.start)) {
+        *next_p = span;
+    }
+}
+
+static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_check_neighbours(
+        uct_efa_regions_t *regions, uct_efa_span_t *span,
+        uct_efa_range_t access, unsigned right)
+{
+    uct_efa_access_t result = UCT_EFA_ACCESS_OK;
+    uct_efa_range_t part, next_byte;
+
+    while (span != NULL) {
+        part = uct_efa_range_overlap(span->range, access);
+        if (part.start < part.end) {
+            result = uct_efa_region_check(
+                    regions,
+                    ucs_container_of(span, uct_efa_region_entry_t, span), part,
+                    right);
+        }
+
+        if ((result != UCT_EFA_ACCESS_OK) || (span->range.end >= access.end)) {
+            return result;
+        }
+
+        next_byte = uct_efa_range_make(span->range.end, 1);
+        span      = NULL;
+        pthread_mutex_lock(&regions->address_lock);
+        uct_efa_spans_visit(regions->by_address, next_byte,
+                            uct_efa_region_pick_next, &span);
+        pthread_mutex_unlock(&regions->address_lock);
+    }
+
+    return UCT_EFA_ACCESS_BAD_RANGE;
+}
+
+uct_efa_access_t uct_efa_regions_check(uct_efa_regions_t *regions, uint64_t key,
+                                       uint64_t address, uint64_t length,
+                                       unsigned right)
+{
+    khiter_t iter          = kh_get(uct_efa_region, &regions->by_key, key);
+    uct_efa_range_t access = uct_efa_range_make(address, length);
+    uct_efa_region_entry_t *entry;
+
+    if (iter == kh_end(&regions->by_key)) {
+        return UCT_EFA_ACCESS_BAD_KEY;
+    }
+
+    entry = kh_val(&regions->by_key, iter);
+    if (ucs_likely(uct_efa_range_contains(entry->region.address,
+                                          entry->region.length, address,
+                                          length))) {
+        return uct_efa_region_check(regions, entry, access, right);
+    }
+
+    return (regions->joins_neighbours && (address >= entry->region.address) &&
+            (access.end != UINT64_MAX)) ?
+                   uct_efa_region_check_neighbours(regions, &entry->span,
+                                                   access, right) :
+                   UCT_EFA_ACCESS_BAD_RANGE;
 }

@@ -55,6 +55,10 @@ void uct_efa_regions_set_probe(uct_efa_regions_t *regions,
                                uct_efa_probe_func_t func, void *arg);
 
 
+/** Let an access run on from its key's region into those that follow with no gap. */
+void uct_efa_regions_join_neighbours(uct_efa_regions_t *regions);
+
+
 void uct_efa_regions_destroy(uct_efa_regions_t *regions);
 
 
@@ -92,9 +96,9 @@ void uct_efa_regions_unlock(uct_efa_regions_t *regions);
 
 
 /** The caller holds the lock. */
-uct_efa_access_t uct_efa_regions_check(const uct_efa_regions_t *regions,
-                                       uint64_t key, uint64_t address,
-                                       uint64_t length, unsigned right);
+uct_efa_access_t uct_efa_regions_check(uct_efa_regions_t *regions, uint64_t key,
+                                       uint64_t address, uint64_t length,
+                                       unsigned right);
 
 
 /** A length that would wrap ends at the last address. */

@@ -402,9 +402,8 @@ struct uct_efa_proto {
     uint64_t retire_count;
     uint64_t answer_count;
     unsigned closing_count;
-    unsigned
-            unreported; /* Channels whose owners have yet to hear of a failure */
-    uint32_t epoch;     /* The last one given out */
+    unsigned unreported; /* Failed channels whose owners do not know yet */
+    uint32_t epoch;      /* The last one given out */
     uint64_t random;
     /* Flows that failed with data owed, and whose owner was never told */
     struct {

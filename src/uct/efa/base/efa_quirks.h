@@ -1,0 +1,31 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ * See file LICENSE for terms.
+ */
+
+#ifndef UCT_EFA_QUIRKS_H_
+#define UCT_EFA_QUIRKS_H_
+
+/* What one MPI library needs beyond UCT's contract, where that would cost other
+ * programs speed or protection. */
+
+#include <uct/efa/efa_def.h>
+
+BEGIN_C_DECLS
+
+/**
+ * When a put completes at once, MPICH forgets that an earlier one has not, and
+ * MPI_Win_flush_local() lets the program reuse that one's buffer.
+ */
+int uct_efa_quirk_puts_end_in_order(void);
+
+
+/**
+ * An access to a dynamic window may span regions that were attached side by side.
+ * Open MPI uses the first region's key for all of it.
+ */
+int uct_efa_quirk_keys_reach_neighbours(void);
+
+END_C_DECLS
+
+#endif
