@@ -73,6 +73,12 @@ static void owner_complete(void *arg, void *comp, ucs_status_t status)
     }
 }
 
+static void owner_call_unpack(void *arg, uct_efa_unpack_func_t func,
+                              void *func_arg, const void *data, size_t length)
+{
+    func(func_arg, data, length);
+}
+
 static void owner_resume(void *arg)
 {
     FUZZ_CHECK(((owner_chan_t *)arg)->handle != NULL);
@@ -130,7 +136,8 @@ static void owner_withdraw(unsigned index)
 void owner_open(mock_link_t *link, fuzz_input_t *input)
 {
     static const uct_efa_proto_ops_t ops = {owner_message, owner_complete,
-                                            owner_resume, owner_fail};
+                                            owner_call_unpack, owner_resume,
+                                            owner_fail};
     uct_efa_proto_params_t params        = {.ops     = &ops,
                                             .name    = "mock",
                                             .link    = &link->super,

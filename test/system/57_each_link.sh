@@ -85,6 +85,44 @@ leaves_after_a_burst() {
     expect_received b 31
 }
 
+# Usage: outlives_its_peer STATUS STEP
+# The peer ends by that step, and is then sent a last message.
+outlives_its_peer() {
+    "${PLACE[@]}" b "$EFA_RUN" "$STEPS" worker "sh echo \$PPID >pid" "serve b" "$2" &
+    capture "${PLACE[@]}" a "$EFA_RUN" "$STEPS" worker "trust b" "send b 1 0" \
+        "sh tail -s 0.02 --pid=\$(cat pid) -f /dev/null" "post b 1 100" exit
+    expect "the status" "$STATUS" -eq "$1"
+
+    # Neither may have closed its interface, so others show the link's counters
+    rm b
+    serve b
+    steps worker "connect b" "send b 1 0"
+    await has_closed 2
+}
+
+# The peer is killed in an outage, so the first that we learn of it is by a resend.
+peer_dies_in_an_outage() {
+    "${PLACE[@]}" b "$EFA_RUN" "$STEPS" worker "sh echo \$PPID >pid" "serve b" &
+    capture "${PLACE[@]}" a "$EFA_RUN" "$STEPS" worker "trust b" "send b 1 100" \
+        "sh $CUT" "post b 10 100" \
+        "sh (until [ \$($DROPPED) -gt 30 ]; do sleep 0.02; done;
+            kill -KILL \$(cat pid); $MEND) &"
+    expect "the status" "$STATUS" -eq 1
+    expect_output 'is gone'
+}
+
+# Usage: acks_are_lost [exit]
+# The receiver has all that it wants, and is ending, but cannot say so for 3 s.
+acks_are_lost() {
+    on b "$EFA_RUN" "$STEPS" worker "serve b" "$@" >b.log &
+    steps worker "trust b" "send b 1 100" \
+        "sh $HOSTS_SH loss $HOSTS 100 'ip saddr $ADDR_B'" "post b 1 0" \
+        "sh sleep 3; $DROPPED >dropped; $MEND" "flush-close b"
+    expect_all_well
+    expect_received b 1
+    expect "the packets dropped" "$(cat dropped)" -gt 0
+}
+
 # The data is the parent's to deliver.
 child_exits_in_an_outage() {
     serve b
@@ -149,6 +187,14 @@ for link in srd udp; do
 done
 run_case "udp: data that is lost at exit gives status 1" \
     on_link udp leaves_for_good 1 trust exit
+run_case "udp: a last message to a peer that has ended well" \
+    on_link udp outlives_its_peer 0 exit
+run_case "udp: a last message to a peer that was killed" \
+    on_link udp outlives_its_peer 1 "sh sleep 0.2; kill -KILL \$PPID"
+run_case "udp: a peer dies in an outage, while it is owed data" \
+    on_link udp peer_dies_in_an_outage
+run_case "udp: a receiver closes in a one-way outage" on_link udp acks_are_lost
+run_case "udp: a receiver exits in a one-way outage" on_link udp acks_are_lost exit
 run_case "udp: a forked child exits in an outage" on_link udp child_exits_in_an_outage
 run_case "udp: a service keeps its status if data is lost at exit" \
     on_link udp leaves_for_good 0 connect exit

@@ -191,6 +191,23 @@ lost_data_beside_service() {
     expect_no_output '^rank 1 is done'
 }
 
+# Usage: loses_data REGEX STEP... The program handles no errors.
+loses_data() {
+    hosts_create
+    need_program ucp_steps -lucp -lucs
+    export UCX_TLS=efa UCX_NET_DEVICES=eth0
+    on b "$EFA_RUN" "$PROGRAM" worker 'serve b' &
+    UCX_EFA_TIMEOUT=2s capture on a "$EFA_RUN" "$PROGRAM" worker 'trust b' \
+        'send b 1 100' "sh $HOSTS_SH loss $HOSTS 100" 'post b 5 100' "${@:2}"
+    expect "the status" "$STATUS" -eq 1
+    expect_output "ending the process.*$1"
+}
+
+in_rank() {
+    export PMI_RANK=0
+    "$@"
+}
+
 run_case "loads in a program without libucp" loads_without_libucp
 run_case "a build with other assertions stays out" \
     other_configuration ENABLE_ASSERT assertions
@@ -203,6 +220,8 @@ run_case "an old build stays out of 1.22, by UCX_PLUGIN_PATH" \
 run_case "an upgrade of UCX stops a program that asks for efa" upgrade_stops_program
 run_case "a build with another rdma-core loads that one" other_rdma_core
 run_case "a service inside an MPI rank outlives its peer" service_beside_mpi
+run_case "a rank that loses data as it closes an endpoint is ended" \
+    in_rank loses_data 'wait for ever' 'flush-close b'
 run_case "configure says where the source of 1.22 is" asks_for_source
 
 run_case "1.22: its build stays out of an old UCX" new_build_in_old_ucx
@@ -217,6 +236,8 @@ run_case "1.22: a launched service outlives its peer" with_new_ucx launched_serv
 run_case "1.22: so does a service inside an MPI rank" with_new_ucx service_beside_mpi
 run_case "1.22: that job still ends if MPI loses data" \
     with_new_ucx lost_data_beside_service
+run_case "1.22: a loss is remembered until the program ends" \
+    with_new_ucx loses_data 'seem to have succeeded' 'flush-close b'
 run_case "1.22: launcher before mpirun" with_new_ucx launcher_before_mpirun
 run_case "1.22: launcher before a script" with_new_ucx launcher_before_script
 run_case "1.22: beside shared memory, efa joins two hosts" \

@@ -15,7 +15,7 @@
  *   post NAME N SIZE    the same, but none need be
  *   exit                at once, with nothing closed
  *   fork                a child that does that, and waits for it
- *   close NAME
+ *   close NAME          by force; flush-close NAME waits for the peer
  *   await NAME          until that endpoint fails
  *   mmap SIZE [ro]      makes a new buffer; munmap removes the latest
  *   reg                 registers the latest buffer; dereg undoes the latest
@@ -287,10 +287,10 @@ static ucs_status_t step_fork(char **words)
     return (status == 0) ? UCS_OK : UCS_ERR_IO_ERROR;
 }
 
-static ucs_status_t close_peer(peer_t *peer)
+static ucs_status_t close_peer(peer_t *peer, uint32_t flags)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                 .flags        = UCP_EP_CLOSE_FLAG_FORCE};
+                                 .flags        = flags};
     ucp_ep_h ep               = peer->ep;
 
     peer->ep = NULL;
@@ -300,7 +300,12 @@ static ucs_status_t close_peer(peer_t *peer)
 
 static ucs_status_t step_close(char **words)
 {
-    return close_peer(find_peer(words[0]));
+    return close_peer(find_peer(words[0]), UCP_EP_CLOSE_FLAG_FORCE);
+}
+
+static ucs_status_t step_flush_close(char **words)
+{
+    return close_peer(find_peer(words[0]), 0);
 }
 
 static ucs_status_t step_await(char **words)
@@ -359,13 +364,21 @@ static ucs_status_t run_step(const char *step)
     static const struct {
         const char *name;
         ucs_status_t (*run)(char **words);
-    } steps[] = {{"worker", step_worker},   {"serve", step_serve},
-                 {"connect", step_connect}, {"send", step_send},
-                 {"close", step_close},     {"await", step_await},
-                 {"mmap", step_mmap},       {"munmap", step_munmap},
-                 {"reg", step_reg},         {"dereg", step_dereg},
-                 {"trust", step_trust},     {"post", step_post},
-                 {"exit", step_exit},       {"fork", step_fork}};
+    } steps[]                = {{"worker", step_worker},
+                                {"serve", step_serve},
+                                {"connect", step_connect},
+                                {"send", step_send},
+                                {"close", step_close},
+                                {"await", step_await},
+                                {"mmap", step_mmap},
+                                {"munmap", step_munmap},
+                                {"reg", step_reg},
+                                {"dereg", step_dereg},
+                                {"trust", step_trust},
+                                {"post", step_post},
+                                {"exit", step_exit},
+                                {"fork", step_fork},
+                                {"flush-close", step_flush_close}};
     char text[MAX_WORDS][32] = {""};
     char *words[]            = {text[1], text[2], text[3]};
     size_t i;
@@ -402,7 +415,7 @@ int main(int argc, char **argv)
     }
 
     for (i = 0; i <= UINT8_MAX; ++i) {
-        close_peer(&peers[i]);
+        close_peer(&peers[i], UCP_EP_CLOSE_FLAG_FORCE);
     }
 
     while (worker_count > 0) {

@@ -94,6 +94,23 @@ TEST_F(base_callback, a_pack_function)
     take_messages(a, 1, 8);
 }
 
+TEST_F(base_callback, an_unpack_function)
+{
+    node a, b;
+    endpoint ep(a, b.addr);
+    region &memory             = a.map(32 * KB);
+    remote_spot spot           = b.map(8).spot();
+    std::function<void()> work = [&] { work_while_used(a, memory); };
+    auto unpack                = [](void *arg, const void *, size_t) {
+        (*(std::function<void()> *)arg)();
+    };
+
+    ASSERT_EQ(UCS_INPROGRESS,
+              uct_ep_get_bcopy(ep.ep, unpack, &work, 8, spot.address, spot.rkey,
+                               nullptr));
+    take_messages(a, 1, 8);
+}
+
 /* UCP holds it during the callbacks of the worker's other transports */
 TEST_F(base_callback, the_workers_lock_alone)
 {

@@ -230,6 +230,21 @@ TEST_F(base_close, cancel_still_sends_the_messages_that_have_completed)
     }
 }
 
+TEST_F(base_close, cancel_still_sends_completed_puts_and_atomics_among_them)
+{
+    for (size_t i = 0; i < 300; ++i) {
+        ep.send(i, 64);
+        ep.post(PUT_SHORT, source.span(0, 8), writable.spot(8 * i));
+        ep.post(ADD, {}, counter.spot());
+    }
+
+    EXPECT_EQ(UCS_OK, ep.flush(UCT_FLUSH_FLAG_CANCEL).wait());
+    ep.destroy();
+    take_messages(b, 300, 64);
+    EXPECT_TRUE(progress_until([&] { return counter.word() == 300; }));
+    EXPECT_EQ(nullptr, memchr(writable.data, 0, 8ul * 300));
+}
+
 TEST_F(base_close, destroy_from_a_handler)
 {
     endpoint back(b, a.addr);

@@ -10,6 +10,9 @@
 #include "fixture.h"
 #include "process.h"
 
+#include <ucs/async/async.h>
+
+#include <atomic>
 #include <thread>
 
 namespace surface {
@@ -130,6 +133,21 @@ TEST_F(base_ending, a_loss_in_closing_ends_a_process_that_takes_no_errors)
 TEST_F(base_ending, a_loss_at_exit_ends_a_process_that_takes_no_errors)
 {
     expect_loss_to_end_the_process(exit_well);
+}
+
+TEST_F(base_ending, a_loss_at_exit_counts_while_a_thread_holds_the_lock)
+{
+    expect_loss_to_end_the_process([](node &self, endpoint &) {
+        std::atomic<bool> is_held(false);
+
+        std::thread([&] {
+            UCS_ASYNC_BLOCK(self.async);
+            is_held = true;
+            nap(PATIENCE);
+        }).detach();
+        REQUIRE(sleep_until([&] { return is_held.load(); }));
+        exit(EXIT_SUCCESS);
+    });
 }
 
 TEST_F(base_ending, a_loss_only_warns_a_process_that_takes_errors)

@@ -299,6 +299,35 @@ TEST_F(base_pending, purge_returns_one_endpoints_requests_unrun)
     EXPECT_EQ(UCS_OK, a.flush());
 }
 
+/* UCP posts them again when it moves an endpoint to other lanes */
+TEST_F(base_pending, purge_returns_messages_and_accesses_in_their_order)
+{
+    region &local = a.map(8), &remote = b.map(8);
+    std::vector<uct_pending_req_t *> added, purged;
+
+    block();
+    while (!UCS_STATUS_IS_ERR(
+            ep.try_post(GET_BCOPY, local.span(), remote.spot()))) {
+    }
+
+    for (op kind :
+         {GET_BCOPY, AM_SHORT, AM_SHORT, ADD, PUT_SHORT, AM_SHORT, ADD}) {
+        ASSERT_EQ(UCS_ERR_NO_RESOURCE,
+                  ep.try_post(kind, local.span(), remote.spot()));
+        added.push_back(&queue(ep, [] { return UCS_OK; }));
+    }
+
+    uct_ep_pending_purge(
+            ep.ep,
+            [](uct_pending_req_t *req, void *list) {
+                ((std::vector<uct_pending_req_t *> *)list)->push_back(req);
+            },
+            &purged);
+    EXPECT_EQ(added, purged);
+    unblock();
+    ep.drain();
+}
+
 TEST_F(base_pending, requests_of_a_failed_endpoint_wait_for_the_purge)
 {
     setting limit("UCX_EFA_TIMEOUT", "300ms");

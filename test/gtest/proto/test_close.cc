@@ -113,7 +113,7 @@ TEST_P(proto_close, delivers_through_an_outage)
     site.settle();
     EXPECT_TRUE(a.has_closed_cleanly);
     EXPECT_EQ(11u, ab.received);
-    EXPECT_EQ("", a.untold_loss);
+    EXPECT_EQ("", a.first_loss);
 }
 
 TEST_P(proto_close, warns_of_undelivered_data)
@@ -126,7 +126,7 @@ TEST_P(proto_close, warns_of_undelivered_data)
     EXPECT_NE(nullptr, a.proto);
     site.run_for(SEC);
     EXPECT_EQ(nullptr, a.proto);
-    EXPECT_NE(std::string::npos, a.untold_loss.find("port 1 was lost"));
+    EXPECT_NE(std::string::npos, a.first_loss.find("port 1 was lost"));
     ASSERT_EQ(1u, site.home.warnings.size());
     EXPECT_NE(std::string::npos, site.home.warnings[0].find("port 1"));
 }
@@ -149,7 +149,7 @@ TEST_P(proto_close, does_not_wait_for_what_was_cancelled)
     a.close();
     site.run_for(SEC + WHILE);
     EXPECT_EQ(nullptr, a.proto);
-    EXPECT_EQ("", a.untold_loss);
+    EXPECT_EQ("", a.first_loss);
 }
 
 TEST_P(proto_close, knows_data_to_a_dead_peer_for_lost)
@@ -161,7 +161,7 @@ TEST_P(proto_close, knows_data_to_a_dead_peer_for_lost)
     a.close();
     site.run_for(WHILE);
     EXPECT_EQ(nullptr, a.proto);
-    EXPECT_NE(std::string::npos, a.untold_loss.find("port 1 is gone"));
+    EXPECT_NE(std::string::npos, a.first_loss.find("port 1 is gone"));
 }
 
 TEST_P(proto_close, loses_nothing_to_a_peer_that_took_all_and_ended)
@@ -175,7 +175,7 @@ TEST_P(proto_close, loses_nothing_to_a_peer_that_took_all_and_ended)
     a.close();
     site.run_for(WHILE);
     EXPECT_EQ(nullptr, a.proto);
-    EXPECT_EQ("", a.untold_loss);
+    EXPECT_EQ("", a.first_loss);
 }
 
 SIM_TEST_SUITE(proto_close, model::UDP, model::SRD);

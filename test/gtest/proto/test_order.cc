@@ -174,6 +174,22 @@ TEST_P(proto_order, applies_an_atomic_after_the_puts_before_it)
     }
 }
 
+TEST_P(proto_order, delivers_a_message_after_the_puts_before_it)
+{
+    site.network->faults.delay = 50;
+    for (unsigned round = 0; round < 50; ++round) {
+        operation *put  = ab.post({PUT_ZCOPY, 50000});
+        size_t received = ab.received;
+
+        ab.post({AM_SHORT, 8});
+        while (ab.received == received) {
+            ASSERT_TRUE(site.home.step(UCT_EFA_NEVER));
+        }
+
+        ASSERT_TRUE(put->may_have_landed());
+    }
+}
+
 /* As when a lock that lives here is released after a put, and the peer polls it */
 TEST_P(proto_order, answers_an_atomic_after_the_puts_before_it)
 {

@@ -12,9 +12,12 @@
 /* How long to wait for peers to which nothing is owed */
 #define UCT_EFA_CLOSE_PATIENCE UCT_EFA_SEC
 
-/* The same, if another interface has just waited in vain. Interfaces close one
- * after another, and mostly have the same peers. */
+/* The same, if another interface has just waited in vain, and only goodbyes are
+ * left. Interfaces close one after another, and mostly have the same peers. */
 #define UCT_EFA_CLOSE_SHORT_PATIENCE (10 * UCT_EFA_MSEC)
+
+/* Microseconds between two looks at an interface during an exit */
+#define UCT_EFA_CLOSE_EXIT_PAUSE 200
 
 
 /* The open interfaces of one process; a forked child has only copies of them */
@@ -30,91 +33,145 @@ static struct {
                                        &uct_efa_close_state.ifaces)};
 
 
-static uint64_t uct_efa_close_patience(uint64_t now)
+/* A wait for an interface's peers */
+typedef struct {
+    int (*is_done)(const uct_efa_proto_t *);
+    int delivers; /* While data is owed, only the core's timeout ends the wait */
+    uint64_t patience;
+    uint64_t began_at;
+    uint64_t since; /* When there was last a reason to wait */
+} uct_efa_close_wait_t;
+
+
+static uct_efa_close_wait_t
+uct_efa_close_begin(uct_efa_iface_t *iface, int delivers,
+                    int (*is_done)(const uct_efa_proto_t *))
 {
     uint64_t gave_up_at = UCT_EFA_LOAD(uct_efa_close_state.gave_up_at);
+    uint64_t now        = uct_efa_iface_now(iface);
+    int is_weary        = (gave_up_at != 0) &&
+                   (now < (gave_up_at + UCT_EFA_CLOSE_PATIENCE));
 
-    return ((gave_up_at != 0) &&
-            (now < (gave_up_at + UCT_EFA_CLOSE_PATIENCE))) ?
-                   UCT_EFA_CLOSE_SHORT_PATIENCE :
-                   UCT_EFA_CLOSE_PATIENCE;
+    return (uct_efa_close_wait_t){is_done, delivers,
+                                  is_weary ? UCT_EFA_CLOSE_SHORT_PATIENCE :
+                                             UCT_EFA_CLOSE_PATIENCE,
+                                  now, now};
 }
 
-/* Drive the core until @a is_done. While data is owed, and @a delivers is set, it
- * is the core's timeout that ends the wait. */
-static void uct_efa_close_wait(uct_efa_iface_t *iface, int delivers,
-                               int (*is_done)(const uct_efa_proto_t *))
+static int
+uct_efa_close_gives_up(uct_efa_iface_t *iface, const uct_efa_close_wait_t *wait)
 {
-    struct pollfd event = {.fd = iface->link->attr.event_fd, .events = POLLIN};
-    uint64_t now        = uct_efa_iface_now(iface);
-    uint64_t patience   = uct_efa_close_patience(now);
-    uint64_t end        = now + patience;
-    int is_busy;
+    uint64_t now = uct_efa_iface_now(iface);
 
-    for (;;) {
-        iface->link->ops->arm(iface->link);
-        is_busy = uct_efa_progress_drain(iface);
-        now     = uct_efa_iface_now(iface);
-        if (delivers && uct_efa_proto_owes_data(iface->proto)) {
-            end = now + patience;
-        } else if (is_done(iface->proto)) {
-            return;
-        } else if (now >= end) {
-            UCT_EFA_STORE(uct_efa_close_state.gave_up_at, now);
-            return;
-        }
-
-        if (!is_busy) {
-            poll(&event, 1, 1);
-        }
+    if ((now - wait->since) < wait->patience) {
+        return 0;
     }
+
+    UCT_EFA_STORE(uct_efa_close_state.gave_up_at, now);
+    return 1;
+}
+
+static int
+uct_efa_close_is_over(uct_efa_iface_t *iface, uct_efa_close_wait_t *wait)
+{
+    uint64_t heard_at;
+
+    if (uct_efa_proto_has_operations(iface->proto)) {
+        wait->patience = UCT_EFA_CLOSE_PATIENCE;
+    }
+
+    if (wait->delivers && uct_efa_proto_owes_data(iface->proto)) {
+        wait->since = uct_efa_iface_now(iface);
+        return 0;
+    }
+
+    /* A peer that is heard but does not answer lacks our last acknowledgements.
+     * If we left, it would take its data for lost. */
+    heard_at = uct_efa_proto_last_heard(iface->proto);
+    if (wait->delivers && (heard_at > wait->since) &&
+        ((heard_at - wait->began_at) < iface->proto->params.timeout)) {
+        wait->since = heard_at;
+    }
+
+    return wait->is_done(iface->proto) || uct_efa_close_gives_up(iface, wait);
 }
 
 /* The worker's lock is not taken: the peer that we wait for may be another
  * interface of the same worker. */
 void uct_efa_close_linger(uct_efa_iface_t *iface)
 {
+    struct pollfd event = {.fd = iface->link->attr.event_fd, .events = POLLIN};
+    uct_efa_close_wait_t wait = uct_efa_close_begin(iface, 1,
+                                                    uct_efa_proto_is_closed);
+    int is_busy;
+
     uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
     uct_efa_proto_close(iface->proto);
-    uct_efa_close_wait(iface, 1, uct_efa_proto_is_closed);
-    uct_efa_loss_check_untold(iface);
-}
-
-/* Other threads run on during an exit, and one may hold the lock for good. The
- * async thread then serves the interface, and sends what it holds. */
-static int uct_efa_close_try_lock(uct_efa_iface_t *iface)
-{
-    uint64_t now = uct_efa_iface_now(iface);
-    uint64_t end = now + uct_efa_close_patience(now);
-
-    while (!uct_efa_takeover_try_lock(iface)) {
-        now = uct_efa_iface_now(iface);
-        if (now >= end) {
-            UCT_EFA_STORE(uct_efa_close_state.gave_up_at, now);
-            return 0;
+    for (;;) {
+        iface->link->ops->arm(iface->link);
+        is_busy = uct_efa_progress_drain(iface);
+        if (uct_efa_close_is_over(iface, &wait)) {
+            break;
         }
 
-        sched_yield();
+        if (!is_busy) {
+            poll(&event, 1, 1);
+        }
+    }
+
+    uct_efa_loss_check(iface, 1);
+}
+
+/* Returns 1 when the wait is over */
+static int uct_efa_close_exit_step(uct_efa_iface_t *iface,
+                                   uct_efa_close_wait_t *wait, int is_first,
+                                   int is_locked)
+{
+    if (is_first) {
+        uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
+        uct_efa_proto_ping(iface->proto, wait->delivers);
+    }
+
+    uct_efa_progress_drain(iface);
+    if (!uct_efa_close_is_over(iface, wait)) {
+        return 0;
+    }
+
+    if (wait->delivers) {
+        uct_efa_loss_check(iface, is_locked);
     }
 
     return 1;
 }
 
-/* The interface stays usable, as other libraries may have yet to finish with it */
+/* The interface stays usable, as other libraries may have yet to finish with it.
+ * Other threads run on too, and one may hold the lock for good. */
 static void uct_efa_close_at_exit(uct_efa_iface_t *iface, int has_succeeded)
 {
-    if (!uct_efa_close_try_lock(iface)) {
-        return;
-    }
+    uct_efa_close_wait_t wait = uct_efa_close_begin(iface, has_succeeded,
+                                                    uct_efa_proto_is_answered);
+    uint64_t entered_at       = wait.since;
+    unsigned steps            = 0;
+    int is_over               = 0;
 
-    uct_efa_progress_drain(iface);
-    uct_efa_proto_ping(iface->proto);
-    uct_efa_close_wait(iface, has_succeeded, uct_efa_proto_is_answered);
-    if (has_succeeded) {
-        uct_efa_loss_check_untold(iface);
-    }
+    while (!is_over) {
+        if (uct_efa_takeover_try_lock(iface)) {
+            is_over = uct_efa_close_exit_step(iface, &wait, steps++ == 0, 1);
+            uct_efa_takeover_unlock(iface);
+        } else if (uct_efa_takeover_try_borrow(iface)) {
+            is_over = uct_efa_close_exit_step(iface, &wait, steps++ == 0, 0);
+            uct_efa_takeover_end_borrow();
+        } else {
+            /* A signal's handler may have called exit() from inside our code */
+            is_over = (uct_efa_iface_now(iface) - entered_at) >=
+                      UCT_EFA_CLOSE_PATIENCE;
+            sched_yield();
+            continue;
+        }
 
-    uct_efa_takeover_unlock(iface);
+        entered_at = uct_efa_iface_now(iface);
+        usleep(is_over ? 0 : UCT_EFA_CLOSE_EXIT_PAUSE);
+    }
 }
 
 /* A destructor runs after the program's exit handlers, which may still send */
@@ -136,7 +193,7 @@ static void UCS_F_DTOR uct_efa_close_all(void)
 
 static void uct_efa_close_note_status(int status, void *arg)
 {
-    uct_efa_close_state.exit_status = status;
+    uct_efa_close_state.exit_status = status & UINT8_MAX;
 }
 
 void uct_efa_close_watch(uct_efa_iface_t *iface)

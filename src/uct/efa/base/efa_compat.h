@@ -47,9 +47,6 @@ BEGIN_C_DECLS
 #define UCT_EFA_UCP_IGNORES_RIGHTS \
     (UCT_EFA_UCP_CACHES_MEMORY && !UCT_EFA_UCX_SINCE(17))
 
-/* Whether UCP tells a transport that the program does not handle its error */
-#define UCT_EFA_UCP_REFUSES_ERRORS (!UCT_EFA_UCX_SINCE(22))
-
 
 /* UCP 1.13 fails every later operation on a failed endpoint with a timeout, and
  * its own transports report no other status for a peer that is gone. */

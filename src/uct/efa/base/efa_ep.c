@@ -201,6 +201,7 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
     /* The handler may destroy the endpoint */
     uct_efa_chan_failure(ep->chan, &failure);
     uct_efa_pending_abandon(ep);
+    iface->loss.has_reported = 1;
     should_exit = failure.is_data_lost && uct_efa_loss_is_fatal(iface, 1);
 
     depth      = uct_efa_takeover_leave(iface);

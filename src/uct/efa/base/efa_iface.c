@@ -364,7 +364,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                     UCS_STATS_ARG(params->mode.device.dev_name));
     uct_efa_iface_init_fields(self, md, params->mode.device.dev_name);
 
-    self->loss = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO};
+    self->loss = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO, 0};
 
     status = uct_efa_report_init(config->stats, &self->stats_path);
     if (status != UCS_OK) {

@@ -118,27 +118,27 @@ int uct_efa_loss_is_fatal(uct_efa_iface_t *iface, int is_handled)
         return iface->loss.setting == UCS_CONFIG_ON;
     }
 
-    if (!is_handled || UCT_EFA_UCP_REFUSES_ERRORS ||
-        !uct_efa_loss_is_in_rank()) {
-        return !is_handled;
+    if (!is_handled) {
+        return 1;
     }
 
-    /* This UCP takes every error. MPI and OpenSHMEM cannot go on without a
-     * message, and their workers, unlike a service's, have no error mode. */
+    /* UCP 1.22 takes every error, and any UCP takes that of an endpoint that is
+     * closing. MPI and OpenSHMEM cannot go on without a message, and their workers,
+     * unlike a service's, have no error mode. */
     uct_efa_loss_prepare(iface);
-    return iface->loss.expects_errors == UCS_NO;
+    return (iface->loss.expects_errors == UCS_NO) && uct_efa_loss_is_in_rank();
 }
 
-void uct_efa_loss_check_untold(uct_efa_iface_t *iface)
+void uct_efa_loss_check(uct_efa_iface_t *iface, int may_ask_ucp)
 {
     uct_efa_failure_t failure;
 
-    if (!uct_efa_proto_untold_loss(iface->proto, &failure)) {
+    if (!uct_efa_proto_has_lost_data(iface->proto, &failure)) {
         return;
     }
 
     /* Without endpoints, UCP may have taken its worker out of the tree */
-    if (!ucs_list_is_empty(&iface->eps)) {
+    if (may_ask_ucp && !ucs_list_is_empty(&iface->eps)) {
         uct_efa_loss_prepare(iface);
     }
 
@@ -149,7 +149,7 @@ void uct_efa_loss_check_untold(uct_efa_iface_t *iface)
     }
 
     /* The core has warned of the data of closed endpoints */
-    if (!ucs_list_is_empty(&iface->eps)) {
+    if (!ucs_list_is_empty(&iface->eps) && !iface->loss.has_reported) {
         ucs_warn("efa %s: %s", iface->name, failure.text);
     }
 }

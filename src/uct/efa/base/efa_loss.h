@@ -19,6 +19,7 @@ typedef struct uct_efa_iface uct_efa_iface_t;
 typedef struct uct_efa_loss {
     ucs_on_off_auto_value_t setting;
     ucs_ternary_auto_value_t expects_errors; /* UCS_AUTO until it is known */
+    int has_reported; /* An endpoint has failed, and the error handler knows */
 } uct_efa_loss_t;
 
 
@@ -38,8 +39,12 @@ void uct_efa_loss_prepare(uct_efa_iface_t *iface);
 int uct_efa_loss_is_fatal(uct_efa_iface_t *iface, int is_handled);
 
 
-/** End the process, if data was lost and no endpoint was left to report it. */
-void uct_efa_loss_check_untold(uct_efa_iface_t *iface);
+/**
+ * End the process, if data was lost and the program expects no errors.
+ *
+ * @param may_ask_ucp  0 if another thread holds the worker's lock, which UCP needs.
+ */
+void uct_efa_loss_check(uct_efa_iface_t *iface, int may_ask_ucp);
 
 
 /** @a consequence says what would happen if the process went on. */

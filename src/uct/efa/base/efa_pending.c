@@ -15,7 +15,10 @@ typedef struct {
 
 /* In a request's private bytes */
 typedef struct {
-    uct_pending_req_priv_arb_t arb;
+    union {
+        uct_pending_req_priv_arb_t arb;
+        ucs_queue_elem_t purged;
+    };
     /* It runs once this many have ended: barriers if it is an access, or else
      * accesses */
     uint32_t turn;
@@ -227,33 +230,70 @@ ucs_arbiter_cb_result_t uct_efa_pending_run(ucs_arbiter_t *arbiter,
 }
 
 static ucs_arbiter_cb_result_t
-uct_efa_pending_purge_one(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
-                          ucs_arbiter_elem_t *elem, void *arg)
+uct_efa_pending_take(ucs_arbiter_t *arbiter, ucs_arbiter_group_t *group,
+                     ucs_arbiter_elem_t *elem, void *queue)
 {
-    uct_efa_pending_kind_t kind     = uct_efa_pending_priv(elem)->kind;
-    const uct_purge_cb_args_t *args = arg;
+    uct_efa_pending_priv_t *priv = uct_efa_pending_priv(elem);
 
-    uct_efa_pending_end(uct_efa_pending_ep(group, kind), kind);
-    if (uct_efa_pending_req(elem)->func == uct_efa_pending_fence_run) {
-        ucs_free(uct_efa_pending_req(elem));
-    } else if (args->cb != NULL) {
-        args->cb(uct_efa_pending_req(elem), args->arg);
+    uct_efa_pending_end(uct_efa_pending_ep(group, priv->kind), priv->kind);
+    ucs_queue_push(queue, &priv->purged);
+    return UCS_ARBITER_CB_RESULT_REMOVE_ELEM;
+}
+
+/* Empty both groups into one queue, in the order in which the requests came. UCP
+ * may post them again in that order, on another endpoint. */
+static void uct_efa_pending_take_all(uct_efa_ep_t *ep, ucs_queue_head_t *all)
+{
+    ucs_arbiter_t *arbiter = &uct_efa_ep_iface(ep)->arbiter;
+    uint32_t taken         = ep->accesses_ended;
+    ucs_queue_head_t accesses, others;
+    uct_efa_pending_priv_t *priv;
+
+    ucs_queue_head_init(all);
+    ucs_queue_head_init(&accesses);
+    ucs_queue_head_init(&others);
+    ucs_arbiter_group_purge(arbiter, &ep->pending_accesses,
+                            uct_efa_pending_take, &accesses);
+    ucs_arbiter_group_purge(arbiter, &ep->pending, uct_efa_pending_take,
+                            &others);
+
+    while (!ucs_queue_is_empty(&others)) {
+        priv = ucs_queue_pull_elem_non_empty(&others, uct_efa_pending_priv_t,
+                                             purged);
+        for (; UCS_CIRCULAR_COMPARE32(taken, <, priv->turn); ++taken) {
+            ucs_queue_push(all, ucs_queue_pull_non_empty(&accesses));
+        }
+
+        ucs_queue_push(all, &priv->purged);
     }
 
-    return UCS_ARBITER_CB_RESULT_REMOVE_ELEM;
+    ucs_queue_splice(all, &accesses);
 }
 
 void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
                               void *arg)
 {
-    uct_efa_ep_t *ep         = ucs_derived_of(tl_ep, uct_efa_ep_t);
-    uct_efa_iface_t *iface   = uct_efa_ep_iface(ep);
-    uct_purge_cb_args_t args = {cb, arg};
+    uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
+    uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
+    uct_efa_pending_priv_t *priv;
+    uct_pending_req_t *req;
+    ucs_queue_head_t all;
+    unsigned depth;
 
     uct_efa_takeover_lock(iface);
-    ucs_arbiter_group_purge(&iface->arbiter, &ep->pending,
-                            uct_efa_pending_purge_one, &args);
-    ucs_arbiter_group_purge(&iface->arbiter, &ep->pending_accesses,
-                            uct_efa_pending_purge_one, &args);
+    uct_efa_pending_take_all(ep, &all);
+    while (!ucs_queue_is_empty(&all)) {
+        priv = ucs_queue_pull_elem_non_empty(&all, uct_efa_pending_priv_t,
+                                             purged);
+        req  = uct_efa_pending_req(&priv->arb.arb_elem);
+        if (req->func == uct_efa_pending_fence_run) {
+            ucs_free(req);
+        } else if (cb != NULL) {
+            depth = uct_efa_takeover_leave(iface);
+            cb(req, arg);
+            uct_efa_takeover_enter(iface, depth);
+        }
+    }
+
     uct_efa_takeover_unlock(iface);
 }

@@ -35,9 +35,20 @@ uct_efa_progress_complete(void *arg, void *comp, ucs_status_t status)
     uct_efa_takeover_enter(arg, depth);
 }
 
+static void uct_efa_progress_unpack(void *arg, uct_efa_unpack_func_t func,
+                                    void *func_arg, const void *data,
+                                    size_t length)
+{
+    unsigned depth = uct_efa_takeover_leave(arg);
+
+    func(func_arg, data, length);
+    uct_efa_takeover_enter(arg, depth);
+}
+
 const uct_efa_proto_ops_t uct_efa_progress_ops = {
         .message  = uct_efa_progress_message,
         .complete = uct_efa_progress_complete,
+        .unpack   = uct_efa_progress_unpack,
         .resume   = uct_efa_pending_resume,
         .fail     = uct_efa_ep_failed};
 

@@ -243,7 +243,7 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    "Whether to end the process when data that was accepted cannot be delivered.\n"
    "With auto, that happens if the program does not handle the endpoint's error,\n"
    "as it would otherwise wait for ever, or seem to have succeeded. On UCX 1.22\n"
-   "a running program is ended only if it is a rank of an MPI or OpenSHMEM job.",
+   "only a rank of an MPI or OpenSHMEM job is ended at once; others as they close.",
    ucs_offsetof(uct_efa_iface_config_t, exit_on_loss),
    UCT_EFA_CONFIG_TYPE(uct_efa_read_on_off, ucs_config_sprintf_on_off_auto,
                        ucs_config_clone_int,

@@ -150,8 +150,39 @@ static void uct_efa_takeover_step(uct_efa_iface_t *iface)
                          is_busy ? now : uct_efa_proto_deadline(iface->proto));
 }
 
-/* Whether the lock's holder has long been elsewhere, and will wait for us if it
- * comes back. A fence here spares the holder one in each call and callback. */
+/* Whether the lock's holder is elsewhere, and will wait for us if it comes back.
+ * A fence here spares the holder one in each call and callback. */
+static int uct_efa_takeover_is_holder_away(uct_efa_takeover_t *takeover)
+{
+    return (UCT_EFA_LOAD(takeover->depth) == 0) &&
+           (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
+                    0) == 0) &&
+           (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0) ==
+            0) &&
+           (__atomic_load_n(&takeover->depth, __ATOMIC_ACQUIRE) == 0);
+}
+
+void uct_efa_takeover_end_borrow(void)
+{
+    __atomic_store_n(&uct_efa_takeover_driven, NULL, __ATOMIC_RELEASE);
+    pthread_mutex_unlock(&uct_efa_takeover_driving);
+}
+
+int uct_efa_takeover_try_borrow(uct_efa_iface_t *iface)
+{
+    if (pthread_mutex_trylock(&uct_efa_takeover_driving) != 0) {
+        return 0;
+    }
+
+    UCT_EFA_STORE(uct_efa_takeover_driven, iface->async);
+    if (!uct_efa_takeover_is_holder_away(&iface->takeover)) {
+        uct_efa_takeover_end_borrow();
+        return 0;
+    }
+
+    return 1;
+}
+
 static int uct_efa_takeover_may_borrow(uct_efa_iface_t *iface)
 {
     uct_efa_takeover_t *takeover = &iface->takeover;
@@ -164,12 +195,7 @@ static int uct_efa_takeover_may_borrow(uct_efa_iface_t *iface)
     }
 
     return ((now - since) >= UCT_EFA_TAKEOVER_LOCKED_TIME) &&
-           (UCT_EFA_LOAD(takeover->depth) == 0) &&
-           (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
-                    0) == 0) &&
-           (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0) ==
-            0) &&
-           (__atomic_load_n(&takeover->depth, __ATOMIC_ACQUIRE) == 0);
+           uct_efa_takeover_is_holder_away(takeover);
 }
 
 static void
@@ -200,8 +226,7 @@ uct_efa_takeover_handler(int id, ucs_event_set_types_t events, void *arg)
         should_wake = uct_efa_takeover_disarm(takeover);
     }
 
-    __atomic_store_n(&uct_efa_takeover_driven, NULL, __ATOMIC_RELEASE);
-    pthread_mutex_unlock(&uct_efa_takeover_driving);
+    uct_efa_takeover_end_borrow();
 
     /* After the unlock: on a shared core, the woken thread would spin on the
      * lock while we, who hold it, wait for the core */

@@ -81,6 +81,16 @@ void uct_efa_takeover_wait(void);
 int uct_efa_takeover_try_lock(uct_efa_iface_t *iface);
 
 
+/**
+ * Use the interface without the lock, if its holder is in the user's code. The
+ * caller must not call the user, and ends with uct_efa_takeover_end_borrow().
+ */
+int uct_efa_takeover_try_borrow(uct_efa_iface_t *iface);
+
+
+void uct_efa_takeover_end_borrow(void);
+
+
 /** What uct_efa_takeover_posted() does if the thread or a sleeper must know. */
 void uct_efa_takeover_hand_over(uct_efa_iface_t *iface, uint64_t now);
 

@@ -46,17 +46,19 @@ static int uct_efa_abort_copy(uct_efa_op_t *op)
 }
 
 /* End an operation that was just taken off the flow's 'ops'. Packets that it
- * already has are resent as no-ops, or as they are if it is a message. A message
- * that has none yet is still sent if @a is_spared. */
-static void
-uct_efa_abort_op(uct_efa_op_t *op, ucs_status_t status, int is_spared)
+ * already has are resent as no-ops, unless it is spared. */
+static void uct_efa_abort_op(uct_efa_op_t *op, ucs_status_t status)
 {
     uct_efa_flow_t *flow = op->flow;
 
-    if (!uct_efa_op_is_am(op)) {
-        uct_efa_op_dequeue(op);
-    } else if (!is_spared && !(op->flags & UCT_EFA_OP_STARTED)) {
-        flow->tx.credit_spent -= uct_efa_am_cost(op->length);
+    if (uct_efa_op_is_am(op) && (op->flags & UCT_EFA_OP_STARTED)) {
+        op->flags |= UCT_EFA_OP_SPARED;
+    }
+
+    if (!(op->flags & UCT_EFA_OP_SPARED)) {
+        flow->tx.credit_spent -= uct_efa_op_is_am(op) ?
+                                         uct_efa_am_cost(op->length) :
+                                         0;
         uct_efa_op_dequeue(op);
     }
 
@@ -82,17 +84,28 @@ static int uct_efa_abort_copy_started(uct_efa_chan_t *chan)
     return 1;
 }
 
-/* Whether messages behind it may be sent although it is cancelled. They may
- * announce a put, and must leave no gap. */
-static int uct_efa_abort_may_pass(const uct_efa_op_t *op)
+/* Programs force an endpoint closed as soon as their sends have completed, so
+ * those are still sent. But not behind a write that is given up, which they may
+ * announce, nor behind a gap among the messages, nor behind a fence. */
+static void uct_efa_abort_spare_completed(uct_efa_chan_t *chan)
 {
-    if (uct_efa_op_is_am(op)) {
-        return !(op->flags & UCT_EFA_OP_ZCOPY) ||
-               (op->flags & UCT_EFA_OP_STARTED);
-    }
+    uct_efa_op_t *op;
 
-    return (op->type == UCT_EFA_OP_GET) || (op->type == UCT_EFA_OP_CHECK) ||
-           (op->type == UCT_EFA_OP_FLUSH);
+    ucs_queue_for_each(op, &chan->flow->tx.q->ops, order) {
+        if (op->type == UCT_EFA_OP_FENCE) {
+            return;
+        } else if ((op->chan != chan) || !uct_efa_op_is_underway(op)) {
+            continue;
+        }
+
+        if (uct_efa_op_is_owed(op)) {
+            op->flags |= UCT_EFA_OP_SPARED;
+        } else if (uct_efa_op_is_am(op) ? !(op->flags & UCT_EFA_OP_STARTED) :
+                                          (uct_efa_op_is_put(op) ||
+                                           (op->type == UCT_EFA_OP_ATOMIC))) {
+            return;
+        }
+    }
 }
 
 static void uct_efa_abort_resume(uct_efa_flow_t *flow)
@@ -110,24 +123,21 @@ void uct_efa_abort_ops(uct_efa_chan_t *chan, ucs_status_t status)
     uct_efa_op_t *op;
     int was_confirmed;
 
-    /* Programs force an endpoint closed as soon as their sends have completed */
-    int spares_messages = (status == UCS_ERR_CANCELED) &&
-                          (chan->cause == UCT_EFA_CAUSE_NONE);
-
     uct_efa_op_seal_pack(flow);
     if (!uct_efa_abort_copy_started(chan)) {
         uct_efa_flow_fail(flow, UCT_EFA_CAUSE_NO_MEMORY);
         return;
     }
 
+    if ((status == UCS_ERR_CANCELED) && (chan->cause == UCT_EFA_CAUSE_NONE)) {
+        uct_efa_abort_spare_completed(chan);
+    }
+
     ++chan->refs;
     ucs_queue_for_each_safe(op, iter, &tx->q->ops, order) {
         if (op->chan == chan) {
             ucs_queue_del_iter(&tx->q->ops, iter);
-            spares_messages &= uct_efa_abort_may_pass(op);
-            uct_efa_abort_op(op, status, spares_messages);
-        } else if (op->type == UCT_EFA_OP_FENCE) {
-            spares_messages = 0;
+            uct_efa_abort_op(op, status);
         }
     }
 
@@ -245,7 +255,7 @@ void uct_efa_abort_flow(uct_efa_flow_t *flow, uct_efa_cause_t cause)
             uct_efa_abort_set_cause(op->chan, cause);
         }
 
-        uct_efa_abort_op(op, uct_efa_cause_status(cause), 0);
+        uct_efa_abort_op(op, uct_efa_cause_status(cause));
     }
 }
 
@@ -280,7 +290,7 @@ void uct_efa_abort_detach(uct_efa_chan_t *chan)
 
         if (op->type == UCT_EFA_OP_GET) {
             ucs_queue_del_iter(&flow->tx.q->ops, iter);
-            uct_efa_abort_op(op, UCS_ERR_CANCELED, 0);
+            uct_efa_abort_op(op, UCS_ERR_CANCELED);
             continue;
         }
 

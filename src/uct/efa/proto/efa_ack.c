@@ -265,6 +265,7 @@ void uct_efa_ack_refused(uct_efa_flow_t *flow, uint32_t psn, uint8_t access)
 
     /* It goes again as a no-op, which fills the hole */
     uct_efa_pkt_requeue(pkt);
+    pkt->op->flags &= ~UCT_EFA_OP_SPARED;
     if (!(pkt->op->flags & UCT_EFA_OP_ABORTED)) {
         uct_efa_abort_chan(pkt->op->chan, uct_efa_cause_of_access(access));
     }

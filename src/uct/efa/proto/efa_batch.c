@@ -358,12 +358,14 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
 
     if (ucs_unlikely((pkt->op != NULL) &&
                      (pkt->op->flags & UCT_EFA_OP_ABORTED) &&
-                     !uct_efa_op_is_am(pkt->op))) {
+                     !(pkt->op->flags & UCT_EFA_OP_SPARED))) {
         type = UCT_EFA_PKT_NOP;
     }
 
     hdr = uct_efa_batch_write_hdr(batch, type,
-                                  (type == UCT_EFA_PKT_NOP) ? 0 : pkt->arg,
+                                  (type == UCT_EFA_PKT_NOP) ?
+                                          flow->proto->nop_arg :
+                                          pkt->arg,
                                   pkt->psn);
     if (pkt->flags & (UCT_EFA_PKT_ACK_REQ | UCT_EFA_PKT_SENT)) {
         hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;

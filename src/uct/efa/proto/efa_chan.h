@@ -34,8 +34,6 @@ BEGIN_C_DECLS
 
 
 typedef size_t (*uct_efa_pack_func_t)(void *dest, void *arg);
-typedef void (*uct_efa_unpack_func_t)(void *arg, const void *data,
-                                      size_t length);
 
 
 typedef struct uct_efa_iov {
@@ -171,8 +169,8 @@ ucs_status_t uct_efa_chan_flush(uct_efa_chan_t *chan, void *comp);
 /**
  * Complete all outstanding operations with UCS_ERR_CANCELED, without waiting
  * for the peer, and then @a comp with UCS_OK. Each operation may still take
- * effect, a put in part; none does that a fence was holding back. Copied messages
- * are still sent, up to the first write or fence, but are no longer owed.
+ * effect, a put in part; none does that a fence was holding back. What was reported
+ * as sent still goes, up to the first fence or zero-copy write, but is not owed.
  */
 ucs_status_t uct_efa_chan_cancel(uct_efa_chan_t *chan, void *comp);
 
@@ -209,7 +207,7 @@ int uct_efa_chan_has_burst(const uct_efa_chan_t *chan);
 int uct_efa_chan_transmit(uct_efa_chan_t *chan, uint64_t now);
 
 
-/** Whether destroying the channel may leave data owed, or a loss untold. */
+/** Whether destroying the channel may leave data owed, or some was lost. */
 int uct_efa_chan_has_debt(const uct_efa_chan_t *chan);
 
 

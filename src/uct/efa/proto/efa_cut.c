@@ -156,7 +156,7 @@ uct_efa_cut_packet(uct_efa_op_t *op, ucs_queue_head_t *queue, unsigned room)
         op->psn = uct_efa_pkt_end_psn(pkt) - 1;
     }
 
-    if (type >= UCT_EFA_PKT_GET) {
+    if ((type >= UCT_EFA_PKT_GET) && !(op->flags & UCT_EFA_OP_ABORTED)) {
         op->flags |= UCT_EFA_OP_READING;
         ucs_queue_push(&flow->tx.q->reads, &op->read);
         ++flow->tx.read_count;

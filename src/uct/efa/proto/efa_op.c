@@ -267,7 +267,8 @@ void uct_efa_op_report(uct_efa_op_t *op)
 
     if ((op->type == UCT_EFA_OP_GET) && (op->unpack.func != NULL)) {
         if (status == UCS_OK) {
-            op->unpack.func(op->unpack.arg, op->data, op->length);
+            params->ops->unpack(params->arg, op->unpack.func, op->unpack.arg,
+                                op->data, op->length);
         }
 
         op->unpack.func = NULL;

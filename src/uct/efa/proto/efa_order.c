@@ -59,13 +59,13 @@ static UCS_F_ALWAYS_INLINE unsigned uct_efa_order_hazards(unsigned kind)
     }
 }
 
-/* The kinds of earlier access that an atomic waits for, whatever their bytes.
- * Programs use an atomic to say that their puts are done, and a swap to release a
- * lock over their gets too. Open MPI 4 does both without a flush. */
+/* The kinds of earlier access that @a op waits for, whatever their bytes.
+ * Programs use a message or an atomic to say that their puts are done, and a swap
+ * to release a lock over their gets too. Open MPI 4 does so without a flush. */
 static unsigned uct_efa_order_announced(const uct_efa_op_t *op)
 {
     if (op->type != UCT_EFA_OP_ATOMIC) {
-        return 0;
+        return uct_efa_op_is_am(op) ? UCT_EFA_ORDER_NATIVE_WRITE : 0;
     }
 
     return UCT_EFA_ORDER_NATIVE_WRITE | (((op->arg == UCT_EFA_ATOMIC_SWAP) ||
@@ -114,7 +114,7 @@ uct_efa_order_overlaps(const uct_efa_op_t *op, const uct_efa_op_t *other)
                                            other->length);
 }
 
-/* Compare an access with each earlier one that has not finished */
+/* Compare an access or a message with each earlier access that has not finished */
 static int uct_efa_order_search(uct_efa_op_t *op, unsigned kind)
 {
     uct_efa_flow_tx_t *tx = &op->flow->tx;
@@ -139,7 +139,7 @@ static int uct_efa_order_search(uct_efa_op_t *op, unsigned kind)
             return 1;
         }
 
-        if (!((kind | other) & UCT_EFA_ORDER_WRITES) ||
+        if ((kind == 0) || !((kind | other) & UCT_EFA_ORDER_WRITES) ||
             !uct_efa_order_overlaps(op, earlier)) {
             continue;
         }
@@ -168,12 +168,6 @@ int uct_efa_order_must_wait(uct_efa_op_t *op)
     int is_passing        = !ucs_queue_is_empty(&tx->q->waitq) &&
                      !(op->flags & UCT_EFA_OP_WAITING);
 
-    /* A message or an atomic may announce any put before it, and a flush covers
-     * it. So only puts and gets pass an operation that waits. */
-    if ((kind == 0) || (is_passing && (op->type == UCT_EFA_OP_ATOMIC))) {
-        return is_passing;
-    }
-
     if (uct_efa_op_is_put(op) && (kind == UCT_EFA_ORDER_WRITE)) {
         if (!(op->flags & UCT_EFA_OP_ZCOPY) ||
             (op->length <= UCT_EFA_ORDER_SMALL_PUT)) {
@@ -181,6 +175,18 @@ int uct_efa_order_must_wait(uct_efa_op_t *op)
         } else {
             relevant |= UCT_EFA_ORDER_READ | UCT_EFA_ORDER_WRITE;
         }
+    }
+
+    /* A message or an atomic may announce any put before it, and a flush covers
+     * it. So only puts and gets pass an operation that waits. */
+    if (is_passing && ((kind == 0) || (op->type == UCT_EFA_OP_ATOMIC))) {
+        return 1;
+    }
+
+    /* What was cancelled is no longer among the flow's operations */
+    if (ucs_unlikely(op->flags & UCT_EFA_OP_ABORTED) ||
+        ((kind == 0) && !uct_efa_op_is_am(op))) {
+        return is_passing;
     }
 
     if (is_passing || (tx->access_kinds & relevant)) {

@@ -6,6 +6,10 @@
 #include "efa_owed.h"
 #include "efa_cause.h"
 
+/* A peer that had the data would have answered one of this many probes */
+#define UCT_EFA_OWED_MAX_PROBES 8
+
+
 /* A message retires when its own packets have arrived. It may then still wait at
  * the peer for an earlier packet; and a direct one retires before it leaves. */
 static int uct_efa_owed_by_retired(uct_efa_flow_t *flow)
@@ -37,35 +41,35 @@ int uct_efa_owed_by(uct_efa_flow_t *flow)
     return uct_efa_owed_by_retired(flow);
 }
 
+/* A peer that has closed, or has ended with success, wants no more. One that is
+ * merely gone may have taken everything, and then ended before it could say so. */
+static int uct_efa_owed_is_excused(uct_efa_flow_t *flow, uct_efa_cause_t cause)
+{
+    if (!uct_efa_cause_is_gone(cause)) {
+        return cause == UCT_EFA_CAUSE_CLOSED;
+    }
+
+    return flow->rx.is_exiting ||
+           ((cause == UCT_EFA_CAUSE_GONE) && !uct_efa_flow_has_uncut(flow) &&
+            (flow->tx.probes < UCT_EFA_OWED_MAX_PROBES));
+}
+
 void uct_efa_owed_drop(uct_efa_flow_t *flow, uct_efa_cause_t cause)
 {
     uct_efa_proto_t *proto = flow->proto;
 
-    /* A peer that has closed wants no more. One that is merely gone may have
-     * taken everything, and then ended before it could say so. */
-    if ((cause == UCT_EFA_CAUSE_CLOSED) || (cause == UCT_EFA_CAUSE_GONE) ||
-        flow->has_untold_loss || !uct_efa_owed_by(flow)) {
-        return;
+    if ((proto->first_loss.cause == UCT_EFA_CAUSE_NONE) &&
+        !uct_efa_owed_is_excused(flow, cause) && uct_efa_owed_by(flow)) {
+        proto->first_loss.cause = cause;
+        proto->link->ops->peer_name(flow->peer, proto->first_loss.peer,
+                                    sizeof(proto->first_loss.peer));
     }
-
-    flow->has_untold_loss = 1;
-    if (proto->losses.count++ == 0) {
-        proto->losses.cause = cause;
-        proto->link->ops->peer_name(flow->peer, proto->losses.peer,
-                                    sizeof(proto->losses.peer));
-    }
-}
-
-void uct_efa_owed_told(uct_efa_flow_t *flow)
-{
-    flow->proto->losses.count -= flow->has_untold_loss;
-    flow->has_untold_loss = 0;
 }
 
 int uct_efa_chan_has_debt(const uct_efa_chan_t *chan)
 {
-    return chan->flow->has_untold_loss || uct_efa_owed_by(chan->flow) ||
-           (chan->refs > 1);
+    return (chan->flow->proto->first_loss.cause != UCT_EFA_CAUSE_NONE) ||
+           (chan->refs > 1) || uct_efa_owed_by(chan->flow);
 }
 
 int uct_efa_proto_owes_data(uct_efa_proto_t *proto)
@@ -81,13 +85,14 @@ int uct_efa_proto_owes_data(uct_efa_proto_t *proto)
     return 0;
 }
 
-int uct_efa_proto_untold_loss(const uct_efa_proto_t *proto,
-                              uct_efa_failure_t *failure)
+int uct_efa_proto_has_lost_data(const uct_efa_proto_t *proto,
+                                uct_efa_failure_t *failure)
 {
-    if (proto->losses.count > 0) {
-        uct_efa_cause_describe(proto, proto->losses.cause, proto->losses.peer,
-                               failure);
+    if (proto->first_loss.cause == UCT_EFA_CAUSE_NONE) {
+        return 0;
     }
 
-    return proto->losses.count > 0;
+    uct_efa_cause_describe(proto, proto->first_loss.cause,
+                           proto->first_loss.peer, failure);
+    return 1;
 }

@@ -19,10 +19,6 @@ int uct_efa_owed_by(uct_efa_flow_t *flow);
 /** What the flow has outstanding is about to be dropped, for this cause. */
 void uct_efa_owed_drop(uct_efa_flow_t *flow, uct_efa_cause_t cause);
 
-
-/** The owner is being told that the flow's peer has failed. */
-void uct_efa_owed_told(uct_efa_flow_t *flow);
-
 END_C_DECLS
 
 #endif

@@ -8,7 +8,6 @@
 #include "efa_cause.h"
 #include "efa_credit.h"
 #include "efa_done.h"
-#include "efa_owed.h"
 #include "efa_proto.inl"
 #include "efa_queues.h"
 #include "efa_rx.h"
@@ -225,7 +224,6 @@ int uct_efa_proto_dispatch(uct_efa_proto_t *proto)
         /* Else it is queued again, behind the last of its completions */
         --proto->unreported;
         chan->flags |= UCT_EFA_CHAN_REPORTED;
-        uct_efa_owed_told(chan->flow);
         proto->params.ops->fail(chan->owner, uct_efa_cause_status(chan->cause));
     }
 
@@ -344,8 +342,9 @@ int uct_efa_proto_is_closed(const uct_efa_proto_t *proto)
     return proto->closing_count == 0;
 }
 
-void uct_efa_proto_ping(uct_efa_proto_t *proto)
+void uct_efa_proto_ping(uct_efa_proto_t *proto, int is_exiting)
 {
+    proto->nop_arg = is_exiting ? UCT_EFA_NOP_EXITING : 0;
     uct_efa_proto_for_each_flow(proto, uct_efa_flow_ping);
 }
 
@@ -360,6 +359,26 @@ int uct_efa_proto_is_answered(const uct_efa_proto_t *proto)
     }
 
     return !uct_efa_proto_has_output(proto);
+}
+
+uint64_t uct_efa_proto_last_heard(const uct_efa_proto_t *proto)
+{
+    uint64_t heard_at = 0;
+    uct_efa_flow_t *flow;
+
+    ucs_list_for_each(flow, &proto->timed, timed) {
+        if ((flow->flags & UCT_EFA_FLOW_CLOSING) ||
+            uct_efa_flow_is_unanswered(flow)) {
+            heard_at = ucs_max(heard_at, flow->rx.heard_at);
+        }
+    }
+
+    return heard_at;
+}
+
+int uct_efa_proto_has_operations(const uct_efa_proto_t *proto)
+{
+    return proto->op_bytes > 0;
 }
 
 size_t uct_efa_proto_memory(const uct_efa_proto_t *proto)

@@ -30,6 +30,10 @@ typedef struct uct_efa_proto uct_efa_proto_t;
 typedef struct uct_efa_chan uct_efa_chan_t;
 
 
+typedef void (*uct_efa_unpack_func_t)(void *arg, const void *data,
+                                      size_t length);
+
+
 /* Calls to the owner. Each may post, create and destroy channels, but must not
  * poll or dispatch. While one runs, or a pack function does, the core may be
  * driven by uct_efa_proto_serve() and uct_efa_proto_transmit(). */
@@ -39,6 +43,10 @@ typedef struct uct_efa_proto_ops {
 
     /* The operation that was posted with @a comp has ended */
     void (*complete)(void *arg, void *comp, ucs_status_t status);
+
+    /* Call this unpack function of a get, as it may take any time */
+    void (*unpack)(void *arg, uct_efa_unpack_func_t func, void *func_arg,
+                   const void *data, size_t length);
 
     /* The channel that was passed to uct_efa_chan_wait() may have room again */
     void (*resume)(void *chan_owner);
@@ -142,20 +150,31 @@ int uct_efa_proto_is_closed(const uct_efa_proto_t *proto);
  * Exchange a packet with each peer, so that all have our last acknowledgements.
  * Unlike closing, this leaves the core usable. Drive it until
  * uct_efa_proto_is_answered().
+ *
+ * @param is_exiting  Tell the peers that the process is ending with success, and
+ *                    so wants nothing more.
  */
-void uct_efa_proto_ping(uct_efa_proto_t *proto);
+void uct_efa_proto_ping(uct_efa_proto_t *proto, int is_exiting);
 
 
 int uct_efa_proto_is_answered(const uct_efa_proto_t *proto);
+
+
+/** When any of the peers that have yet to answer was last heard; 0 if never. */
+uint64_t uct_efa_proto_last_heard(const uct_efa_proto_t *proto);
+
+
+/** Whether any operation is left, be it one that was cancelled. */
+int uct_efa_proto_has_operations(const uct_efa_proto_t *proto);
 
 
 /** Whether a peer lacks data of which the owner has been told that it is sent. */
 int uct_efa_proto_owes_data(uct_efa_proto_t *proto);
 
 
-/** Whether such data was lost with no call to 'fail'; and if so, why. */
-int uct_efa_proto_untold_loss(const uct_efa_proto_t *proto,
-                              uct_efa_failure_t *failure);
+/** Whether such data was ever lost; and if so, why it first was. */
+int uct_efa_proto_has_lost_data(const uct_efa_proto_t *proto,
+                                uct_efa_failure_t *failure);
 
 
 /** Bytes of pooled buffers now in use, for sending and receiving. */

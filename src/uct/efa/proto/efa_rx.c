@@ -85,6 +85,7 @@ uct_efa_rx_apply(uct_efa_flow_t *flow, uct_efa_pkt_type_t type, uint8_t arg,
 
         return 1;
     default:
+        flow->rx.is_exiting |= (arg == UCT_EFA_NOP_EXITING);
         return 1;
     }
 }

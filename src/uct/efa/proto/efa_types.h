@@ -85,7 +85,8 @@ enum {
     UCT_EFA_OP_NATIVE   = UCS_BIT(9),  /* To be done by RDMA if possible */
     UCT_EFA_OP_FALLBACK = UCS_BIT(10), /* RDMA declined it; now in 'replyq' */
     UCT_EFA_OP_REVIVED  = UCS_BIT(11), /* A direct message that failed */
-    UCT_EFA_OP_WAITING  = UCS_BIT(12)  /* Its queue is 'waitq' */
+    UCT_EFA_OP_WAITING  = UCS_BIT(12), /* Its queue is 'waitq' */
+    UCT_EFA_OP_SPARED   = UCS_BIT(13)  /* Aborted, but sent all the same */
 };
 
 
@@ -328,7 +329,8 @@ typedef struct uct_efa_flow_rx {
     uint16_t window_told; /* KiB */
     uint16_t period;      /* In which it last counted as a sender */
     uint8_t is_broken;    /* A packet that will not come again was dropped */
-    uint8_t is_starved;   /* The held packet in turn waits for memory */
+    uint8_t is_exiting; /* The peer's process has said that it is ending well */
+    uint8_t is_starved; /* The held packet in turn waits for memory */
 } uct_efa_flow_rx_t;
 
 
@@ -339,7 +341,6 @@ struct uct_efa_flow {
     uint32_t id;
     uint32_t peer_flow; /* The peer's id for it, or 0 */
     uint16_t mtu;
-    uint8_t has_untold_loss; /* It counts in the core's 'losses' */
     uint32_t op_count;
     uint32_t op_bytes;
     uint32_t reply_count;
@@ -369,6 +370,7 @@ struct uct_efa_proto {
     uint64_t polled_at;
     int is_reliable;
     int is_closing;
+    uint8_t nop_arg;
     int is_link_lost;
     unsigned message_budget;
     /* What is left of the link's last batch of events */
@@ -405,12 +407,11 @@ struct uct_efa_proto {
     unsigned unreported; /* Failed channels whose owners do not know yet */
     uint32_t epoch;      /* The last one given out */
     uint64_t random;
-    /* Flows that failed with data owed, and whose owner was never told */
+    /* The first flow that failed with data owed */
     struct {
-        unsigned count;
-        uct_efa_cause_t cause; /* Of the first */
+        uct_efa_cause_t cause;
         char peer[UCT_EFA_LINK_NAME_MAX];
-    } losses;
+    } first_loss;
     struct {
         uint32_t pool; /* Units */
         uint32_t lent;

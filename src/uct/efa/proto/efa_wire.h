@@ -36,6 +36,9 @@ BEGIN_C_DECLS
 /* The target reads a get of up to this many bytes just once, in its turn */
 #define UCT_EFA_GET_READ_ONCE 8
 
+/* The 'arg' of a NOP whose sender's process is ending with success */
+#define UCT_EFA_NOP_EXITING 1
+
 /* Credit is counted in units of this many bytes */
 #define UCT_EFA_CREDIT_UNIT      256
 #define UCT_EFA_CREDIT_ALLOWANCE 256

@@ -83,6 +83,8 @@ const uct_efa_proto_ops_t host::OPS = {
         [](void *arg, void *comp, ucs_status_t status) {
             static_cast<completion *>(comp)->complete(status);
         },
+        [](void *, uct_efa_unpack_func_t func, void *arg, const void *data,
+           size_t length) { func(arg, data, length); },
         [](void *owner) {
             static_cast<channel *>(owner)->resume();
             static_cast<channel *>(owner)->from.called_back();
@@ -352,8 +354,8 @@ void host::finish_closing()
 {
     uct_efa_failure_t failure;
 
-    if (uct_efa_proto_untold_loss(proto, &failure)) {
-        untold_loss = failure.text;
+    if (uct_efa_proto_has_lost_data(proto, &failure)) {
+        first_loss = failure.text;
     }
 
     has_closed_cleanly = uct_efa_proto_is_closed(proto) != 0;

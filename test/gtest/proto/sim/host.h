@@ -103,7 +103,7 @@ public:
     uint64_t asleep_since   = UCT_EFA_NEVER;
     size_t peak_memory      = 0;
     bool has_closed_cleanly = false;
-    std::string untold_loss; /* What the core knew of, when it had closed */
+    std::string first_loss; /* What the core knew of, when it had closed */
     /* May do what the core allows in a callback */
     std::function<void(host &)> on_callback;
 
