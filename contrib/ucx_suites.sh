@@ -24,13 +24,10 @@
 # ucx_suites/excluded.txt lists the cases that are left out, and why.
 
 set -euo pipefail
-# shellcheck source=contrib/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=contrib/suites/common.sh
+. "$(dirname "$0")/suites/common.sh"
 
-PATH=$PATH:/usr/sbin:/sbin
 DATA_DIR=$EFA_TOP/contrib/ucx_suites
-HOSTS_SH=$EFA_TOP/contrib/hosts.sh
-HOSTS=efa-suites-$$
 
 # Every suite that takes any transport, but for the benchmarks and those that
 # need a GPU or a UCX with statistics
@@ -43,15 +40,7 @@ files=(
     ucp/test_ucp_{tag,tag_cancel,tag_match,tag_mt,tag_probe,tag_xfer}
 )
 links=()
-prefix=
-cases=
-limit=300
-jobs=4
 profile=p4d
-faults=reorder=10
-seed=1
-output=$EFA_BUILD_ROOT/ucx_suites
-build_only=
 
 parse_options() {
     while (($# > 0)); do
@@ -59,24 +48,19 @@ parse_options() {
         -h | --help) print_usage && exit ;;
         udp | srd | tcp) links+=("$1") ;;
         --build-only) build_only=1 ;;
-        --files | --prefix | --cases | --limit | --jobs | --profile | \
-            --faults | --seed | --output)
+        --files)
             [ -n "${2-}" ] || die "$1 needs a value"
-            if [ "$1" = --files ]; then
-                IFS=, read -ra files <<<"$2"
-            else
-                printf -v "${1#--}" %s "$2"
-            fi
+            IFS=, read -ra files <<<"$2"
             shift
             ;;
+        --prefix | --cases | --limit | --jobs | --profile | --faults | --seed | \
+            --output) set_option "$@" && shift ;;
         *) die "unknown argument '$1'; see --help" ;;
         esac
         shift
     done
 
-    [[ $limit =~ ^[1-9][0-9]*$ ]] || die "--limit needs a number of seconds"
-    [[ $jobs =~ ^[1-9][0-9]*$ ]] || die "--jobs needs a number"
-    [[ $seed =~ ^[0-9]+$ ]] || die "--seed needs a number"
+    check_options
     ((${#links[@]} > 0)) || links=(udp srd tcp)
 }
 
@@ -161,7 +145,7 @@ build_suites() {
     local libdir file sources lock
 
     libdir=/usr/lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH 2>/dev/null)
-    UCX_TREE=$("$EFA_TOP/config/get_ucx_src.sh" "$libdir/libuct.so.0" \
+    UCX_TREE=$("$EFA_TOP/config/get_source.sh" "$libdir/libuct.so.0" \
         "$EFA_CACHE_DIR")
     SUITES_DIR=$UCX_TREE-suites
     for file in "${files[@]}"; do
@@ -183,14 +167,6 @@ build_suites() {
 # The run
 #
 
-# The suites take every device that has an address, so leave them only eth0.
-create_host() {
-    trap '"$HOSTS_SH" destroy "$HOSTS"' EXIT
-    trap 'exit 1' HUP INT TERM
-    "$HOSTS_SH" create "$HOSTS"
-    ip -n "$HOSTS-a" address flush dev lo
-}
-
 run_link() {
     local command=("$BINARY")
 
@@ -201,59 +177,30 @@ run_link() {
         command=("$prefix/bin/efa_emu" --profile "$profile" --faults "$faults"
             --seed "$seed" "${command[@]}")
 
-    # In the background, so that a signal is acted on at once
-    "$HOSTS_SH" exec "$HOSTS-a" python3 -B "$DATA_DIR/run_cases.py" --link "$1" \
-        --cases="$cases" --limit "$limit" --jobs "$jobs" --seed "$seed" \
-        --output "$output" --excluded "$DATA_DIR/excluded.txt" \
-        -- "${command[@]}" &
-    wait $!
-}
-
-print_counts() {
-    local link
-
-    printf '\n%-5s' link
-    printf ' %9s' passed failed skipped excluded 'not run' carried
-    for link in "${links[@]}"; do
-        awk -F '\t' -v link="$link" '
-            { count[$1]++; carried += ($1 == "passed" && $4 > 0) }
-            END {
-                printf "\n%-5s %9d %9d %9d %9d %9d %9s", link, count["passed"],
-                       count["failed"], count["skipped"], count["excluded"],
-                       count["not run"], (link == "tcp") ? "-" : carried
-            }' "$output/$link.tsv"
-    done
-    printf '\n\n%s\n%s\n' \
-        "Carried: cases that passed with packets on the counters of that link." \
-        "Each case's result and output are in $output"
+    on_host_a python3 "$DATA_DIR/run_cases.py" --link "$1" "${RUN_OPTIONS[@]}" \
+        --excluded "$DATA_DIR/excluded.txt" -- "${command[@]}"
 }
 
 parse_options "$@"
-[ -n "$build_only" ] || unshare --net true 2>/dev/null ||
-    die "needs root, for a network namespace"
 need_packages "${UCX_PACKAGES[@]}" make g++ dpkg-dev xz-utils libibverbs-dev \
     libnuma-dev python3 iproute2
 build_suites
 [ -z "$build_only" ] || exit 0
 
-if [ -z "$prefix" ]; then
-    prefix=$EFA_TOP/install
-    "$EFA_TOP/contrib/build.sh"
-fi
-prefix=$(realpath -m "$prefix")
-[ -x "$prefix/bin/ucx_efa_run" ] || die "efa is not installed in $prefix"
-mkdir -p "$output"
-output=$(realpath "$output")
-
 # One case opens an interface for every 16 descriptors that it may have, and an
 # EFA device has room for 256
 ulimit -n 2048 || die "needs a limit of at least 2048 open files"
 
-create_host
+# shellcheck disable=SC2119
+prepare_run
+
+# The suites take every device that has an address, so leave them only eth0
+ip -n "$HOSTS-a" address flush dev lo
+
 status=0
 for link in "${links[@]}"; do
     : >"$output/$link.tsv"
     run_link "$link" || [ "$link" = tcp ] || status=1
 done
-print_counts
+print_counts "${links[@]}"
 exit "$status"

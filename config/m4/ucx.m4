@@ -70,7 +70,7 @@ AS_CASE([$with_ucx_src],
     [no], [AC_MSG_ERROR([UCX's source is needed for its headers. $ucx_src_help])],
     [yes],
     [AS_IF([test -w "$srcdir"], [ucx_cache=$srcdir/.cache], [ucx_cache=.cache])
-     with_ucx_src=`$SHELL "$srcdir/config/get_ucx_src.sh" \
+     with_ucx_src=`$SHELL "$srcdir/config/get_source.sh" \
          "$ucx_libdir/libuct.so.0" "${EFA_CACHE_DIR:-$ucx_cache}"` ||
          AC_MSG_ERROR([UCX's source is needed for its headers. $ucx_src_help])])
 

@@ -10,18 +10,19 @@ skipped, and a crash or a hang loses every later case.
 """
 
 import argparse
-import dataclasses
 import os
 import re
 import select
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator, Optional, TextIO
+
+from cases import (Case, finish, leave_out, matching, option_parser,
+                   stop_on_signals, stopping)
 
 # Cases for one run of the binary: few enough to keep all jobs busy to the end
 BATCH = 50
@@ -30,22 +31,6 @@ STARTED = re.compile(r"\[ RUN      \] (\S+)")
 ENDED = re.compile(r"\[ +(OK|FAILED) +\] .* \(\d+ ms\)$")
 SKIPPED = re.compile(r"\[     SKIP \] *(.*)")
 COUNTERS = re.compile(r"efa_stats .*link=(\w+) .*\brx_packets=(\d+)")
-
-stopping = threading.Event()
-
-
-@dataclasses.dataclass
-class Case:
-    name: str
-    parameter: str
-    result: str = "not run"
-    note: str = ""
-    seconds: float = 0
-    packets: int = 0
-
-    @property
-    def title(self) -> str:
-        return f"{self.name} {self.parameter}"
 
 
 def list_cases(command: list[str], link: str) -> list[Case]:
@@ -62,27 +47,6 @@ def list_cases(command: list[str], link: str) -> list[Case]:
             name, _, parameter = line.partition("# GetParam() = ")
             cases.append(Case(suite + name.strip(), parameter.strip()))
     return cases
-
-
-def read_exclusions(path: Path, link: str) -> Iterator[tuple[str, str]]:
-    """Yields the patterns that hold for the link, each with its reason."""
-    text = re.sub(r"(?m)^#.*\n", "", path.read_text())
-    for paragraph in filter(None, re.split(r"\n\n+", text.strip())):
-        lines = paragraph.splitlines()
-        reason = " ".join(line.strip() for line in lines if line[0] == " ")
-        if not reason:
-            sys.exit(f"{path}: no reason is given for '{lines[0]}'")
-        for line in lines:
-            links, _, pattern = line.partition(" ")
-            if link in links.split(","):
-                yield pattern.strip(), reason
-
-
-def exclude(cases: list[Case], path: Path, link: str) -> None:
-    for pattern, reason in read_exclusions(path, link):
-        for case in cases:
-            if re.search(pattern, case.title):
-                case.result, case.note = "excluded", reason
 
 
 class Batch:
@@ -209,13 +173,6 @@ def run_all(cases: list[Case], options: argparse.Namespace) -> None:
             list(pool.map(lambda one: run_batch(one, options, log), batches))
 
 
-def write_results(cases: list[Case], path: Path) -> None:
-    with open(path, "w") as file:
-        for case in cases:
-            print(case.result, case.title, f"{case.seconds:.2f}", case.packets,
-                  case.note, sep="\t", file=file)
-
-
 def set_environment() -> None:
     """The suites choose their own settings; the user's would change them."""
     for name in list(os.environ):
@@ -226,13 +183,7 @@ def set_environment() -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--link", required=True)
-    parser.add_argument("--cases", required=True)
-    parser.add_argument("--limit", type=int, required=True)
-    parser.add_argument("--jobs", type=int, required=True)
-    parser.add_argument("--seed", required=True)
-    parser.add_argument("--output", type=Path, required=True)
+    parser = option_parser(__doc__)
     parser.add_argument("--excluded", type=Path, required=True)
     parser.add_argument("command", nargs="+")
     return parser.parse_args()
@@ -240,29 +191,19 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: stopping.set())
+    stop_on_signals()
     set_environment()
-    try:
-        wanted = re.compile(options.cases)
-    except re.error as error:
-        sys.exit(f"--cases is not a regular expression: {error}")
-
-    cases = list_cases(options.command, options.link)
-    cases = [case for case in cases if wanted.search(case.title)]
+    cases = matching(list_cases(options.command, options.link), options.cases)
     if not cases:
         sys.exit(f"There is no case for {options.link}: none matches, or the "
                  "transport did not load or has no device")
 
-    exclude(cases, options.excluded, options.link)
+    leave_out(cases, "excluded", options.excluded, options.link)
     for case in cases:
         if "DISABLED_" in case.name:
             case.result, case.note = "skipped", "disabled by UCX"
     run_all(cases, options)
-    write_results(cases, options.output / f"{options.link}.tsv")
-
-    if any(case.result in ("failed", "not run") for case in cases):
-        sys.exit(1)
+    finish(cases, options.output / f"{options.link}.tsv")
 
 
 if __name__ == "__main__":

@@ -3,16 +3,16 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-# Usage: get_ucx_src.sh LIBUCT CACHE_DIR
+# Usage: get_source.sh FILE CACHE_DIR
 #
 # Prints the directory that holds the source of the Debian package that owns
-# the file LIBUCT, after downloading it into CACHE_DIR if it is not there.
+# FILE, after downloading it into CACHE_DIR if it is not there.
 # Needs no root and changes none of apt's settings or state.
 
 set -eu
 
 die() {
-    echo "get_ucx_src.sh: $*" >&2
+    echo "get_source.sh: $*" >&2
     exit 1
 }
 
@@ -79,7 +79,7 @@ download() {
     return 1
 }
 
-[ $# -eq 2 ] || die "usage: get_ucx_src.sh LIBUCT CACHE_DIR"
+[ $# -eq 2 ] || die "usage: get_source.sh FILE CACHE_DIR"
 package=$(source_package "$1") || die "$1 is not from a Debian package"
 name=${package% *}
 version=${package#* }
