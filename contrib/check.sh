@@ -31,7 +31,7 @@ PACKAGING=(test/system/{50_install,51_packages}.sh)
 
 # What the scripts would install themselves
 SCRIPT_PACKAGES=(build-essential clang debhelper hpcc libclang-rt-dev libnuma-dev
-    lintian netpipe-openmpi qemu-system-x86 rpm tshark valgrind)
+    lintian netpipe-openmpi qemu-system-x86 rpm tshark valgrind "${MPICH_PACKAGES[@]}")
 
 export EFA_BUILD_DIR=$CHECK_DIR/plain
 export EFA_PREFIX=$EFA_BUILD_DIR/install
@@ -315,5 +315,6 @@ for stage in "${stages[@]}"; do
 done
 
 echo
-grep -v ^PASS "$EFA_RESULTS"
+grep ^SKIP "$EFA_RESULTS"
+grep ^FAIL "$EFA_RESULTS"
 print_totals

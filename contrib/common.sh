@@ -18,6 +18,8 @@ export EFA_BUILD_ROOT=${EFA_BUILD_ROOT:-$EFA_TOP/build}
     TOOL_PACKAGES=(autoconf automake libtool make gcc libc6-dev)
     UCX_PACKAGES=(libucx-dev ucx-utils)
     MPI_PACKAGES=(openmpi-bin libopenmpi-dev)
+    # Their priority is lower, so mpicc and mpirun remain Open MPI's
+    MPICH_PACKAGES=(mpich libmpich-dev)
 }
 
 die() {

@@ -138,7 +138,7 @@ ucp() {
 
 ACCUMULATES=(swap rival_swaps rival_sums rival_read requests after_atomic)
 
-need_packages mpich libmpich-dev
+need_packages "${MPICH_PACKAGES[@]}"
 
 run_case "MPI accumulates: UDP" udp 1 open_mpi "${ACCUMULATES[@]}"
 run_case "MPI accumulates: c5n" srd c5n 1 open_mpi "${ACCUMULATES[@]}"
