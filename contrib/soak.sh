@@ -103,7 +103,6 @@ EOF
 }
 
 srd_create() {
-    MAX_RINGS=0
     emulated_hosts "$profile" "$profile"
     srd_calm
 }
@@ -194,7 +193,7 @@ check_residents() {
 
     for node in "${RESIDENTS[@]}"; do
         expect_flat "$node"
-        echo "node $node: $KIB KiB, $RINGS rings, $FDS descriptors"
+        echo "node $node: $KIB KiB, $FDS descriptors"
     done
 }
 

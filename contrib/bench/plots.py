@@ -144,8 +144,8 @@ def draw(record: Record, directory: Path) -> None:
 
     for name, members, rival, caption in (
             ("headline", ["headline"], "tcp", timed),
-            ("adverse", ["single", "no_splice", "buffer", "loss",
-                         "loss_single"], "tcp", timed),
+            ("adverse", ["single", "buffer", "loss", "loss_single"], "tcp",
+             timed),
             ("mpi", ["mpi", "hpcc"], "tcp", timed),
             ("srd", ["srd"], "srd",
              f"{software}. Counted on an emulator, not timed on hardware.")):

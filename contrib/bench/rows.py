@@ -84,7 +84,6 @@ def sweep(group: str) -> list[Row]:
 LOSS = [Row("tag_lat", 8, LATENCY, (Target(0.1, "tcp"),), group="loss"),
         Row("tag_bw", MIB, BANDWIDTH, (Target(1.5, "tcp"),), group="loss")]
 SINGLE = [Row("tag_bw", MIB, BANDWIDTH, bare="stream", group="single")]
-NO_SPLICE = [Row("tag_bw", MIB, BANDWIDTH, bare="stream", group="no_splice")]
 BUFFER = [Row("tag_bw", MIB, BANDWIDTH, (Target(1, "tcp"),), group="buffer")]
 
 # Each row tries tcp with each of these, and keeps the fastest

@@ -174,7 +174,6 @@ def _libfabric(hosts: Hosts) -> dict[str, Runner]:
 HEADLINE = Group([row.name for row in rows.headline(0)], _headline)
 OTHERS = [plan.group() for plan in (
     Plan(rows.SINGLE, Network(gso_max_segs=1)),
-    Plan(rows.NO_SPLICE, settings={"UCX_EFA_SPLICE": "n"}),
     Plan(rows.BUFFER, settings={"UCX_EFA_SOCKET_BUFFER": "208k"}),
     Plan(rows.LOSS, Network(loss=1)),
     Plan(rows.without_targets(rows.LOSS, "loss_single"),

@@ -7,14 +7,13 @@
 --   tshark -X lua_script:ucx_efa.lua -o udp.try_heuristic_first:TRUE -r job.pcap
 --
 -- The transport has no fixed port. A datagram is ours if it starts with a hello,
--- or with the token of one that did, sealed or not. For a capture that begins
--- later in a job, use "Decode As", or the preference ucx_efa.ports.
+-- or with the token of one that did. For a capture that begins later in a job,
+-- use "Decode As", or the preference ucx_efa.ports.
 
 local efa = Proto("ucx_efa", "UCX efa transport")
 
 local VERSION_MAJOR = 1
 local TOKEN_SIZE = 8
-local MARK_SIZE = 4 -- The part of the token that a seal only inverts
 local HEADER_SIZE = 16
 local HELLO_SIZE = 88
 local MAX_SACK_WORDS = 32
@@ -41,7 +40,7 @@ local function define(kind, name, ...)
     table.insert(field_list, fields[name])
 end
 
-define("uint64", "token", "Token, or seal", base.HEX)
+define("uint64", "token", "Token", base.HEX)
 define("uint8", "type", "Type", base.DEC, TYPES, 0x0f)
 define("bool", "flags.hello", "Hello follows", 8, nil, FLAG_HELLO)
 define("bool", "flags.sack", "Selective acknowledgement follows", 8, nil, FLAG_SACK)
@@ -182,18 +181,15 @@ end
 -- Extensions
 --
 
--- How datagrams for the ports seen so far can start
-local marks = {}
+-- The tokens of the ports seen so far
+local tokens = {}
 
 function efa.init()
-    marks = {}
+    tokens = {}
 end
 
 local function note_token(range)
-    local mark = range:range(0, MARK_SIZE):uint()
-
-    marks[mark] = true
-    marks[0xffffffff - mark] = true
+    tokens[range:bytes():tohex()] = true
 end
 
 local function has_flag(byte, flag)
@@ -424,23 +420,23 @@ local function dissect_packet(tvb, offset, limit, parent)
 end
 
 -- With segmentation or receive offload, a capture shows a train of datagrams as
--- one. All but the last are of one size, and each starts with the same mark.
+-- one. All but the last are of one size, and each starts with the same token.
 local function datagram_size(tvb)
     local bytes = tvb:raw(0, tvb:len())
-    local mark = bytes:sub(1, MARK_SIZE)
-    local found = bytes:find(mark, TOKEN_SIZE + HEADER_SIZE + 1, true)
+    local token = bytes:sub(1, TOKEN_SIZE)
+    local found = bytes:find(token, TOKEN_SIZE + HEADER_SIZE + 1, true)
 
     -- A message may hold the token too, as part of an address
     while found do
         local size = found - 1
         local start = size
-        while start + TOKEN_SIZE <= #bytes and bytes:sub(start + 1, start + MARK_SIZE) == mark do
+        while start + TOKEN_SIZE <= #bytes and bytes:sub(start + 1, start + TOKEN_SIZE) == token do
             start = start + size
         end
         if start + TOKEN_SIZE > #bytes and bytes:sub(13, 16) == bytes:sub(size + 13, size + 16) then
             return size
         end
-        found = bytes:find(mark, found + 1, true)
+        found = bytes:find(token, found + 1, true)
     end
     return tvb:reported_len()
 end
@@ -475,7 +471,7 @@ end
 efa:register_heuristic("udp", function(tvb, pinfo, tree)
     -- The quotation in an ICMP error is not a packet of its own
     if pinfo.in_error_pkt or tvb:len() < TOKEN_SIZE or
-        not (marks[tvb(0, MARK_SIZE):uint()] or starts_with_hello(tvb)) then
+        not (tokens[tvb(0, TOKEN_SIZE):bytes():tohex()] or starts_with_hello(tvb)) then
         return false
     end
 

@@ -23,10 +23,6 @@ PATIENCE=30
 MAX_GROWTH_KIB=8192
 MAX_GROWTH_FDS=4
 
-# Each of those sockets may get a ring to splice from, at any time
-RING_KIB=6144
-MAX_RINGS=4
-
 # By node, which is "hub" or a seat's number
 declare -A NODE_JOB FIRST_KIB FIRST_FDS
 
@@ -110,23 +106,14 @@ soak_stop() {
     done
 }
 
-# Usage: measure NODE. Sets FDS, RINGS, and KIB to its own resident memory without
-# the rings. Those are told by their size and their wish for huge pages; the
-# kernel lists adjacent ones as one.
+# Usage: measure NODE. Sets FDS, and KIB to its own resident memory.
 measure() {
     local pid fds
 
     pid=$(./soak_ctl pid "$1")
     fds=("/proc/$pid/fd"/*)
     FDS=${#fds[@]}
-    read -r KIB RINGS < <(awk -v ring="$RING_KIB" '
-        $1 == "Size:" { size = $2 }
-        $1 == "Anonymous:" { resident = $2 }
-        $1 == "VmFlags:" {
-            if (/ hg/ && size % ring == 0) rings += size / ring
-            else kib += resident
-        }
-        END { print kib, rings + 0 }' "/proc/$pid/smaps")
+    KIB=$(awk '$1 == "Anonymous:" { kib += $2 } END { print kib }' "/proc/$pid/smaps")
 }
 
 # Usage: expect_flat NODE. Compares it with the first time that it was called.
@@ -135,7 +122,6 @@ expect_flat() {
     : "${FIRST_KIB[$1]:=$KIB}" "${FIRST_FDS[$1]:=$FDS}"
     expect "the memory of node $1, in KiB," "$KIB" -le \
         $((FIRST_KIB[$1] + MAX_GROWTH_KIB))
-    expect "the number of rings of node $1" "$RINGS" -le "$MAX_RINGS"
     expect "the number of descriptors of node $1" "$FDS" -le \
         $((FIRST_FDS[$1] + MAX_GROWTH_FDS))
 }
@@ -144,5 +130,5 @@ expect_flat() {
 print_growth() {
     measure "$1"
     echo "node $1: memory ${FIRST_KIB[$1]} to $KIB KiB," \
-        "descriptors ${FIRST_FDS[$1]} to $FDS, $RINGS rings"
+        "descriptors ${FIRST_FDS[$1]} to $FDS"
 }

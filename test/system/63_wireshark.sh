@@ -53,7 +53,7 @@ every_type() {
     "$HOSTS_SH" exec "$HOST_A" dumpcap -q -i lo -f udp -B 192 -w - >"$CAPTURE" &
     dumpcap=$!
     await mark the-start
-    send_every_type UCX_EFA_SPLICE=y >program.log
+    send_every_type >program.log
     await mark the-end
     kill "$dumpcap"
     wait "$dumpcap"
@@ -69,9 +69,6 @@ every_type() {
     expect "the number of types" "$number" -eq 13
     expect_no_output 'malformed|lua'
     expect_output '^trains=[1-9]'
-    if can_splice; then
-        expect "the number of sealed packets" "$(counter tx_spliced)" -gt 0
-    fi
 
     # Values that the program chose
     expect "the messages' id" "$(sed -n 's/.*am.id=//p' output | sort -u)" = 7

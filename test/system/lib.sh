@@ -153,11 +153,6 @@ skip() {
     exit "$SKIP_STATUS"
 }
 
-# Whether the kernel is one on which UCX_EFA_SPLICE has an effect
-can_splice() {
-    printf '6.5\n%s\n' "$(uname -r)" | sort -CV
-}
-
 # Ends the case as failed.
 fail() {
     echo "Failed: $*" >&2

@@ -23,7 +23,7 @@
 #define MEMBERS 24
 
 /* Well over the sends to one peer after which the UDP link connects a socket to
- * it, and may splice */
+ * it */
 #define WARM_UP 300
 
 #define MESSAGE_ID 7

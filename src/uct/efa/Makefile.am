@@ -64,10 +64,6 @@ libefa_impl_la_SOURCES  = \
 	link/efa_udp.c \
 	link/efa_udp.h \
 	link/efa_udp_rx.c \
-	link/efa_udp_seal.c \
-	link/efa_udp_seal.h \
-	link/efa_udp_splice.c \
-	link/efa_udp_trial.h \
 	link/efa_udp_tx.c \
 	proto/efa_abort.c \
 	proto/efa_abort.h \

@@ -206,6 +206,20 @@ TEST_F(link_udp, sends_many_packets_in_a_call)
     EXPECT_EQ(0u, a.stats().tx_errors);
 }
 
+/* A peer of release 0.1.0 would seal its datagrams for a port that offers that */
+TEST_F(link_udp, accepts_the_splice_setting_and_offers_no_capability)
+{
+    setting splice("UCX_EFA_SPLICE", "y");
+    node a, b;
+    endpoint ep(a, b.addr);
+    uct_efa_udp_port_addr_t port;
+
+    transfer(a, ep, b);
+    memcpy(&port, &a.link()->attr.addr.port, sizeof(port));
+    EXPECT_EQ(0u, +port.caps);
+    EXPECT_EQ(0u, a.stats().tx_spliced + b.stats().drop_broken_seal);
+}
+
 TEST_F(link_udp, falls_back_when_segmentation_is_refused)
 {
     const int on = 1;

@@ -268,10 +268,8 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
                        "UCX_EFA_SOCKET_BUFFER=8m")},
 
   {"SPLICE", "auto",
-   "Whether the udp link lends its buffers to the kernel for large transfers to\n"
-   "its busiest peers, which takes 6 MiB for each of up to four. With auto, it\n"
-   "times both ways, and uses the cheaper. Needs Linux 6.5.",
-   ucs_offsetof(uct_efa_iface_config_t, link.splice),
+   "Has no effect. It is accepted for the scripts of release 0.1.0.",
+   ucs_offsetof(uct_efa_iface_config_t, unused_splice),
    UCT_EFA_CONFIG_TYPE(uct_efa_read_ternary, ucs_config_sprintf_ternary_auto,
                        ucs_config_clone_int,
                        "y, n or auto, as in UCX_EFA_SPLICE=n")},

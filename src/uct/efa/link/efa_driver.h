@@ -48,7 +48,6 @@ typedef struct uct_efa_domain_config {
 typedef struct uct_efa_link_config {
     ucs_range_spec_t port_range;
     size_t socket_buffer;
-    ucs_ternary_auto_value_t splice;
 } uct_efa_link_config_t;
 
 

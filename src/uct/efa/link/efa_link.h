@@ -110,8 +110,6 @@ typedef struct uct_efa_link_peer {
     /* Set by the owner while it has no endpoint here. A link that runs out of
      * something may then take it away from this peer until the next request. */
     uint8_t is_spare;
-    /* Set by the owner before a batch: bytes that may still be on their way */
-    uint32_t in_flight;
 } uct_efa_link_peer_t;
 
 

@@ -84,7 +84,6 @@ void uct_efa_udp_disconnect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
 {
     if (peer->slot >= 0) {
         close(udp->slots[peer->slot].fd);
-        uct_efa_udp_splice_release(&udp->slots[peer->slot]);
         udp->slots[peer->slot].peer = NULL;
         peer->slot                  = -1;
     }
@@ -121,18 +120,6 @@ void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
 
     *slot      = (uct_efa_udp_slot_t){.peer = peer, .fd = fd, .is_used = 1};
     peer->slot = (int8_t)index;
-    uct_efa_udp_trial_init(&slot->trial);
-}
-
-int uct_efa_udp_slot_set_segment(uct_efa_udp_slot_t *slot, int segment)
-{
-    if ((slot->segment != segment) &&
-        (uct_efa_udp_set(slot->fd, SOL_UDP, UDP_SEGMENT, segment) != 0)) {
-        return 0;
-    }
-
-    slot->segment = segment;
-    return 1;
 }
 
 static int uct_efa_udp_is_reachable(uct_efa_link_t *link,
@@ -173,12 +160,11 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
         goto err;
     }
 
-    peer->super       = (uct_efa_link_peer_t){.owner = owner,
-                                              .mtu   = ucs_min(dev->mtu,
-                                                               link->attr.mtu)};
-    peer->slot        = -1;
-    peer->heat        = 0;
-    peer->takes_seals = !!(port->caps & UCT_EFA_UDP_CAP_SEALS);
+    peer->super = (uct_efa_link_peer_t){.owner = owner,
+                                        .mtu   = ucs_min(dev->mtu,
+                                                         link->attr.mtu)};
+    peer->slot  = -1;
+    peer->heat  = 0;
     uct_efa_sockaddr_set(dev, port->port, &peer->addr);
     kh_key(&udp->by_token, iter) = &peer->token;
     *peer_p                      = &peer->super;
@@ -232,7 +218,6 @@ static void uct_efa_udp_close(uct_efa_link_t *link)
         close(udp->fd);
     }
 
-    uct_efa_udp_splice_cleanup(udp);
     kh_destroy_inplace(uct_efa_udp_peer, &udp->by_token);
     munmap(udp, sizeof(*udp));
 }
@@ -279,8 +264,7 @@ static ucs_status_t
 uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
 {
     uct_efa_link_attr_t *attr    = &udp->super.attr;
-    uct_efa_udp_port_addr_t port = {.token = udp->token,
-                                    .caps  = UCT_EFA_UDP_CAP_SEALS};
+    uct_efa_udp_port_addr_t port = {.token = udp->token};
     uct_efa_sockaddr_t addr;
     socklen_t addr_size = sizeof(addr);
     int granted;
@@ -376,7 +360,6 @@ uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
     udp->may_connect = (config->port_range.last == 0);
     kh_init_inplace(uct_efa_udp_peer, &udp->by_token);
     uct_efa_udp_rx_init(udp);
-    uct_efa_udp_splice_init(udp, config->splice);
 
     if (((status = uct_efa_entropy(&udp->token, sizeof(udp->token))) !=
          UCS_OK) ||

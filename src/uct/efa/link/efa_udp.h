@@ -10,7 +10,6 @@
  * the receiver's random token, without which it goes no further than here. */
 
 #include "efa_netdev.h"
-#include "efa_udp_trial.h"
 
 #include <ucs/time/time_def.h>
 #include <uct/efa/efa_index.h>
@@ -37,18 +36,6 @@ BEGIN_C_DECLS
     (UCT_EFA_LINK_MAX_BATCH * (UCS_KBYTE + UCT_EFA_UDP_COPY_MAX))
 
 
-/* Pages that one connected socket lends to the kernel, and the least of a burst
- * that is worth it */
-#define UCT_EFA_UDP_RING_SIZE  (6 * UCS_MBYTE)
-#define UCT_EFA_UDP_SPLICE_MIN (30 * UCS_KBYTE)
-
-
-/* What a port accepts beyond plain datagrams */
-enum {
-    UCT_EFA_UDP_CAP_SEALS = UCS_BIT(0)
-};
-
-
 typedef uint64_t uct_efa_udp_token_t;
 
 
@@ -56,7 +43,7 @@ typedef uint64_t uct_efa_udp_token_t;
 typedef struct uct_efa_udp_port_addr {
     uct_efa_udp_token_t token;
     uint16_t port;
-    uint16_t caps;
+    uint16_t caps; /* Sent as 0, and ignored; see docs/protocol.md */
 } UCS_S_PACKED uct_efa_udp_port_addr_t;
 
 UCT_EFA_CHECK_SIZE(uct_efa_udp_port_addr_t, sizeof(uct_efa_link_port_addr_t));
@@ -68,19 +55,13 @@ typedef struct uct_efa_udp_peer {
     uct_efa_sockaddr_t addr;
     int8_t slot;  /* Of its connected socket, or -1 */
     uint8_t heat; /* Sends without one */
-    uint8_t takes_seals;
 } uct_efa_udp_peer_t;
 
 
 typedef struct uct_efa_udp_slot {
     uct_efa_udp_peer_t *peer; /* NULL if free */
     int fd;
-    int is_used;   /* Since another peer last wanted it */
-    int is_full;   /* At its last burst */
-    int segment;   /* Its UDP_SEGMENT, which a splice cannot pass by itself */
-    uint8_t *ring; /* NULL until it has spliced */
-    size_t ring_offset;
-    uct_efa_udp_trial_t trial;
+    int is_used; /* Since another peer last wanted it */
 } uct_efa_udp_slot_t;
 
 
@@ -98,8 +79,6 @@ typedef struct uct_efa_udp {
     int fd;
     int has_gso;
     int may_connect;
-    ucs_ternary_auto_value_t splice_mode;
-    int pipe[2];          /* For splicing; -1 until then */
     unsigned error_age;   /* Polls since an error was seen, or 0 */
     unsigned rx_count;    /* Datagrams to ask for in the next poll */
     unsigned empty_polls; /* Since the last sign of life, up to a limit */
@@ -134,37 +113,6 @@ void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer);
 
 
 void uct_efa_udp_disconnect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer);
-
-
-/** Returns 0 if the socket refuses. */
-int uct_efa_udp_slot_set_segment(uct_efa_udp_slot_t *slot, int segment);
-
-
-void uct_efa_udp_splice_init(uct_efa_udp_t *udp, ucs_ternary_auto_value_t mode);
-
-
-void uct_efa_udp_splice_cleanup(uct_efa_udp_t *udp);
-
-
-/** Stop splicing for good, and say why. */
-void uct_efa_udp_splice_give_up(uct_efa_udp_t *udp, int error);
-
-
-/** Get what the slot needs for splicing. Returns 0 if that is not to be had. */
-int uct_efa_udp_splice_prepare(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot);
-
-
-void uct_efa_udp_splice_release(uct_efa_udp_slot_t *slot);
-
-
-/**
- * Send packets of one size, but for the last, as one burst.
- *
- * @return 0, or the socket's error, or EOPNOTSUPP if they need an ordinary send.
- *         The peer may then have lost its slot.
- */
-int uct_efa_udp_splice(uct_efa_udp_t *udp, uct_efa_udp_slot_t *slot,
-                       const uct_efa_link_pkt_t *pkts, unsigned count);
 
 
 unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,

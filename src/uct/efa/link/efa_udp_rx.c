@@ -4,7 +4,6 @@
  */
 
 #include "efa_udp.h"
-#include "efa_udp_seal.h"
 
 #include <ucs/time/time.h>
 
@@ -81,7 +80,7 @@ static UCS_F_ALWAYS_INLINE size_t uct_efa_udp_segment_size(struct mmsghdr *msg)
     return (size > 0) ? (size_t)size : msg->msg_len;
 }
 
-/* Whether the datagram is for this interface, and whole. If not, it is counted. */
+/* Whether the datagram is for this interface. If not, it is counted. */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_udp_admit(uct_efa_udp_t *udp, const uint8_t *data, size_t size)
 {
@@ -94,19 +93,8 @@ uct_efa_udp_admit(uct_efa_udp_t *udp, const uint8_t *data, size_t size)
     }
 
     memcpy(&prefix, data, sizeof(prefix));
-    if (ucs_likely(prefix == udp->token)) {
-        return 1;
-    }
-
-    if (ucs_unlikely(!uct_efa_udp_is_sealed(udp->token, prefix))) {
+    if (ucs_unlikely(prefix != udp->token)) {
         ++stats->drop_foreign;
-        return 0;
-    }
-
-    if (ucs_unlikely(prefix != uct_efa_udp_seal(udp->token,
-                                                data + sizeof(prefix),
-                                                size - sizeof(prefix)))) {
-        ++stats->drop_broken_seal;
         return 0;
     }
 

@@ -7,7 +7,6 @@
 
 #include <ucs/debug/assert.h>
 #include <ucs/debug/log.h>
-#include <ucs/time/time.h>
 
 #include <errno.h>
 #include <netinet/udp.h>
@@ -127,26 +126,6 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     } while (pkts < end);
 }
 
-/* A socket that was left set for splicing would cut a packet in pieces */
-static UCS_F_ALWAYS_INLINE int
-uct_efa_udp_plain_fd(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
-{
-    uct_efa_udp_slot_t *slot;
-
-    if (peer->slot < 0) {
-        return udp->fd;
-    }
-
-    slot = &udp->slots[peer->slot];
-    if (ucs_likely(slot->segment == 0) ||
-        uct_efa_udp_slot_set_segment(slot, 0)) {
-        return slot->fd;
-    }
-
-    uct_efa_udp_disconnect(udp, peer);
-    return udp->fd;
-}
-
 /* One system call. Returns how many packets it sent, and 0 with errno set. */
 static UCS_F_ALWAYS_INLINE unsigned
 uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
@@ -158,7 +137,7 @@ uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     unsigned i;
     int fd, ret;
 
-    fd = uct_efa_udp_plain_fd(udp, peer);
+    fd = (peer->slot < 0) ? udp->fd : udp->slots[peer->slot].fd;
     uct_efa_udp_plan(udp, peer, pkts, count, use_gso, &plan);
     msg = &plan.msgs[0].msg_hdr;
     if (plan.count > 1) {
@@ -177,84 +156,9 @@ uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     return sent;
 }
 
-static UCS_F_ALWAYS_INLINE int
-uct_efa_udp_may_splice(const uct_efa_udp_t *udp, const uct_efa_udp_peer_t *peer)
-{
-    /* Some of the ring is padding */
-    return (udp->splice_mode != UCS_NO) && udp->has_gso && (peer->slot >= 0) &&
-           peer->takes_seals &&
-           (peer->super.in_flight <= (UCT_EFA_UDP_RING_SIZE / 4 * 3));
-}
-
 static int uct_efa_udp_is_full(int error)
 {
     return (error == EAGAIN) || (error == ENOBUFS) || (error == ENOMEM);
-}
-
-/* One large run, in the way that costs least. Returns 0 with errno set. */
-static unsigned
-uct_efa_udp_try_burst(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
-                      const uct_efa_link_pkt_t *pkts, unsigned run)
-{
-    uct_efa_udp_slot_t *slot = &udp->slots[peer->slot];
-    int is_wanted = slot->trial.is_splicing || (udp->splice_mode == UCS_YES);
-    /* A splice that fails has copied and sealed for nothing */
-    int is_splicing = is_wanted && !slot->is_full &&
-                      uct_efa_udp_splice_prepare(udp, slot);
-    ucs_time_t start = ucs_get_time();
-    int error        = EOPNOTSUPP;
-    unsigned sent    = run;
-
-    if (is_splicing) {
-        error = uct_efa_udp_splice(udp, slot, pkts, run);
-    }
-
-    /* A firewall's refusal need not cost the peer its socket and its ring. EINVAL
-     * may mean a narrow path, and then an ordinary send meets it too. */
-    if ((error == EOPNOTSUPP) || (error == EPERM) || (error == EINVAL)) {
-        sent = uct_efa_udp_try(udp, peer, pkts, run, 1);
-        if ((sent > 0) && (error == EINVAL)) {
-            uct_efa_udp_splice_give_up(udp, error);
-        }
-    } else if (error != 0) {
-        errno = error;
-        sent  = 0;
-    }
-
-    slot->is_full = (sent == 0) && uct_efa_udp_is_full(errno);
-    if (sent > 0) {
-        uct_efa_udp_trial_add(&slot->trial, run * uct_efa_udp_size(pkts),
-                              (uint64_t)ucs_time_to_nsec(ucs_get_time() -
-                                                         start));
-    }
-
-    return sent;
-}
-
-/* The next burst that is worth splicing, or else all up to it. Returns how many
- * packets it sent, of the @a count_p that it tried. */
-static UCS_F_NOINLINE unsigned
-uct_efa_udp_try_next(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
-                     const uct_efa_link_pkt_t *pkts, unsigned *count_p)
-{
-    unsigned first, run;
-
-    for (first = 0; first < *count_p; first += run) {
-        run = uct_efa_udp_run(pkts + first, *count_p - first);
-        if ((run * uct_efa_udp_size(pkts + first)) < UCT_EFA_UDP_SPLICE_MIN) {
-            continue;
-        }
-
-        if (first > 0) {
-            break;
-        }
-
-        *count_p = run;
-        return uct_efa_udp_try_burst(udp, peer, pkts, run);
-    }
-
-    *count_p = first;
-    return uct_efa_udp_try(udp, peer, pkts, first, 1);
 }
 
 /* Whether the packets are too large for what the kernel knows of the path */
@@ -324,7 +228,7 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     uct_efa_udp_peer_t *peer = ucs_derived_of(link_peer, uct_efa_udp_peer_t);
     uct_efa_udp_t *udp       = ucs_derived_of(link, uct_efa_udp_t);
     unsigned done            = 0;
-    unsigned tried, sent;
+    unsigned sent;
 
     udp->empty_polls = 0;
     if (peer->slot >= 0) {
@@ -335,14 +239,9 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     }
 
     do {
-        tried = count - done;
-        if ((tried > 1) && uct_efa_udp_may_splice(udp, peer)) {
-            sent = uct_efa_udp_try_next(udp, peer, pkts + done, &tried);
-        } else {
-            sent = uct_efa_udp_try(udp, peer, pkts + done, tried, udp->has_gso);
-        }
-
-        if (ucs_unlikely(sent < tried)) {
+        sent = uct_efa_udp_try(udp, peer, pkts + done, count - done,
+                               udp->has_gso);
+        if (ucs_unlikely(sent < (count - done))) {
             uct_efa_udp_note_error(udp);
         }
 

@@ -471,7 +471,6 @@ int uct_efa_batch_send(uct_efa_batch_t *batch)
         return 1;
     }
 
-    flow->peer->in_flight = flow->tx.in_flight;
     count = link->ops->send(link, flow->peer, batch->pkts, batch->count);
     if (batch->is_locked) {
         uct_efa_regions_unlock(flow->proto->params.regions);
