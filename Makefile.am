@@ -5,7 +5,8 @@
 
 ACLOCAL_AMFLAGS = -I config/m4
 
-SUBDIRS = src/uct/efa src/ucp_glue contrib/emu test/gtest test/emu test/fuzz
+SUBDIRS = src/uct/efa src/ucp_glue src/tools/info src/tools/emu \
+          test/gtest test/emu test/fuzz
 
 pkgdatadir = $(datadir)/ucx-efa
 

@@ -30,12 +30,13 @@ EFA_CHECK_VERBS
 EFA_CHECK_GTEST
 EFA_COMPILER_FLAGS
 
-m4_include([contrib/emu/configure.m4])
+m4_include([src/tools/emu/configure.m4])
 
 EFA_WRITE_UCX_HEADERS
 
 AC_CONFIG_FILES([Makefile
-                 contrib/emu/Makefile
+                 src/tools/emu/Makefile
+                 src/tools/info/Makefile
                  src/ucp_glue/Makefile
                  src/uct/efa/Makefile
                  test/fuzz/Makefile

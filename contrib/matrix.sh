@@ -37,6 +37,7 @@ with_release() {
         --with-ucx-src="${TREES[$1]}" --prefix="$BUILD/install" CXXFLAGS=-O0
     make_in "$BUILD/src/uct/efa" install
     make_in "$BUILD/src/ucp_glue" install
+    make_in "$BUILD/src/tools/info" install
     "${@:2}"
 }
 

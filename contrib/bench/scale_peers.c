@@ -19,7 +19,7 @@
 #include "callgrind_requests.h"
 
 #include <uct/efa/base/efa_ep.h>
-#include <uct/efa/link/efa_udp.h>
+#include <uct/efa/link/udp/efa_udp.h>
 #include <uct/efa/proto/efa_proto.inl>
 
 #include <malloc.h>

@@ -9,9 +9,10 @@ lib_LTLIBRARIES = libucx_efa_loader.la
 libucx_efa_loader_la_CPPFLAGS = $(BASE_CPPFLAGS)
 libucx_efa_loader_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 libucx_efa_loader_la_LDFLAGS  = -avoid-version -Wl,-z,defs
-libucx_efa_loader_la_LIBADD   = -ldl -lpthread
-libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader.h efa_loader_abi.c \
-                                efa_loader_env.c efa_loader_job.c
+libucx_efa_loader_la_LIBADD   = $(top_builddir)/src/uct/efa/libefa_abi.la \
+                                -ldl -lpthread
+libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader.h efa_loader_env.c \
+                                efa_loader_job.c
 
 bin_SCRIPTS = ucx_efa_run
 CLEANFILES  = ucx_efa_run
@@ -27,5 +28,3 @@ ucx_efa_run: ucx_efa_run.in Makefile
 	       -e 's|@UCX_VERSION_MINOR[@]|$(UCX_VERSION_MINOR)|' \
 	       $(srcdir)/ucx_efa_run.in >$@.tmp && \
 	chmod +x $@.tmp && mv $@.tmp $@
-
-include $(srcdir)/info/info.am

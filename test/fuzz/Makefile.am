@@ -39,21 +39,20 @@ fuzz_cc = $(FUZZ_CC) $(FUZZ_CFLAGS) -std=gnu11 -fno-omit-frame-pointer \
 
 fuzz_targets = fuzz_packet fuzz_core fuzz_address fuzz_rkey
 efa_dir      = $(top_srcdir)/src/uct/efa
-efa_sources  = $(wildcard $(efa_dir)/*.c $(efa_dir)/*/*.c)
+efa_sources  = $(shell find $(efa_dir) -name '*.c')
 
 if HAVE_VERBS
 efa_libs = $(UCX_LIBS) $(VERBS_LIBS) -lucm -ldl
 else
 efa_libs     = $(UCX_LIBS) -ldl
-efa_left_out = $(wildcard $(addprefix $(efa_dir)/*/efa_, \
-                                      verbs*.c srd.c ud.c compat_rcache.c))
+efa_left_out = $(wildcard $(efa_dir)/link/verbs/*.c $(efa_dir)/*/*rcache.c)
 endif
 
 efa_objects = $(patsubst $(top_srcdir)/%.c,obj/%.o, \
                          $(filter-out $(efa_left_out),$(efa_sources)))
 own         = obj/test/fuzz
 
-obj/%.o: $(top_srcdir)/%.c $(wildcard $(srcdir)/*.h $(efa_dir)/*.h $(efa_dir)/*/*.h)
+obj/%.o: $(top_srcdir)/%.c $(shell find $(srcdir) $(efa_dir) -name '*.h')
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CC)$(fuzz_cc) $(libfuzz_a_CPPFLAGS) \
 		-include $(srcdir)/prelude.h -c -o $@ $<

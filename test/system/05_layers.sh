@@ -34,11 +34,11 @@ violations() (
         '\b(ucs_get_(accurate_)?time|clock_gettime|gettimeofday)\(' "${core[@]}"
     forbid "the core knows a link only by efa_link.h" \
         "$INCLUDE.*link/(?!efa_link\.h)" "${core[@]}"
-    forbid "only base knows base" "$INCLUDE.*base/" {.,proto,link}/*.[ch]
+    forbid "only base knows base" "$INCLUDE.*base/" {.,proto,link,link/*}/*.[ch]
     forbid "a link knows neither UCT nor the core" \
-        "$INCLUDE($UCT|.*proto/)" {.,link}/*.[ch]
+        "$INCLUDE($UCT|.*proto/)" {.,link,link/*}/*.[ch]
     forbid "base knows neither verbs nor a link's insides" \
-        "$INCLUDE($VERBS|.*link/efa_(udp|verbs|netdev))" base/*.[ch]
+        "$INCLUDE($VERBS|.*link/(udp|verbs)/)" base/*.[ch]
     forbid "base does not know the wire format" \
         "$INCLUDE.*efa_wire\.h" base/*.[ch]
 
@@ -64,12 +64,12 @@ notices() {
 
 notices_violations() {
     notices proto/efa_rx.c '#include <sys/socket.h>'
-    notices proto/efa_rx.c '#include <uct/efa/link/efa_udp.h>'
+    notices proto/efa_rx.c '#include <uct/efa/link/udp/efa_udp.h>'
     notices proto/efa_rx.c 'now = ucs_get_time();'
     notices link/efa_link.h '#include <infiniband/verbs.h>'
-    notices link/efa_udp.c '#include "../base/efa_iface.h"'
-    notices link/efa_udp.c '#include <uct/efa/proto/efa_flow.h>'
-    notices base/efa_ep.c '#include <uct/efa/link/efa_verbs.h>'
+    notices link/udp/efa_udp.c '#include "../base/efa_iface.h"'
+    notices link/udp/efa_udp.c '#include <uct/efa/proto/efa_flow.h>'
+    notices base/efa_ep.c '#include <uct/efa/link/verbs/efa_verbs.h>'
     notices base/efa_ep.c '#include <uct/efa/proto/efa_wire.h>'
     notices base/efa_ep.c '#if UCT_EFA_UCX_SINCE(20)'
 }

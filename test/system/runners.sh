@@ -71,6 +71,7 @@ need_build() {
         configure_in "$dir" --enable-werror --prefix="$dir/install" "${@:2}"
         make_in "$dir/src/uct/efa" install
         make_in "$dir/src/ucp_glue" install
+        make_in "$dir/src/tools/info" install
         touch "$SCRIPT_DIR/built-$1"
     fi
     EFA_RUN=$dir/install/bin/ucx_efa_run

@@ -5,11 +5,17 @@
 
 # Everything is in a convenience library, so that tests can link what the
 # plugin hides.
-noinst_LTLIBRARIES = libefa_impl.la
+noinst_LTLIBRARIES = libefa_impl.la libefa_abi.la
+
+# The plugin exports nothing, and in the wrong UCX may not even open. So the
+# loader and the doctor each link their own copy of the check for that.
+libefa_abi_la_CPPFLAGS = $(BASE_CPPFLAGS)
+libefa_abi_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
+libefa_abi_la_SOURCES  = base/efa_abi.c base/efa_abi.h
 
 libefa_impl_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VERBS_CPPFLAGS)
 libefa_impl_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden -fno-plt
-libefa_impl_la_LIBADD   = $(UCX_LIBS) $(VERBS_LIBS) -ldl
+libefa_impl_la_LIBADD   = libefa_abi.la $(UCX_LIBS) $(VERBS_LIBS) -ldl
 libefa_impl_la_SOURCES  = \
 	efa_def.c \
 	efa_def.h \
@@ -19,8 +25,6 @@ libefa_impl_la_SOURCES  = \
 	efa_stats.h \
 	efa_stats_target.h \
 	efa_text.h \
-	base/efa_abi.c \
-	base/efa_abi.h \
 	base/efa_burst.h \
 	base/efa_close.c \
 	base/efa_close.h \
@@ -55,16 +59,6 @@ libefa_impl_la_SOURCES  = \
 	base/efa_takeover.c \
 	base/efa_takeover.h \
 	base/efa_takeover.inl \
-	link/efa_driver.h \
-	link/efa_link.h \
-	link/efa_netdev.c \
-	link/efa_netdev.h \
-	link/efa_pci.c \
-	link/efa_pci.h \
-	link/efa_udp.c \
-	link/efa_udp.h \
-	link/efa_udp_rx.c \
-	link/efa_udp_tx.c \
 	proto/efa_abort.c \
 	proto/efa_abort.h \
 	proto/efa_ack.c \
@@ -134,22 +128,10 @@ libefa_impl_la_SOURCES  = \
 if HAVE_VERBS
 libefa_impl_la_SOURCES += \
 	efa_rcache.h \
-	base/efa_compat_rcache.c \
-	link/efa_srd.c \
-	link/efa_ud.c \
-	link/efa_verbs.c \
-	link/efa_verbs.h \
-	link/efa_verbs_ah.c \
-	link/efa_verbs_buffers.c \
-	link/efa_verbs_discover.c \
-	link/efa_verbs_domain.c \
-	link/efa_verbs_domain.h \
-	link/efa_verbs_mem.c \
-	link/efa_verbs_peer.c \
-	link/efa_verbs_poll.c \
-	link/efa_verbs_port.c \
-	link/efa_verbs_tx.c
+	base/efa_compat_rcache.c
 endif
+
+include $(srcdir)/link/link.am
 
 moduledir          = $(libdir)/ucx
 module_LTLIBRARIES = libuct_efa.la

@@ -4,7 +4,7 @@
  * See file LICENSE for terms.
  */
 
-#include <uct/efa/link/efa_netdev.h>
+#include <uct/efa/link/udp/efa_netdev.h>
 
 #include <base/fixture.h>
 

@@ -8,7 +8,7 @@
 
 /* The host's IP devices, and which remote devices each of them can reach */
 
-#include "efa_driver.h"
+#include <uct/efa/link/efa_driver.h>
 
 #include <net/if.h>
 #include <netinet/in.h>

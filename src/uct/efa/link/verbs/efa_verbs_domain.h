@@ -9,10 +9,9 @@
 /* One RDMA device, as the SRD and UD links share it: discovery, ports, address
  * handles and registered memory. */
 
-#include "efa_driver.h"
-#include "efa_pci.h"
-
 #include <uct/efa/efa_rcache.h>
+#include <uct/efa/link/efa_driver.h>
+#include <uct/efa/link/efa_pci.h>
 
 #include <ucs/datastruct/khash.h>
 
