@@ -20,7 +20,7 @@
 
 #include <uct/efa/base/efa_ep.h>
 #include <uct/efa/link/udp/efa_udp.h>
-#include <uct/efa/proto/efa_proto.inl>
+#include <uct/efa/core/efa_proto.inl>
 
 #include <malloc.h>
 

@@ -13,7 +13,7 @@
 #include "efa_loader.h"
 
 #include <uct/api/uct.h>
-#include <uct/efa/base/efa_abi.h>
+#include <uct/efa/compat/efa_abi.h>
 #include <uct/efa/efa_job.h>
 
 #include <dlfcn.h>

@@ -8,7 +8,7 @@
 
 #include "fuzz.h"
 
-#include <uct/efa/proto/efa_wire.h>
+#include <uct/efa/wire/efa_wire.h>
 
 #include <stdlib.h>
 

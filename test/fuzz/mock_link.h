@@ -11,7 +11,7 @@
 
 #include "fuzz.h"
 
-#include <uct/efa/proto/efa_wire.h>
+#include <uct/efa/wire/efa_wire.h>
 
 #define MOCK_PORTS      2
 #define MOCK_MAX_HELD   48

@@ -11,7 +11,7 @@
 
 #include "mock_link.h"
 
-#include <uct/efa/proto/efa_proto.inl>
+#include <uct/efa/core/efa_proto.inl>
 
 #define OWNER_ID      0x1111111111111111ul
 #define OWNER_PEER_ID 0x2222222222222200ul /* Plus the port */

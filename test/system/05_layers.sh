@@ -26,7 +26,7 @@ violations() (
 
     cd "$1/src/uct/efa"
     # With the headers from outside it that it takes in
-    core=(proto/*.[ch] link/efa_link.h efa_{def,stats}.h)
+    core=({core,wire}/*.[ch] link/efa_link.h efa_{def,stats}.h)
 
     forbid "the core knows no sockets, verbs, UCT or clock" \
         "$INCLUDE($UCT|$SOCKETS|$VERBS|$CLOCKS)" "${core[@]}"
@@ -34,15 +34,15 @@ violations() (
         '\b(ucs_get_(accurate_)?time|clock_gettime|gettimeofday)\(' "${core[@]}"
     forbid "the core knows a link only by efa_link.h" \
         "$INCLUDE.*link/(?!efa_link\.h)" "${core[@]}"
-    forbid "only base knows base" "$INCLUDE.*base/" {.,proto,link,link/*}/*.[ch]
+    forbid "only base knows base" "$INCLUDE.*base/" {.,core,link,link/*}/*.[ch]
     forbid "a link knows neither UCT nor the core" \
-        "$INCLUDE($UCT|.*proto/)" {.,link,link/*}/*.[ch]
+        "$INCLUDE($UCT|.*core/)" {.,link,link/*}/*.[ch]
     forbid "base knows neither verbs nor a link's insides" \
         "$INCLUDE($VERBS|.*link/(udp|verbs)/)" base/*.[ch]
     forbid "base does not know the wire format" \
         "$INCLUDE.*efa_wire\.h" base/*.[ch]
 
-    mapfile -t others < <(find . -name '*.[ch]' ! -name 'efa_compat*' ! -name 'efa_abi*')
+    mapfile -t others < <(find . -name '*.[ch]' ! -path './compat/*' ! -name efa_ops.c)
     forbid "what differs between releases is in efa_compat" \
         'UCT_VERNO_M|UCT_EFA_UCX_SINCE' "${others[@]}"
 )
@@ -63,14 +63,14 @@ notices() {
 }
 
 notices_violations() {
-    notices proto/efa_rx.c '#include <sys/socket.h>'
-    notices proto/efa_rx.c '#include <uct/efa/link/udp/efa_udp.h>'
-    notices proto/efa_rx.c 'now = ucs_get_time();'
+    notices core/efa_rx.c '#include <sys/socket.h>'
+    notices core/efa_rx.c '#include <uct/efa/link/udp/efa_udp.h>'
+    notices core/efa_rx.c 'now = ucs_get_time();'
     notices link/efa_link.h '#include <infiniband/verbs.h>'
     notices link/udp/efa_udp.c '#include "../base/efa_iface.h"'
-    notices link/udp/efa_udp.c '#include <uct/efa/proto/efa_flow.h>'
+    notices link/udp/efa_udp.c '#include <uct/efa/core/efa_flow.h>'
     notices base/efa_ep.c '#include <uct/efa/link/verbs/efa_verbs.h>'
-    notices base/efa_ep.c '#include <uct/efa/proto/efa_wire.h>'
+    notices base/efa_ep.c '#include <uct/efa/wire/efa_wire.h>'
     notices base/efa_ep.c '#if UCT_EFA_UCX_SINCE(20)'
 }
 

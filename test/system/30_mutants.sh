@@ -4,60 +4,40 @@
 # See file LICENSE for terms.
 #
 # Tests the simulator: it must notice when the reliability core is broken on
-# purpose. Each mutants/NAME.sed changes one line in a copy of the core. Its
-# comments give the file to change, the network model to run, and what the
-# simulator must find.
+# purpose, by each fault in mutants/core.txt.
 
 # shellcheck source=test/system/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 MUTANTS=$EFA_TOP/test/system/mutants
-CORE=$EFA_TOP/src/uct/efa/proto
+CASE_LIMIT=300
 
 # A run stops at its first finding, which for most mutants comes at once
 export EFA_TEST_SEED=1 EFA_SIM_SCHEDULES=2000
 
-# Usage: field NAME SED_FILE
-field() {
-    sed -n "s/^# $1: //p" "$2"
-}
-
-# Usage: build SOURCE... Links ./gtest with these in place of the originals.
 build() {
-    make -s -j"$(nproc)" -C "$EFA_BUILD_DIR/test/gtest" -f Makefile \
-        -f "$MUTANTS/mutant.mk" MUTANT_DIR="$PWD" MUTANT_SOURCES="$*" mutant
+    [ -x "$SCRIPT_DIR/gtest" ] ||
+        make -s -j"$(nproc)" -C "$EFA_BUILD_DIR/test/gtest" -f Makefile \
+            -f "$MUTANTS/mutant.mk" MUTANT_DIR="$SCRIPT_DIR" mutant
 }
 
 # The way that mutants are built does not itself break the core.
 intact() {
-    EFA_SIM_SCHEDULES=100
-    cp -r "$CORE" proto
-    build proto/*.c
-    capture ./gtest --gtest_filter='proto_schedules.*'
+    build
+    EFA_SIM_SCHEDULES=100 capture "$SCRIPT_DIR/gtest" --gtest_filter='proto_schedules.*'
     expect "the status" "$STATUS" -eq 0
-    expect_output "^$EFA_SIM_SCHEDULES schedules"
+    expect_output "^100 schedules"
 }
 
+# Usage: mutant NAME MODEL FINDING
 mutant() {
-    local file filter finding changed seed
+    local filter=proto_schedules.$2 finding="^check failed: .*($3)" seed
 
-    file=$(field file "$1")
-    filter=proto_schedules.$(field model "$1")
-    finding="^check failed: .*($(field finding "$1"))"
-    cp -r "$CORE" proto
-    sed -i -E -f "$1" "proto/$file"
-    changed=$(diff "$CORE/$file" "proto/$file" | grep -c '^<' || true)
-    expect "the number of lines that ${1##*/} changes" "$changed" -eq 1
-
-    if [[ $file == *.c ]]; then
-        build "proto/$file"
-    else
-        build proto/*.c
-    fi
+    build
 
     # One fault shows in several ways, so go on past the other findings
     for _ in {1..20}; do
-        capture ./gtest --gtest_filter="$filter"
+        EFA_MUTANT=$1 capture "$SCRIPT_DIR/gtest" --gtest_filter="$filter"
         # A crash would prove nothing about the checks
         expect "the status" "$STATUS" -eq 1
         seed=$(sed -n 's/^to repeat: .*EFA_TEST_SEED=//p' output)
@@ -72,6 +52,6 @@ mutant() {
 }
 
 run_case "the intact core passes" intact
-for script in "$MUTANTS"/*.sed; do
-    run_case "the simulator catches $(basename "$script" .sed)" mutant "$script"
-done
+while read -r name model finding; do
+    run_case "the simulator catches $name" mutant "$name" "$model" "$finding"
+done < <(grep '^[a-z]' "$MUTANTS/core.txt")

@@ -25,13 +25,12 @@ export UCX_MEM_MMAP_HOOK_MODE=reloc UCX_MEM_MALLOC_HOOKS=no UCX_MEM_MALLOC_RELOC
 # Whichever case comes first also builds
 CASE_LIMIT=600
 
-# Usage: link_cases OUTPUT [OBJECT...]. The objects replace the library's.
 link_cases() {
     local cases
 
     mapfile -t cases < <(surface_objects "${GTEST%/*}/" | grep -vF "/$NODE")
     c++ -fsanitize=thread -o "$1" "${cases[@]}" "$BUILD/test/gtest/$NODE" \
-        "$SCRIPT_DIR/shim.o" "${@:2}" "$BUILD/src/uct/efa/.libs/libefa_impl.a" \
+        "$SCRIPT_DIR/shim.o" "$BUILD/src/uct/efa/.libs/libefa_impl.a" \
         -Wl,--wrap={ucs_async_set_event_handler,ucs_async_remove_handler,mmap} \
         -lefa -libverbs -lucp -luct -lucs -lucm -lgtest -pthread
 }
@@ -39,7 +38,8 @@ link_cases() {
 build() {
     [ ! -x "$SCRIPT_DIR/gtest" ] || return 0
     configure_in "$BUILD" --enable-werror --with-verbs --disable-static \
-        --enable-sanitizers=thread "CFLAGS=-O1 -g1" "CXXFLAGS=-O0 -g1"
+        --enable-sanitizers=thread "CFLAGS=-O1 -g1" "CXXFLAGS=-O0 -g1" \
+        "CPPFLAGS=-include $EFA_TOP/test/system/mutants/mutant.h -D_GNU_SOURCE"
     make_in "$BUILD/src/uct/efa" libefa_impl.la
     need_gtest
     make_in "$BUILD/test/gtest" "$NODE"
@@ -68,33 +68,20 @@ clean() {
     expect_output 'PASSED +\] [0-9]{2,} tests'
 }
 
-# Usage: mutant FILE SED_SCRIPT CASES
-# The sanitizer must find a race in the transport once the script has changed FILE.
+# Usage: mutant NAME CASES
+# The sanitizer must find a race in the transport once that fault is switched on.
 mutant() {
-    local source=$EFA_TOP/src/uct/efa/$1 flags
-
     build
-    sed -E "$2" "$source" >mutant.c
-    ! cmp -s "$source" mutant.c || fail "the script does not change $1"
-
-    # shellcheck disable=SC2016 # for make
-    read -ra flags <<<"$(make -s -C "$BUILD" top_builddir="$BUILD" \
-        top_srcdir="$EFA_TOP" flags \
-        --eval 'flags:; @echo $(BASE_CPPFLAGS) $(BASE_CFLAGS)')"
-    cc "${flags[@]}" -I"${source%/*}" -w -O1 -g1 -c mutant.c
-    link_cases gtest mutant.o
-
+    export EFA_MUTANT=$1
     TSAN_OPTIONS+=" halt_on_error=1"
-    sanitize ./gtest --gtest_filter="$3" --gtest_repeat=20
+    sanitize "$SCRIPT_DIR/gtest" --gtest_filter="$2" --gtest_repeat=20
     expect_output 'ThreadSanitizer: data race'
     expect_output '#[0-9]+ uct_efa_'
 }
 
 run_gtest_case "no race on UDP" clean udp
 run_gtest_case "no race on SRD" clean srd "$EMU" --profile p4d
-run_case "a progress call without the worker's lock is caught" mutant \
-    base/efa_progress.c '/uct_efa_takeover_(un)?lock/d' \
+run_case "calls without the worker's lock are caught" mutant no_worker_lock \
     'base_takeover.*'
-run_case "keys drawn without the domain's lock are caught" mutant \
-    base/efa_md.c '/pthread_mutex_(un)?lock/d' \
+run_case "keys drawn without the domain's lock are caught" mutant no_key_lock \
     base_threads.share_a_memory_domain

@@ -7,7 +7,7 @@
 #include "info_log.h"
 
 #include <efa_config.h>
-#include <uct/efa/base/efa_abi.h>
+#include <uct/efa/compat/efa_abi.h>
 
 #include <ucp/api/ucp.h>
 

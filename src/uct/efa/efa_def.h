@@ -39,10 +39,17 @@ BEGIN_C_DECLS
 #endif
 
 
+/* A fault that the tests can switch on, to show that they would find it. In the
+ * plugin this is the constant 0. See test/system/mutants. */
+#ifndef UCT_EFA_MUTANT
+#define UCT_EFA_MUTANT(_name) 0
+#endif
+
+
 /**
  * Create an unlimited pool of cache-aligned objects on the heap. This is
  * ucs_mpool_init(), whose arguments differ between UCX releases, so
- * base/efa_compat.c defines it.
+ * compat/efa_compat.c defines it.
  */
 ucs_status_t uct_efa_mpool_init(ucs_mpool_t *mp, size_t elem_size,
                                 unsigned elems_per_chunk, const char *name);

@@ -9,7 +9,7 @@
 extern "C" {
 #include <uct/efa/base/efa_component.h>
 #include <uct/efa/base/efa_takeover.inl>
-#include <uct/efa/proto/efa_types.h>
+#include <uct/efa/core/efa_types.h>
 }
 
 #include "node.h"

@@ -6,7 +6,7 @@
 
 #include "fixture.h"
 
-#include <uct/efa/base/efa_compat.h>
+#include <uct/efa/compat/efa_compat.h>
 
 namespace surface {
 

@@ -6,7 +6,7 @@
 
 #include "fixture.h"
 
-#include <uct/efa/proto/efa_wire.h>
+#include <uct/efa/wire/efa_wire.h>
 
 namespace surface {
 

@@ -63,7 +63,7 @@ TEST_P(proto_order, holds_for_each_pair_of_accesses_that_overlap)
             at(1000, PUT_SHORT, 100),   at(500, PUT_BCOPY, 5000),
             at(1020, PUT_ZCOPY, 20000), at(0, PUT_ZCOPY, 20000, true),
             at(1024, GET_BCOPY, 8),     at(900, GET_BCOPY, 3000),
-            at(7, GET_ZCOPY, 20000),    at(1001, GET_ZCOPY, 20000, true),
+            at(7, GET_ZCOPY, 40000),    at(1001, GET_ZCOPY, 20000, true),
             at(1024, ATOMIC_POST, 8),   at(1028, ATOMIC_FETCH, 4)};
     fault_config &faults = site.network->faults;
 

@@ -4,7 +4,7 @@
  * See file LICENSE for terms.
  */
 
-#include <uct/efa/proto/efa_region.h>
+#include <uct/efa/mem/efa_region.h>
 
 #include <common/test_seed.h>
 #include <gtest/gtest.h>

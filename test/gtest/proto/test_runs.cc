@@ -8,8 +8,8 @@
 
 #include "proto_test.h"
 
-#include <uct/efa/proto/efa_survey.h>
-#include <uct/efa/proto/efa_types.h>
+#include <uct/efa/core/efa_survey.h>
+#include <uct/efa/core/efa_types.h>
 
 #include <set>
 

@@ -4,10 +4,12 @@
  */
 
 #include "efa_component.h"
-#include "efa_abi.h"
 #include "efa_iface.h"
 #include "efa_md.h"
-#include "efa_report.h"
+#include "efa_ops.h"
+
+#include <uct/efa/compat/efa_abi.h>
+#include <uct/efa/diag/efa_report.h>
 
 #include <efa_config.h>
 #include <uct/efa/efa_job.h>

@@ -8,8 +8,7 @@
 
 /* The transport as UCX finds it: which links are used, and their domains */
 
-#include "efa_compat.h"
-
+#include <uct/efa/compat/efa_compat.h>
 #include <uct/efa/link/efa_driver.h>
 
 BEGIN_C_DECLS

@@ -7,11 +7,13 @@
 #include "efa_close.h"
 #include "efa_ep.h"
 #include "efa_md.h"
+#include "efa_ops.h"
 #include "efa_pending.h"
 #include "efa_progress.h"
 #include "efa_quirks.h"
-#include "efa_report.h"
 #include "efa_send.h"
+
+#include <uct/efa/diag/efa_report.h>
 
 #include <ucs/sys/string.h>
 

@@ -11,12 +11,12 @@
 
 #include "efa_burst.h"
 #include "efa_loss.h"
-#include "efa_monitor.h"
 #include "efa_settings.h"
 #include "efa_takeover.h"
 
-#include <uct/efa/proto/efa_proto.inl>
-#include <uct/efa/proto/efa_trace.h>
+#include <uct/efa/diag/efa_monitor.h>
+#include <uct/efa/core/efa_proto.inl>
+#include <uct/efa/diag/efa_trace.h>
 
 BEGIN_C_DECLS
 

@@ -4,7 +4,8 @@
  */
 
 #include "efa_loss.h"
-#include "efa_report.h"
+
+#include <uct/efa/diag/efa_report.h>
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/vfs/base/vfs_obj.h>

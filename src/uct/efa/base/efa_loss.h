@@ -9,7 +9,7 @@
 /* Whether lost data ends the process: UCX_EFA_EXIT_ON_LOSS. Callers hold the
  * worker's lock, or are closing the interface. */
 
-#include "efa_compat.h"
+#include <uct/efa/compat/efa_compat.h>
 
 BEGIN_C_DECLS
 

@@ -4,6 +4,7 @@
  */
 
 #include "efa_md.h"
+#include "efa_ops.h"
 #include "efa_component.h"
 #include "efa_quirks.h"
 
@@ -159,7 +160,10 @@ static ucs_status_t uct_efa_md_draw_key(uct_efa_md_t *md, uint64_t *key_p)
 {
     ucs_status_t status = UCS_OK;
 
-    pthread_mutex_lock(&md->key_lock);
+    if (!UCT_EFA_MUTANT(no_key_lock)) {
+        pthread_mutex_lock(&md->key_lock);
+    }
+
     if (md->key_count == 0) {
         status        = uct_efa_entropy(md->keys, sizeof(md->keys));
         md->key_count = (status == UCS_OK) ? UCT_EFA_MD_KEYS : 0;
@@ -169,7 +173,10 @@ static ucs_status_t uct_efa_md_draw_key(uct_efa_md_t *md, uint64_t *key_p)
         *key_p = md->keys[--md->key_count];
     }
 
-    pthread_mutex_unlock(&md->key_lock);
+    if (!UCT_EFA_MUTANT(no_key_lock)) {
+        pthread_mutex_unlock(&md->key_lock);
+    }
+
     return status;
 }
 

@@ -8,8 +8,9 @@
 
 /* The memory domain: registration and remote keys */
 
-#include "efa_mappings.h"
 #include "efa_settings.h"
+
+#include <uct/efa/mem/efa_mappings.h>
 
 BEGIN_C_DECLS
 

@@ -8,7 +8,7 @@
 
 /* The operations of an endpoint that move data, as UCT defines them */
 
-#include "efa_compat.h"
+#include <uct/efa/compat/efa_compat.h>
 
 BEGIN_C_DECLS
 

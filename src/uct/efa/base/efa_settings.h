@@ -8,8 +8,7 @@
 
 /* The settings, and the checks of their values */
 
-#include "efa_compat.h"
-
+#include <uct/efa/compat/efa_compat.h>
 #include <uct/efa/link/efa_driver.h>
 
 BEGIN_C_DECLS

@@ -20,7 +20,7 @@
  * thread serves the interface without it. The holder sets 'depth' and then reads
  * uct_efa_takeover_driven; the thread does the reverse; so one sees the other. */
 
-#include "efa_compat.h"
+#include <uct/efa/compat/efa_compat.h>
 
 BEGIN_C_DECLS
 

@@ -47,6 +47,10 @@ uct_efa_takeover_leave(uct_efa_iface_t *iface)
 /** Take the worker's lock, and keep the thread away from the interface. */
 static UCS_F_ALWAYS_INLINE void uct_efa_takeover_lock(uct_efa_iface_t *iface)
 {
+    if (UCT_EFA_MUTANT(no_worker_lock)) {
+        return;
+    }
+
     uct_efa_takeover_yield(iface);
     UCS_ASYNC_BLOCK(iface->async);
     uct_efa_takeover_enter(iface, UCT_EFA_LOAD(iface->takeover.depth) + 1);
@@ -55,6 +59,10 @@ static UCS_F_ALWAYS_INLINE void uct_efa_takeover_lock(uct_efa_iface_t *iface)
 
 static UCS_F_ALWAYS_INLINE void uct_efa_takeover_unlock(uct_efa_iface_t *iface)
 {
+    if (UCT_EFA_MUTANT(no_worker_lock)) {
+        return;
+    }
+
     __atomic_store_n(&iface->takeover.depth,
                      UCT_EFA_LOAD(iface->takeover.depth) - 1, __ATOMIC_RELEASE);
     UCS_ASYNC_UNBLOCK(iface->async);

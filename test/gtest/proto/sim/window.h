@@ -14,7 +14,7 @@ namespace sim {
  * The model applies each access as it is posted, which is the promised order. */
 class window {
 public:
-    static constexpr size_t SIZE = 48 << 10;
+    static constexpr size_t SIZE = 96 << 10;
 
     /* What some bytes should hold. Native writes that overlap leave it open. */
     struct contents {

@@ -160,6 +160,9 @@ void workload::overlap(channel &chan)
         if (req.kind >= ATOMIC_POST) {
             req.opcode = m_rng.pick({UCT_EFA_ATOMIC_ADD, UCT_EFA_ATOMIC_SWAP});
             *req.offset &= ~7ul;
+        } else if ((req.kind >= GET_BCOPY) && m_rng.percent(30)) {
+            /* Too long for the target to answer from a copy */
+            req.length = m_rng.range(34 << 10, window::SIZE / 2);
         } else if (m_rng.percent(70) || (req.length > (window::SIZE / 2))) {
             req.length = m_rng.range(1, spread);
         }

@@ -9,7 +9,7 @@
 
 #include "random.h"
 
-#include <uct/efa/proto/efa_proto.inl>
+#include <uct/efa/core/efa_proto.inl>
 
 #include <functional>
 #include <map>

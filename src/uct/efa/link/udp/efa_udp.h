@@ -12,7 +12,7 @@
 #include "efa_netdev.h"
 
 #include <ucs/time/time_def.h>
-#include <uct/efa/efa_index.h>
+#include <uct/efa/util/efa_index.h>
 
 BEGIN_C_DECLS
 

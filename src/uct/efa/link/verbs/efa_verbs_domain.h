@@ -9,7 +9,7 @@
 /* One RDMA device, as the SRD and UD links share it: discovery, ports, address
  * handles and registered memory. */
 
-#include <uct/efa/efa_rcache.h>
+#include <uct/efa/compat/efa_rcache.h>
 #include <uct/efa/link/efa_driver.h>
 #include <uct/efa/link/efa_pci.h>
 
