@@ -11,7 +11,7 @@ noinst_LTLIBRARIES = libefa_impl.la libefa_abi.la
 # loader and the doctor each link their own copy of the check for that.
 libefa_abi_la_CPPFLAGS = $(BASE_CPPFLAGS)
 libefa_abi_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
-libefa_abi_la_SOURCES  = compat/efa_abi.c base/efa_abi.h
+libefa_abi_la_SOURCES  = compat/efa_abi.c compat/efa_abi.h
 
 libefa_impl_la_CPPFLAGS = $(BASE_CPPFLAGS) $(VERBS_CPPFLAGS)
 libefa_impl_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden -fno-plt

@@ -292,14 +292,15 @@ void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu)
 
 static int uct_efa_ack_is_too_large(const uct_efa_pkt_t *pkt)
 {
-    const uct_efa_flow_tx_t *tx = &pkt->flow->tx;
+    const uct_efa_flow_tx_t *tx  = &pkt->flow->tx;
     const uct_efa_proto_t *proto = pkt->flow->proto;
 
     /* Each loss may take a probe to find, and each probe a sequence number and
      * up to 250 ms */
     int can_wait = (pkt->length <= tx->widest) &&
                    ((tx->next_psn - tx->acked_psn) < (UCT_EFA_WINDOW / 2)) &&
-                   ((proto->now - tx->waiting_since) < (proto->params.timeout / 8));
+                   ((proto->now - tx->waiting_since) <
+                    (proto->params.timeout / 8));
 
     return pkt->losses >= (can_wait ? UCT_EFA_ACK_CROWDED_LOSSES :
                                       UCT_EFA_ACK_BLACK_HOLE_LOSSES);
