@@ -66,8 +66,9 @@ static int uct_efa_loader_open_plugin(int is_required)
              (slash == NULL) ? 0 : (int)(slash + 1 - self.dli_fname),
              self.dli_fname);
 
-    /* Left to open the plugin itself, UCX honours UCX_MODULES, but is silent if
-     * it fails */
+    /* From 1.22 UCX can open the plugin itself. It then honours UCX_MODULES,
+     * but is silent if it fails, so that is only for a job that can do without
+     * efa. */
     if ((UCT_VERNO_MINOR >= 22) && !is_required &&
         uct_efa_list_has(getenv("UCX_PLUGIN_PATH"), ":", dir)) {
         return 1;

@@ -16,7 +16,8 @@
 #define UCT_EFA_LOADER_COPY    "OMPI_EFA_" UCT_EFA_LOADER_SETTING
 
 
-/* Of the libraries behind mpirun and oshrun, in Open MPI 4 and 5 */
+/* These symbols identify the libraries of mpirun and oshrun, in Open MPI 4 and
+ * 5. */
 extern void orte_init(void) __attribute__((weak));
 extern void prte_init(void) __attribute__((weak));
 
@@ -36,7 +37,7 @@ static void uct_efa_loader_remove_copies(void)
                        strndup(environ[i], strcspn(environ[i], "=")) :
                        NULL;
 
-        /* The next one takes the place of one that is removed */
+        /* After a removal, the next variable is at the same index */
         i += (name == NULL) || (getenv(name) == NULL) || (unsetenv(name) != 0);
         free(name);
     }

@@ -3,9 +3,10 @@
  * See file LICENSE for terms.
  */
 
-/* Stands before ucp_init(), to learn whether the job asks for efa. Only its
- * settings tell that for sure, as a program may have changed UCX_TLS in them.
- * This file uses UCP's public calls alone, so it is safe in any release. */
+/* Wraps ucp_init(), to learn whether the job asks for efa. Only the settings
+ * passed to that call tell for sure, as a program may have changed UCX_TLS in
+ * them. This file uses only UCP's public calls, so it is safe in any
+ * release. */
 
 #include "efa_loader.h"
 

@@ -13,10 +13,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Change the number with any structure that is sent */
+/* The number must change whenever a structure that is sent changes */
 #define INFO_CONTROL_MAGIC "ucx_efa_info 1"
 
-/* The other end may be silent for some steps, and this many seconds more */
+/* The other end may be silent for this many timeouts, and these seconds more */
 #define INFO_CONTROL_STEPS 8
 #define INFO_CONTROL_SLACK 30
 
@@ -248,7 +248,7 @@ void info_control_connect(const char *server, const char *port,
     const struct addrinfo *addr = list;
     int error;
 
-    /* Each address gets its turn, even after one that is silent */
+    /* Try every address of the server, even after one that does not answer */
     while ((error = info_control_try(addr, info_now() + control->timeout,
                                      control)) != 0) {
         addr = addr->ai_next;

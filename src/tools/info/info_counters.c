@@ -46,7 +46,8 @@ int info_counters_load(const char *path, info_node_t *list)
     char *mark;
 
     if (file != NULL) {
-        /* A job's output may have other lines, and tags before ours */
+        /* A job's output may have other lines, and mpirun may put a tag before
+         * ours */
         while (getline(&line, &size, file) >= 0) {
             mark = strstr(line, INFO_COUNTERS_MARK);
             if (mark != NULL) {
@@ -114,7 +115,8 @@ void info_counters_print(FILE *out, const info_node_t *list)
                             " ");
         }
 
-        /* Only a running process has an MTU to tell, and peers */
+        /* Only a running process reports an MTU and peers; a file has
+         * neither */
         if (info_get(iface, "mtu")->type != INFO_NULL) {
             info_counters_print_peers(out, iface);
         }

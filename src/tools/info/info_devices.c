@@ -25,10 +25,10 @@ typedef struct {
     info_host_t *host;
     info_buffers_t *buffers;
     info_node_t *rows;
-    info_domains_t chosen; /* By the user's own settings */
+    info_domains_t chosen; /* The domains that the user's settings choose */
     char links[INFO_TEXT_MAX];
     char net_devices[8 * INFO_TEXT_MAX];
-    const char *link; /* That is being looked at */
+    const char *link; /* The link that is being checked */
     int is_link_used;
     unsigned link_devices;
 } info_devices_t;
@@ -44,7 +44,7 @@ static info_domains_t info_devices_query_domains(uct_component_h component)
     info_domains_t domains = {NULL, 0};
 
     if (uct_component_query(component, &attr) == UCS_OK) {
-        /* With room for any that appears between the two calls */
+        /* The array has room for domains that appear between the two queries */
         domains.items = info_need(
                 calloc(attr.md_resource_count + INFO_MAX_DEVICES,
                        sizeof(*domains.items)));
@@ -107,7 +107,8 @@ info_devices_add_row(info_devices_t *scan, const char *name, const char *reason)
     return row;
 }
 
-/* What is logged while devices are listed says why some are not */
+/* The problems that are logged while devices are listed say why some devices
+ * are missing from the list. */
 static void info_devices_take_log(info_devices_t *scan, int is_problem)
 {
     info_problem_t problem;
@@ -233,7 +234,7 @@ static void info_devices_check_domain(info_devices_t *scan, const char *name)
     uct_release_tl_resource_list(resources);
 }
 
-/* The IP devices that the transport has passed over in silence */
+/* Adds the IP devices that the transport skips without logging a reason */
 static void info_devices_add_unusable(info_devices_t *scan)
 {
     struct ifaddrs *list, *ifa;
@@ -346,7 +347,8 @@ void info_devices_check(info_host_t *host, info_node_t *report,
     scan.chosen = info_devices_query_domains(host->component);
     info_devices_take_log(&scan, 1);
 
-    /* From here on devices are opened by name, so the variable is ours */
+    /* From here on devices are opened by name, so the doctor may overwrite
+     * UCX_EFA_LINKS. */
     for (i = 0; i < ucs_static_array_size(info_link_names); ++i) {
         scan.link = info_link_names[i];
         info_devices_check_link(&scan, info_add(links, "", INFO_OBJECT));

@@ -34,7 +34,7 @@ void info_host_check(info_host_t *host, info_node_t *report)
         info_host_check_tls(host->problems);
     }
 
-    /* The transport tries hardest, and tells most, for a job that asks for it */
+    /* The transport reports the most problems to a job that names it */
     setenv("UCX_TLS", "efa", 1);
     info_devices_check(host, report, &buffers);
     info_limits_check(host, &buffers, report);

@@ -29,7 +29,7 @@
 
 typedef enum {
     INFO_LIVE_WHOLE,
-    INFO_LIVE_NO_PEERS, /* The worker's lock was taken */
+    INFO_LIVE_NO_PEERS, /* The worker's lock was busy */
     INFO_LIVE_ABSENT,   /* Closed meanwhile, or only inherited through fork() */
     INFO_LIVE_FAILED
 } info_live_result_t;
@@ -39,8 +39,8 @@ typedef struct {
     pid_t pid;
     int with_all;
     double timeout;
-    double patient_until; /* For the peers, of all its interfaces together */
-    double retry;         /* Seconds to wait for them on this try */
+    double patient_until; /* When to stop waiting for lists of peers */
+    double retry;         /* Seconds to wait for a list on this try */
     char *failure;        /* Gets the reason for INFO_LIVE_FAILED */
     char answer[INFO_LIVE_ANSWER_MAX];
 } info_live_t;
@@ -188,7 +188,7 @@ info_live_read_socket(info_live_t *live, const char *path, info_node_t *list)
     info_live_result_t result;
     double left;
 
-    /* Ever longer, as a list of many peers takes the process time to make */
+    /* Each try waits longer, as the process needs time to list many peers */
     live->retry = INFO_LIVE_RETRY;
     do {
         result      = info_live_ask(live, path);

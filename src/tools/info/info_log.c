@@ -70,7 +70,7 @@ info_log_handler(const char *file, unsigned line, const char *function,
     va_end(copy);
     info_log_keep(level, text);
 
-    /* Who raises the level wants the log itself as well */
+    /* A user who raises UCX_LOG_LEVEL also gets the log itself */
     return ((level == UCS_LOG_LEVEL_FATAL) ||
             ((info_log.user_level > UCS_LOG_LEVEL_WARN) &&
              (level <= info_log.user_level))) ?

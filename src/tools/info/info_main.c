@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 
-/* UCX's log and UCX_EFA_STATS may go to stdout, which is the report's alone */
+/* Returns a stream for the report, and points stdout at stderr, as UCX's log
+ * and UCX_EFA_STATS may write to stdout. */
 static FILE *info_claim_stdout(void)
 {
     int fd    = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);

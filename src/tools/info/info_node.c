@@ -13,7 +13,8 @@
 #define INFO_MAX_COLUMNS 16
 
 
-/* Text comes from other processes and hosts, and goes to a terminal */
+/* Replaces control characters, as the text comes from other processes and
+ * hosts, and goes to a terminal. */
 static char *info_clean(char *text)
 {
     char *cursor;
@@ -33,7 +34,7 @@ void info_adopt(info_node_t *parent, info_node_t *node)
     parent->last                                                     = node;
 }
 
-/* It takes over @a value */
+/* The new node owns @a value */
 static info_node_t *info_add_value(info_node_t *parent, const char *name,
                                    info_type_t type, char *value)
 {
@@ -251,7 +252,7 @@ static const char *info_cell(const info_node_t *row, const char *column)
     return (node->type == INFO_NULL) ? "-" : node->value;
 }
 
-/* The heading, if @a row is NULL */
+/* Prints the heading if @a row is NULL */
 static void info_print_row(FILE *out, const info_node_t *row,
                            const char *const *columns, const int *widths)
 {

@@ -23,7 +23,7 @@
     info_die(INFO_EXIT_USAGE, _format "; see ucx_efa_info --help", __VA_ARGS__)
 
 
-/* Above all characters, by which getopt names the short ones */
+/* These lie above all characters, by which getopt names the short options */
 enum {
     INFO_OPTION_SERVER = UCHAR_MAX + 1,
     INFO_OPTION_CLIENT,
@@ -125,7 +125,7 @@ static void info_options_add_pids(info_options_t *options, char *list)
 {
     const char *pid;
 
-    /* As pgrep and pidof print them, too */
+    /* Spaces and newlines separate too, as in the output of pgrep and pidof */
     while ((pid = strsep(&list, ", \n")) != NULL) {
         info_add_number(options->sources, "", "%ld",
                         info_options_number("--pid", pid, INT_MAX));

@@ -17,7 +17,7 @@
 #define INFO_PATH_NONE UINT32_MAX
 
 
-/* The client sends one for each of its devices, after their number */
+/* The client sends the number of its devices, and then one of these for each */
 typedef struct {
     uint32_t server_index; /* Or INFO_PATH_NONE, for the reason given */
     char client_device[INFO_NAME_MAX];
@@ -108,7 +108,7 @@ static void info_path_judge(info_node_t *problems, info_node_t *row,
     }
 }
 
-/* From the client to the server, and then the other way */
+/* Tests from the client to the server, and then the other way */
 static void info_path_test(const info_path_t *path, const info_device_t *own,
                            const char *other, int is_client)
 {
@@ -141,8 +141,9 @@ info_path_add_unpaired(const info_path_t *path, const info_path_pair_t *pair)
     info_add_text(row, "reason", "%s", pair->reason);
 }
 
-/* The server's device of the same name if that is in reach, or else the first
- * from the same place in its list on, which spreads the tests over all */
+/* Chooses the server's device of the same name, if that is reachable. Otherwise
+ * it takes the first reachable one from the same index on, which spreads the
+ * tests over the server's devices. */
 static void info_path_choose(const info_path_t *path, unsigned index,
                              const info_device_t *remote, uint32_t count,
                              info_path_pair_t *pair)

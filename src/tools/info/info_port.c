@@ -102,8 +102,8 @@ info_port_open_iface(info_port_t *port, const char *name, double timeout)
         ucs_str_to_memunits(value, &port->socket_buffer);
     }
 
-    /* Our counters do not belong among a job's. A bad path stays, for the
-     * transport to refuse as it would in the job. */
+    /* The doctor must not add its counters to a job's file. A bad path is kept,
+     * so that the transport rejects it as it would in the job. */
     if ((uct_config_get(config, "STATS", value, sizeof(value)) == UCS_OK) &&
         info_port_is_job_file(value)) {
         info_port_set(config, "STATS", "");
@@ -198,7 +198,7 @@ info_node_t *info_port_inspect(void)
     info_node_t *iface = NULL;
     char failure[INFO_TEXT_MAX];
 
-    /* Its words are for the user of --pid */
+    /* The text in 'failure' is written for --pid, and is not shown here */
     if (info_live_read(getpid(), 1, INFO_PORT_INSPECT_TIMEOUT, list, failure)) {
         iface       = list->first;
         list->first = iface->next;

@@ -20,7 +20,7 @@
     "Unix sockets in /dev/shm or /tmp"
 
 
-/* These two also go to the other host */
+/* An address and a device are also sent to the other host */
 typedef struct info_address {
     uint8_t device[INFO_ADDRESS_MAX];
     uint8_t iface[INFO_ADDRESS_MAX];
@@ -31,7 +31,7 @@ typedef struct info_device {
     char domain[INFO_NAME_MAX];
     char name[INFO_NAME_MAX];
     char link[INFO_NAME_MAX];
-    info_address_t address; /* That it had when it was last open */
+    info_address_t address; /* From when it was last open */
 } info_device_t;
 
 
@@ -43,7 +43,7 @@ typedef struct info_port {
     uct_iface_attr_t attr;
     info_address_t address;
     size_t socket_buffer; /* As UCX_EFA_SOCKET_BUFFER asks */
-    int has_failed;       /* An endpoint has */
+    int has_failed;       /* An endpoint has failed */
 } info_port_t;
 
 

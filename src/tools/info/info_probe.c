@@ -13,7 +13,7 @@
 
 #define INFO_PROBE_PINGS     2000
 #define INFO_PROBE_PING_SIZE 8
-#define INFO_PROBE_PING_TIME 0.5 /* Seconds for all of them, at most */
+#define INFO_PROBE_PING_TIME 0.5 /* Seconds for all pings, at most */
 
 /* Messages that fill many packets each, so that a narrow path shows */
 #define INFO_PROBE_LARGE      16
@@ -42,7 +42,7 @@ enum {
 };
 
 
-/* Each end first tells the other this */
+/* The first thing that each end sends to the other */
 typedef struct {
     uint32_t is_open;
     info_address_t address;
@@ -53,7 +53,7 @@ typedef struct {
 
 /* What has arrived */
 typedef struct {
-    uint64_t pings; /* Or, at the sender, their answers */
+    uint64_t pings; /* At the sender, the answers to pings */
     uint64_t damaged;
     uint64_t packets;
 } info_probe_tally_t;
@@ -107,7 +107,8 @@ static int info_probe_progress(info_probe_t *probe)
     return 1;
 }
 
-/* Later than the transport's own timeout, whose message says more */
+/* The deadline is later than the transport's own timeout, because the
+ * transport's message says more than ours. */
 static double info_probe_deadline(const info_probe_t *probe)
 {
     return info_now() + (1.5 * probe->control->timeout);
@@ -174,7 +175,8 @@ static int info_probe_latency(info_probe_t *probe, info_probe_result_t *result)
     return 1;
 }
 
-/* Sends fewer on a slow path. Returns whether they have all arrived. */
+/* Sends fewer than @a count messages if the path is slow. Returns whether all
+ * that it sent have arrived. */
 static int info_probe_stream(info_probe_t *probe, unsigned count, size_t length)
 {
     double end = info_now() + (probe->control->timeout / 2);
@@ -248,8 +250,9 @@ static int info_probe_mtu(info_probe_t *probe, info_probe_result_t *result)
     return result->mtu > INFO_PROBE_HEADERS;
 }
 
-/* By the counters of both ends, since a resend need not mean a loss. They are
- * read in the order in which a packet on its way does not count as lost. */
+/* Measures loss by the counters of both ends, since a resend need not mean a
+ * loss. The counters are read in an order in which a packet that is still on
+ * its way does not count as lost. */
 static int info_probe_loss(info_probe_t *probe, info_probe_result_t *result)
 {
     uint64_t received = info_probe_ask(probe).packets;

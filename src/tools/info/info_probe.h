@@ -24,7 +24,7 @@ typedef enum {
 } info_probe_stage_t;
 
 
-/* The sender measures it, and gives it to the receiver too */
+/* The sender measures the result, and sends it to the receiver too */
 typedef struct info_probe_result {
     uint32_t stage;
     uint32_t device_mtu; /* The sender's largest packet */
@@ -35,7 +35,7 @@ typedef struct info_probe_result {
     uint64_t damaged;    /* Messages */
     uint64_t latency_ns; /* Half a round trip: the median */
     uint64_t latency_p99_ns;
-    char cause[INFO_TEXT_MAX]; /* In the transport's words, unless it is done */
+    char cause[INFO_TEXT_MAX]; /* Why a test that is not done failed */
     char remedy[INFO_TEXT_MAX];
 } info_probe_result_t;
 

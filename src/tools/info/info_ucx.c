@@ -78,13 +78,14 @@ static uct_component_h info_ucx_find_component(void)
     return found;
 }
 
-/* Before UCX opens its own modules, as in a job: they may bring another rdma-core */
+/* As in a job, the plugin must open before UCX's own modules, which may load
+ * another rdma-core. */
 static uct_component_h info_ucx_open_plugin(info_node_t *problems)
 {
     char self[PATH_MAX] = "", path[2 * PATH_MAX];
     uct_component_h component;
 
-    /* Under ucx_efa_run, that is the loader's work */
+    /* Under ucx_efa_run, the loader opens the plugin */
     if ((dlopen("libucx_efa_loader.so", RTLD_LAZY | RTLD_NOLOAD) != NULL) &&
         ((component = info_ucx_find_component()) != NULL)) {
         return component;
@@ -150,7 +151,7 @@ void info_ucx_setting(const char *name, char *value, size_t max)
         return;
     }
 
-    /* UCP has no call that gets a single one */
+    /* UCP has no call that gets one setting, but it prints them all */
     stream = info_need(open_memstream(&text, &length));
     ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
     ucp_config_release(config);

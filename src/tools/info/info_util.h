@@ -33,7 +33,7 @@ typedef enum {
 void info_complain(const char *format, ...) UCS_F_PRINTF(1, 2);
 
 
-/** The same, and end the process. */
+/** Print one line on stderr, and end the process. */
 #define info_die(_status, ...) \
     do { \
         info_complain(__VA_ARGS__); \
@@ -41,7 +41,7 @@ void info_complain(const char *format, ...) UCS_F_PRINTF(1, 2);
     } while (0)
 
 
-/** Without UCX's clean-up, which would complain of what is still open. */
+/** Exit without UCX's clean-up, which would complain of what is still open. */
 void info_exit(info_exit_t status) UCS_F_NORETURN;
 
 

@@ -21,7 +21,7 @@ typedef struct {
     uint8_t gid[EMU_GID_SIZE];
 } emu_ah_t;
 
-/* One word, so that senders can read it at any time */
+/* A route is one word, so that senders can read it without a lock */
 static uint32_t emu_ah_route(uint32_t pdn, int peer)
 {
     return ((pdn + 1) << EMU_ROUTE_PD_SHIFT) | (uint32_t)(peer + 1);

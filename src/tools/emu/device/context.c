@@ -84,7 +84,8 @@ int emu_context_open(int device)
     context->is_dead  = emu_fabric->devices[device].is_lost;
     context->async_fd = -1;
 
-    /* A write that passes us by, through a duplicate, must harm nothing */
+    /* A write through a duplicate of the descriptor is not interposed. From
+     * this offset it overwrites nothing. */
     lseek(fd, EMU_DEVICE_FILE_SIZE, SEEK_SET);
     if (!emu_file_add(&context->file, EMU_FILE_CONTEXT, fd)) {
         goto err_put;

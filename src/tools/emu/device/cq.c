@@ -220,7 +220,7 @@ static void emu_cq_write(emu_cq_t *cq, emu_cqe_t cqe)
         memset(cqe.src_gid, 0, sizeof(cqe.src_gid));
     }
 
-    /* The phase hands the entry over, so it changes last */
+    /* The phase bit hands the entry to the reader, so it is written last */
     cqe.flags |= is_even_lap ? 0 : EMU_CQE_PHASE;
     memcpy(slot, &cqe, cq->entry_size);
     __atomic_store_n(slot + offsetof(emu_cqe_t, flags),

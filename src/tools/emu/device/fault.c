@@ -69,7 +69,7 @@ static bool emu_fault_applies(const emu_request_t *request, emu_fault_t fault)
         return false;
     }
 
-    /* Only what takes a receive can be refused for want of one */
+    /* Only a request that consumes a receive can meet an RNR */
     return (fault != EMU_FAULT_RNR) || (request->op == EMU_OP_SEND) ||
            ((request->sqe.flags & EMU_SQE_HAS_IMM) &&
             !qp->entry->takes_unsolicited);

@@ -16,7 +16,7 @@
 
 static emu_file_t *_Atomic emu_files[EMU_MAX_FDS];
 
-/* Not fstat, which we interpose */
+/* Avoids fstat(), which this library interposes */
 static bool emu_file_stat(int fd, struct stat *st)
 {
     return fstatat(fd, "", st, AT_EMPTY_PATH) == 0;

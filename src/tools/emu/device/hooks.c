@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <sched.h>
 
-/* What libefa put in its contexts */
+/* libefa's own operations, which the hooks replace and call */
 static struct ibv_context_ops emu_real_ops;
 
 /* Empty polls in a row, while the device had nothing to do either */
@@ -53,7 +53,8 @@ static emu_cq_t *emu_hook_before_poll(uint32_t handle, uint64_t *produced_p)
         emu_num_idle_polls = 0;
     }
 
-    /* Once round all CQs: the peer that we wait for may need this core */
+    /* After an empty poll of every CQ, yield: the peer that the program waits
+     * for may need this core. */
     must_yield = ++emu_num_idle_polls > emu_process.num_cqs + 1;
     if (must_yield) {
         emu_num_idle_polls = 0;
@@ -148,8 +149,8 @@ static int emu_hook_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)
         EMU_LOG_ONCE("a CQ without a completion channel was armed, which "
                      "crashes libefa");
     } else {
-        /* What has already happened raises no event, so let it happen first.
-         * This call takes no lock of libefa's. */
+        /* A completion that is already due must raise no event, so the device
+         * runs before the CQ is armed. This call takes no lock of libefa's. */
         emu_member(emu_process.member)->is_listening = true;
         emu_process_step();
         ret = emu_real_ops.req_notify_cq(ibv_cq, solicited_only);

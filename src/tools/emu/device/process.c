@@ -14,14 +14,15 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-/* The thread looks this often while the program uses the device... */
+/* The device thread wakes this often while the program uses the device */
 #define EMU_TICK EMU_MS
-/* ...and this often after as long without use. Only programs that write the
- * rings themselves then depend on it: all else rings the bell. */
+/* The thread wakes this often once the device has been unused for as long. Only
+ * programs that write the rings themselves depend on that, as all others wake
+ * the thread. */
 #define EMU_IDLE_TICK (100 * EMU_MS)
 
 typedef struct {
-    pthread_mutex_t lock; /* Taken before the process's */
+    pthread_mutex_t lock; /* Taken before the process's lock */
     unsigned num_users;
     pthread_t id;
     sem_t has_started;

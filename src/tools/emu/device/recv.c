@@ -31,7 +31,8 @@ bool emu_recv_take(emu_qp_entry_t *entry, emu_qp_area_t *area,
 {
     unsigned head = entry->rq_head;
 
-    /* Read first: once the head has moved, libefa may reuse the entries */
+    /* The entries are read before the head moves, as libefa may then reuse
+     * them */
     do {
         if ((uint16_t)area->rq_doorbell == (uint16_t)head) {
             return false;

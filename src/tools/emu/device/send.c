@@ -295,7 +295,7 @@ static void emu_request_report(const emu_request_t *request, uint8_t code)
     emu_cq_push(request->qp->send_cq, &cqe);
 }
 
-/* @return Whether it lives on as a stray. */
+/* @return Whether the request may still arrive, after its completion. */
 static bool emu_request_complete(emu_request_t *request, uint64_t now)
 {
     emu_qp_t *qp = request->qp;

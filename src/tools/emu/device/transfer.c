@@ -18,7 +18,7 @@
 
 /* An RDMA moves in pieces, so that other requests and the program interleave */
 #define EMU_MAX_PIECE (256UL << 10)
-/* A reordered one moves in about this many, but none smaller than this */
+/* A reordered RDMA moves in about this many pieces, each at least this long */
 #define EMU_REORDERED_PIECES 8
 #define EMU_MIN_PIECE        64UL
 

@@ -54,7 +54,8 @@ static int emu_tables_scan(int device, emu_kind_t kind, int member, int first)
             continue;
         }
 
-        /* First, so that the slot is found if we die with it */
+        /* The count rises first, so that the slot is found if this process dies
+         * while it holds the slot. */
         emu_atomic_raise(&tables->num_used[kind], i + 1);
         nobody = EMU_NOBODY;
         if (atomic_compare_exchange_strong(&owners[i], &nobody, member)) {
@@ -70,7 +71,8 @@ int emu_tables_claim(int device, emu_kind_t kind, int member)
 {
     int slot = EMU_ANY;
 
-    /* Only registrations are so many, and so frequent, as to need the hint */
+    /* Only registrations are so many, and so frequent, that the scan needs a
+     * hint of where to start. */
     if (kind == EMU_KIND_MR) {
         slot = emu_tables_scan(device, kind, member,
                                emu_tables(device)->first_free[kind]);

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What the launcher was started with, and the command must get */
+/* The signal state that the launcher inherited, and passes on to the command */
 static sigset_t emu_original_mask;
 static struct sigaction emu_original_sigchld;
 
@@ -32,7 +32,7 @@ void emu_child_prepare(void)
     sigdelset(&emu_held_signals, SIGTTOU);
     sigprocmask(SIG_BLOCK, &emu_held_signals, &emu_original_mask);
 
-    /* If it were ignored there would be no status to wait for */
+    /* If SIGCHLD were ignored, there would be no status to wait for */
     sigaction(SIGCHLD, &by_default, &emu_original_sigchld);
 }
 
@@ -118,7 +118,7 @@ int emu_child_run(char **command)
         return emu_child_wait(child);
     }
 
-    /* The one signal that we cannot pass on */
+    /* The launcher cannot pass on a SIGKILL, so the kernel must */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launcher) {
         _exit(EMU_EXIT_FAILURE);
@@ -132,7 +132,7 @@ void emu_child_exit_like(int status)
     sigset_t fatal;
 
     if (WIFSIGNALED(status)) {
-        /* A core of ours would replace the command's */
+        /* A core dump of the launcher would replace that of the command */
         prctl(PR_SET_DUMPABLE, 0);
         signal(WTERMSIG(status), SIG_DFL);
         sigemptyset(&fatal);

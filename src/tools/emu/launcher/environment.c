@@ -56,7 +56,7 @@ static const char *emu_getenv(const char *name)
 
 static bool emu_library_find(char library[PATH_MAX])
 {
-    /* Installed, and in the build tree */
+    /* Where the library is once installed, and where in the build tree */
     static const char *const places[] = {"../lib/efa_emu", ".libs"};
     char self[PATH_MAX], path[PATH_MAX + 64];
     const char *dir;
@@ -98,7 +98,8 @@ static bool emu_library_rename(char library[PATH_MAX])
     return true;
 }
 
-/* Ours goes last, because a sanitizer's runtime must be first */
+/* The emulator's library goes last, because a sanitizer's runtime must be
+ * first. */
 static bool emu_environment_preload(void)
 {
     const char *preload = emu_getenv("LD_PRELOAD");

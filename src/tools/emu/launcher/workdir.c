@@ -22,7 +22,8 @@
 
 static char emu_workdir[PATH_MAX + 32];
 static pid_t emu_janitor;
-static int emu_janitor_fd; /* Closing it sets the janitor to work */
+static int
+        emu_janitor_fd; /* The janitor removes the directory once this descriptor is closed */
 
 static int emu_workdir_unlink(const char *path, const struct stat *st, int type,
                               struct FTW *ftw)
@@ -34,8 +35,8 @@ static int emu_workdir_unlink(const char *path, const struct stat *st, int type,
     return 0;
 }
 
-/* A process of its own, in a session of its own, so that it outlives a SIGKILL
- * to the launcher or to its process group */
+/* The janitor is a process in a session of its own, so that it outlives a
+ * SIGKILL to the launcher or to its process group. */
 static _Noreturn void emu_janitor_main(const int fds[2])
 {
     sigset_t all;

@@ -27,7 +27,8 @@
 #define UCT_EFA_TEXT_TRY  "try|maybe"
 #define UCT_EFA_TEXT_INF  "inf|infinite|infinity|unlimited"
 
-/* A setting that has our reader. UCS shows @a _forms if that refuses a value. */
+/* The type of a setting that we parse ourselves. UCS shows @a _forms if @a
+ * _read rejects a value. */
 #define UCT_EFA_CONFIG_TYPE(_read, _write, _clone, _forms) \
     { \
         _read, _write, _clone, ucs_config_release_nop, \
@@ -190,7 +191,7 @@ static int uct_efa_read_ports(const char *text, void *dest, const void *arg)
         }
     }
 
-    /* Firewalls name the protocol so */
+    /* A range copied from a firewall's rule may end in "/udp" */
     if ((rest == NULL) || !uct_efa_text_is(rest, "|/udp|,|;")) {
         return 0;
     }

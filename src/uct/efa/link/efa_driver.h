@@ -16,12 +16,13 @@
 
 BEGIN_C_DECLS
 
-/* UCX leaves this much of a name for the domain; a driver abbreviates to fit */
+/* The longest name of a domain that fits UCX's limit. A driver abbreviates
+ * longer ones. */
 #define UCT_EFA_DOMAIN_NAME_MAX 12
 #define UCT_EFA_DEVICE_NAME_MAX 32
 
 
-/* Part of every device address, so the values are fixed */
+/* A driver's id is part of every device address, so the values are fixed */
 typedef enum {
     UCT_EFA_DRIVER_SRD,
     UCT_EFA_DRIVER_UD,
@@ -41,7 +42,7 @@ typedef enum {
 /* Settings, already checked against their ranges */
 typedef struct uct_efa_domain_config {
     uct_efa_ip_version_t ip_version;
-    int is_cached_above; /* Its users keep a cache of registrations */
+    int is_cached_above; /* The caller caches registrations itself */
 } uct_efa_domain_config_t;
 
 
@@ -61,12 +62,12 @@ typedef struct uct_efa_device_desc {
 } uct_efa_device_desc_t;
 
 
-/* Memory that the device knows */
+/* A range of memory that is registered with the device */
 typedef struct uct_efa_mr {
     void *handle;
     uint32_t lkey;
-    uint32_t rkey;    /* UCT_EFA_LINK_NO_KEY if it allows no RDMA */
-    int is_read_only; /* The device cannot write to it */
+    uint32_t rkey;    /* UCT_EFA_LINK_NO_KEY if RDMA is not allowed */
+    int is_read_only; /* The device cannot write to the range */
 } uct_efa_mr_t;
 
 #define UCT_EFA_MR_NONE \
@@ -86,7 +87,7 @@ typedef struct uct_efa_domain {
 struct uct_efa_driver {
     uct_efa_driver_id_t id;
 
-    /* Finding no device is not an error; finding one that is unusable is */
+    /* Finding no device is not an error. Finding only unusable ones is. */
     ucs_status_t (*query_domains)(uct_efa_domain_desc_t **domains_p,
                                   unsigned *count_p);
 
@@ -105,8 +106,9 @@ struct uct_efa_driver {
                             size_t length, ucs_log_level_t error_level,
                             uct_efa_mr_t *mr);
 
-    /* A cache may keep the keys valid until the memory is unmapped. If
-     * 'revoked' is not NULL it must not, and calls that once they are void. */
+    /* If 'revoked' is NULL, a cache may keep the keys valid until the memory is
+     * unmapped. Otherwise the driver invalidates the keys, and then calls
+     * 'revoked'. */
     void (*mem_dereg)(uct_efa_domain_t *domain, const uct_efa_mr_t *mr,
                       void (*revoked)(void *arg), void *arg);
 
@@ -118,7 +120,7 @@ struct uct_efa_driver {
 
 extern const uct_efa_driver_t uct_efa_udp_driver;
 
-/* Only in a build with rdma-core */
+/* These two exist only in a build with rdma-core */
 extern const uct_efa_driver_t uct_efa_srd_driver;
 extern const uct_efa_driver_t uct_efa_ud_driver;
 

@@ -6,7 +6,7 @@
 #ifndef UCT_EFA_PCI_H_
 #define UCT_EFA_PCI_H_
 
-/* Telling EFA devices by sysfs alone, which works where verbs does not */
+/* Recognises EFA devices by sysfs alone, which works where verbs does not */
 
 #include <uct/efa/efa_def.h>
 

@@ -21,18 +21,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What one core moves through the kernel. It is all that is known of a device
- * without a wire, or a NIC that does not tell its speed, as in virtual machines. */
+/* Roughly what one core moves through the kernel. This is the speed assumed for
+ * a virtual device, and for a NIC that does not tell its speed. */
 #define UCT_EFA_NETDEV_MAX_MBITS 56000
 
-/* For a device with neither a speed nor hardware, which must not outrank a NIC */
+/* The speed assumed for a device that has neither a speed nor hardware. It is
+ * low so that a tunnel does not outrank a NIC. */
 #define UCT_EFA_NETDEV_TUNNEL_MBITS 500
 
-/* It has a carrier; IFF_RUNNING follows up to a second later. The kernel's own
- * header for this clashes with the C library's. */
+/* IFF_LOWER_UP: the device has a carrier. IFF_RUNNING follows up to a second
+ * later. The kernel's header for this flag clashes with the C library's. */
 #define UCT_EFA_NETDEV_IFF_LOWER_UP UCS_BIT(16)
 
-/* Any will do: nothing is sent to it */
+/* The port for route lookups. Nothing is sent to it, so any port will do. */
 #define UCT_EFA_NETDEV_PROBE_PORT 9
 
 
@@ -86,7 +87,7 @@ uct_efa_netdev_find(const struct ifaddrs *list, const char *name, int family)
     return list;
 }
 
-/* The address that stands for the device */
+/* Chooses the address by which peers will know the device */
 static const struct ifaddrs *uct_efa_netdev_choose(const struct ifaddrs *list,
                                                    const char *name,
                                                    uct_efa_ip_version_t version)
@@ -184,8 +185,9 @@ static void uct_efa_netdev_parse_dest(const char *text, int is_v6, uint8_t *ip)
     }
 }
 
-/* Whether a line of that table is a route out of the device's subnet */
-static int uct_efa_netdev_is_way_out(const uct_efa_netdev_t *dev, char *line)
+/* Whether a line of the kernel's route table leads out of the device's
+ * subnet */
+static int uct_efa_netdev_leaves_subnet(const uct_efa_netdev_t *dev, char *line)
 {
     int is_v6            = !!(dev->addr.flags & UCT_EFA_NETDEV_IPV6);
     struct in6_addr dest = IN6ADDR_ANY_INIT;
@@ -229,7 +231,7 @@ static int uct_efa_netdev_is_routed(const uct_efa_netdev_t *dev)
     }
 
     while (!is_routed && (fgets(line, sizeof(line), table) != NULL)) {
-        is_routed = uct_efa_netdev_is_way_out(dev, line);
+        is_routed = uct_efa_netdev_leaves_subnet(dev, line);
     }
 
     fclose(table);

@@ -18,7 +18,7 @@ BEGIN_C_DECLS
 enum {
     UCT_EFA_NETDEV_IPV6     = UCS_BIT(0),
     UCT_EFA_NETDEV_LOOPBACK = UCS_BIT(1),
-    /* It has a route beyond its own subnet, which docker0 and the like lack */
+    /* The device has a route beyond its own subnet, unlike docker0 */
     UCT_EFA_NETDEV_ROUTED = UCS_BIT(2)
 };
 

@@ -38,7 +38,7 @@ unsigned uct_efa_udp_packet_mtu(const uct_efa_udp_t *udp, unsigned ip_mtu)
                        sizeof(struct udphdr) + sizeof(uct_efa_udp_token_t);
     unsigned mtu = (ip_mtu > headers) ? (ip_mtu - headers) : 0;
 
-    /* Packets that arrive as one stay aligned */
+    /* With a multiple of 8, packets that GRO has joined stay aligned */
     return ucs_align_down_pow2(ucs_min(mtu, UCT_EFA_LINK_MAX_MTU), 8);
 }
 
@@ -47,7 +47,7 @@ static int uct_efa_udp_set(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* A socket that never fragments. Returns -1 with errno set. */
+/* Creates a socket that never fragments. Returns -1 with errno set. */
 static int uct_efa_udp_socket(const uct_efa_udp_t *udp)
 {
     int is_v6 = uct_efa_udp_is_v6(udp);
@@ -59,7 +59,8 @@ static int uct_efa_udp_socket(const uct_efa_udp_t *udp)
         return -1;
     }
 
-    /* With RECVERR a full device queue fails the send, and loses nothing */
+    /* With RECVERR, a full device queue fails the send. Without it, the kernel
+     * would drop the packet in silence. */
     if ((uct_efa_udp_set(fd, level, is_v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER,
                          IP_PMTUDISC_DO) != 0) ||
         (uct_efa_udp_set(fd, level, is_v6 ? IPV6_RECVERR : IP_RECVERR, 1) !=
@@ -91,7 +92,7 @@ void uct_efa_udp_disconnect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
 
 void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
 {
-    unsigned index           = udp->slot_hand++ % UCT_EFA_UDP_CONNECTED;
+    unsigned index           = udp->next_slot++ % UCT_EFA_UDP_CONNECTED;
     uct_efa_udp_slot_t *slot = &udp->slots[index];
     int fd;
 
@@ -104,7 +105,7 @@ void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer)
         uct_efa_udp_disconnect(udp, slot->peer);
     }
 
-    /* It only saves time, so a failure is nobody's concern */
+    /* A connected socket only saves time, so a failure is not logged */
     fd = uct_efa_udp_socket(udp);
     if (fd < 0) {
         return;
@@ -160,11 +161,11 @@ uct_efa_udp_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
         goto err;
     }
 
-    peer->super = (uct_efa_link_peer_t){.owner = owner,
-                                        .mtu   = ucs_min(dev->mtu,
-                                                         link->attr.mtu)};
-    peer->slot  = -1;
-    peer->heat  = 0;
+    peer->super      = (uct_efa_link_peer_t){.owner = owner,
+                                             .mtu   = ucs_min(dev->mtu,
+                                                              link->attr.mtu)};
+    peer->slot       = -1;
+    peer->send_count = 0;
     uct_efa_sockaddr_set(dev, port->port, &peer->addr);
     kh_key(&udp->by_token, iter) = &peer->token;
     *peer_p                      = &peer->super;
@@ -188,8 +189,8 @@ uct_efa_udp_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer)
         kh_del(uct_efa_udp_peer, &udp->by_token, iter);
     }
 
-    if (udp->narrow_peer == peer) {
-        udp->narrow_peer = NULL;
+    if (udp->pmtu_peer == peer) {
+        udp->pmtu_peer = NULL;
     }
 
     uct_efa_udp_disconnect(udp, peer);
@@ -204,7 +205,8 @@ static void uct_efa_udp_peer_name(const uct_efa_link_peer_t *link_peer,
     ucs_sockaddr_str(&peer->addr.any, name, max);
 }
 
-/* A socket is readable for as long as it holds anything */
+/* A socket is readable for as long as it holds a datagram, so arming only has
+ * to make sure that the next poll is not skipped. */
 static void uct_efa_udp_arm(uct_efa_link_t *link)
 {
     ucs_derived_of(link, uct_efa_udp_t)->empty_polls = 0;
@@ -291,7 +293,7 @@ uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
         goto err;
     }
 
-    /* Older kernels have neither offload, and work without */
+    /* The link also works on older kernels, which lack GSO and GRO */
     udp->has_gso = (uct_efa_udp_set(udp->fd, SOL_UDP, UDP_SEGMENT, 0) == 0);
     if (uct_efa_udp_set(udp->fd, SOL_UDP, UDP_GRO, 1) != 0) {
         ucs_debug("efa %s: receiving without UDP_GRO: %m", udp->dev.name);
@@ -323,7 +325,7 @@ static ucs_status_t uct_efa_udp_set_attr(uct_efa_udp_t *udp)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    attr->burst_bytes = UCT_EFA_UDP_MAX_BURST -
+    attr->burst_bytes = UCT_EFA_UDP_MAX_GSO_BYTES -
                         (UCT_EFA_UDP_MAX_SEGMENTS * sizeof(udp->token));
     attr->latency   = 5e-6; /* The kernel at both ends */
     attr->overhead  = 3e-6;
@@ -344,7 +346,7 @@ uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
     ucs_status_t status;
     uct_efa_udp_t *udp;
 
-    /* Mapped, so that buffers take memory only once they are used */
+    /* With mmap(), the buffers take memory only once they are used */
     udp = mmap(NULL, sizeof(*udp), PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (udp == MAP_FAILED) {
@@ -356,7 +358,8 @@ uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
     udp->super.ops     = &uct_efa_udp_ops;
     udp->fd            = -1;
     udp->socket_buffer = (int)config->socket_buffer;
-    /* A firewall that is opened for a range may expect it of source ports too */
+    /* A connected socket has a port outside UCX_EFA_PORT_RANGE, which a
+     * firewall may block as a source port too. */
     udp->may_connect = (config->port_range.last == 0);
     kh_init_inplace(uct_efa_udp_peer, &udp->by_token);
     uct_efa_udp_rx_init(udp);

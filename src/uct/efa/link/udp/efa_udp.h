@@ -7,7 +7,8 @@
 #define UCT_EFA_UDP_H_
 
 /* The UDP link. One socket receives from all peers. Each datagram starts with
- * the receiver's random token, without which it goes no further than here. */
+ * the receiver's random token, and the link drops any datagram that lacks
+ * it. */
 
 #include "efa_netdev.h"
 
@@ -16,13 +17,13 @@
 
 BEGIN_C_DECLS
 
-/* Sockets that are connected to the busiest peers, and only send. They spare
- * the kernel a route lookup for each datagram. */
+/* The number of send-only sockets that are connected to the busiest peers. A
+ * connected socket spares the kernel a route lookup for each datagram. */
 #define UCT_EFA_UDP_CONNECTED 4
 
-/* What the kernel sends or receives as one, with segmentation offload */
-#define UCT_EFA_UDP_MAX_SEGMENTS 64
-#define UCT_EFA_UDP_MAX_BURST    65480
+/* The most that the kernel sends (GSO) or receives (GRO) as one message */
+#define UCT_EFA_UDP_MAX_SEGMENTS  64
+#define UCT_EFA_UDP_MAX_GSO_BYTES 65480
 
 #define UCT_EFA_UDP_RX_BUFFERS 16
 #define UCT_EFA_UDP_RX_SIZE    (64 * UCS_KBYTE)
@@ -39,7 +40,7 @@ BEGIN_C_DECLS
 typedef uint64_t uct_efa_udp_token_t;
 
 
-/* This goes on the wire */
+/* The port address, as it goes on the wire */
 typedef struct uct_efa_udp_port_addr {
     uct_efa_udp_token_t token;
     uint16_t port;
@@ -53,15 +54,15 @@ typedef struct uct_efa_udp_peer {
     uct_efa_link_peer_t super;
     uct_efa_udp_token_t token;
     uct_efa_sockaddr_t addr;
-    int8_t slot;  /* Of its connected socket, or -1 */
-    uint8_t heat; /* Sends without one */
+    int8_t slot;        /* Index of its connected socket, or -1 */
+    uint8_t send_count; /* Sends since it last asked for such a socket */
 } uct_efa_udp_peer_t;
 
 
 typedef struct uct_efa_udp_slot {
     uct_efa_udp_peer_t *peer; /* NULL if free */
     int fd;
-    int is_used; /* Since another peer last wanted it */
+    int is_used; /* Has sent since another peer asked for the slot */
 } uct_efa_udp_slot_t;
 
 
@@ -81,14 +82,14 @@ typedef struct uct_efa_udp {
     int may_connect;
     unsigned error_age;   /* Polls since an error was seen, or 0 */
     unsigned rx_count;    /* Datagrams to ask for in the next poll */
-    unsigned empty_polls; /* Since the last sign of life, up to a limit */
+    unsigned empty_polls; /* Since the last send, receive or arm */
     ucs_time_t silent_since;
     ucs_time_t polled_at;
-    ucs_time_t max_rest;
-    unsigned slot_hand;
+    ucs_time_t max_poll_gap;
+    unsigned next_slot;
     int socket_buffer;
     uct_efa_udp_token_t token;
-    uct_efa_udp_peer_t *narrow_peer; /* Its smaller MTU is yet to be reported */
+    uct_efa_udp_peer_t *pmtu_peer; /* Whose reduced MTU the next poll reports */
     uct_efa_udp_slot_t slots[UCT_EFA_UDP_CONNECTED];
     uct_efa_netdev_t dev;
     khash_t(uct_efa_udp_peer) by_token;
@@ -108,7 +109,7 @@ typedef struct uct_efa_udp {
 unsigned uct_efa_udp_packet_mtu(const uct_efa_udp_t *udp, unsigned ip_mtu);
 
 
-/** Give the peer a connected socket, if one is free or has gone unused. */
+/** Give the peer a connected socket, if the next slot is free or idle. */
 void uct_efa_udp_connect(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer);
 
 
@@ -137,7 +138,10 @@ uct_efa_udp_size(const uct_efa_link_pkt_t *pkt)
 }
 
 
-/** A call on the socket has failed, so its error queue may hold something. */
+/**
+ * Note that a call on the socket has failed, so that a later poll reads the
+ * socket's error queue.
+ */
 static UCS_F_ALWAYS_INLINE void uct_efa_udp_note_error(uct_efa_udp_t *udp)
 {
     udp->error_age += (udp->error_age == 0);

@@ -11,32 +11,33 @@
 #include <linux/errqueue.h>
 #include <netinet/udp.h>
 
-/* Larger datagrams are taken few at a time, to be read while still in cache */
+/* Datagrams above this size are read only a few at a time, so that they are
+ * still in the cache when the core handles them. */
 #define UCT_EFA_UDP_LARGE       (16 * UCS_KBYTE)
 #define UCT_EFA_UDP_LARGE_COUNT 2
 
-/* Errors wait for the data that came before them, as that may hold the peer's
- * goodbye, but for no more polls than this */
-#define UCT_EFA_UDP_ERROR_PATIENCE 1024
-#define UCT_EFA_UDP_ERROR_BATCH    64
+/* The error queue is read only when no data is waiting, as the data may hold
+ * the peer's CLOSE. After this many polls it is read anyway. */
+#define UCT_EFA_UDP_ERROR_MAX_DELAY 1024
+#define UCT_EFA_UDP_ERROR_BATCH     64
 
-/* Polls in a row that may bring nothing but junk */
+/* One poll reads at most this many batches that hold only dropped datagrams */
 #define UCT_EFA_UDP_JUNK_ROUNDS 8
 
 /* After this many empty polls in a row, system calls are spaced by a small part
  * of the time that the socket has been silent, up to a limit in microseconds */
-#define UCT_EFA_UDP_EAGER_POLLS 32
-#define UCT_EFA_UDP_REST_SHARE  32
-#define UCT_EFA_UDP_MAX_REST    2
+#define UCT_EFA_UDP_EAGER_POLLS    32
+#define UCT_EFA_UDP_POLL_GAP_SHARE 32
+#define UCT_EFA_UDP_MAX_POLL_GAP   2
 
 
 void uct_efa_udp_rx_init(uct_efa_udp_t *udp)
 {
     unsigned i;
 
-    udp->rx_count = 1;
-    udp->rx_kept  = udp->rx_buffers[UCT_EFA_UDP_RX_BUFFERS];
-    udp->max_rest = ucs_time_from_usec(UCT_EFA_UDP_MAX_REST);
+    udp->rx_count     = 1;
+    udp->rx_kept      = udp->rx_buffers[UCT_EFA_UDP_RX_BUFFERS];
+    udp->max_poll_gap = ucs_time_from_usec(UCT_EFA_UDP_MAX_POLL_GAP);
     for (i = 0; i < UCT_EFA_UDP_RX_BUFFERS; ++i) {
         udp->rx_iov[i] = (struct iovec){udp->rx_buffers[i],
                                         UCT_EFA_UDP_RX_SIZE};
@@ -127,8 +128,8 @@ uct_efa_udp_split(uct_efa_udp_t *udp, struct mmsghdr *msg, unsigned count)
     return count;
 }
 
-/* Returns how many messages it read. After a pause it asks for just one, as
- * looking for a second would delay the first. */
+/* Returns how many messages it read. After an empty read it asks for just one,
+ * as looking for a second message would delay the first. */
 static UCS_F_ALWAYS_INLINE unsigned uct_efa_udp_read(uct_efa_udp_t *udp)
 {
     ssize_t ret;
@@ -154,9 +155,9 @@ static UCS_F_ALWAYS_INLINE unsigned uct_efa_udp_read(uct_efa_udp_t *udp)
     return ret;
 }
 
-/* An ICMP error quotes our datagram, and so the token of the peer it was for.
- * That tells a peer from a later owner of its port, and cannot be forged by
- * someone who has not seen the traffic. */
+/* An ICMP error quotes our datagram, and so the token of the peer that it was
+ * for. The token tells that peer from a later owner of its port, and only
+ * someone who has seen the traffic can forge it. */
 static int uct_efa_udp_error_event(uct_efa_udp_t *udp,
                                    uct_efa_udp_token_t token,
                                    const struct sock_extended_err *error,
@@ -197,7 +198,8 @@ static UCS_F_NOINLINE unsigned uct_efa_udp_read_errors(uct_efa_udp_t *udp)
     ssize_t ret;
     unsigned i;
 
-    /* One event at a time, as there is room for one quote */
+    /* The link stores one quoted packet, so the loop stops at the first
+     * event */
     for (i = 0; (i < UCT_EFA_UDP_ERROR_BATCH) && (count == 0); ++i) {
         msg = (struct msghdr){.msg_iov        = iov,
                               .msg_iovlen     = 2,
@@ -223,20 +225,21 @@ static UCS_F_NOINLINE unsigned uct_efa_udp_read_errors(uct_efa_udp_t *udp)
     return count;
 }
 
-static unsigned uct_efa_udp_report_narrow(uct_efa_udp_t *udp)
+static unsigned uct_efa_udp_report_pmtu(uct_efa_udp_t *udp)
 {
-    const uct_efa_link_peer_t *peer = &udp->narrow_peer->super;
+    const uct_efa_link_peer_t *peer = &udp->pmtu_peer->super;
 
-    udp->narrow_peer = NULL;
-    udp->events[0]   = (uct_efa_link_event_t){.ptr    = peer->owner,
-                                              .length = peer->mtu,
-                                              .type   = UCT_EFA_LINK_EVENT_MTU};
+    udp->pmtu_peer = NULL;
+    udp->events[0] = (uct_efa_link_event_t){.ptr    = peer->owner,
+                                            .length = peer->mtu,
+                                            .type   = UCT_EFA_LINK_EVENT_MTU};
     return peer->owner != NULL;
 }
 
-/* A program that calls for progress between small steps of its own work would
- * spend most of its time in the kernel. Returns whether to leave this poll out. */
-static UCS_F_ALWAYS_INLINE int uct_efa_udp_is_resting(uct_efa_udp_t *udp)
+/* Returns whether this poll should skip its system call. Without such gaps, a
+ * program that calls for progress between small steps of its own work would
+ * spend most of its time in the kernel. */
+static UCS_F_ALWAYS_INLINE int uct_efa_udp_skips_poll(uct_efa_udp_t *udp)
 {
     ucs_time_t now;
 
@@ -250,8 +253,8 @@ static UCS_F_ALWAYS_INLINE int uct_efa_udp_is_resting(uct_efa_udp_t *udp)
     if (udp->silent_since == 0) {
         udp->silent_since = now;
     } else if ((now - udp->polled_at) <
-               ucs_min((now - udp->silent_since) / UCT_EFA_UDP_REST_SHARE,
-                       udp->max_rest)) {
+               ucs_min((now - udp->silent_since) / UCT_EFA_UDP_POLL_GAP_SHARE,
+                       udp->max_poll_gap)) {
         return 1;
     }
 
@@ -267,12 +270,12 @@ uct_efa_udp_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     unsigned round, messages, i;
 
     *events_p = udp->events;
-    if (ucs_unlikely(udp->narrow_peer != NULL)) {
-        count = uct_efa_udp_report_narrow(udp);
+    if (ucs_unlikely(udp->pmtu_peer != NULL)) {
+        count = uct_efa_udp_report_pmtu(udp);
     } else if (ucs_unlikely(udp->error_age > 0) &&
-               (++udp->error_age > UCT_EFA_UDP_ERROR_PATIENCE)) {
+               (++udp->error_age > UCT_EFA_UDP_ERROR_MAX_DELAY)) {
         count = uct_efa_udp_read_errors(udp);
-    } else if (uct_efa_udp_is_resting(udp)) {
+    } else if (uct_efa_udp_skips_poll(udp)) {
         return 0;
     }
 

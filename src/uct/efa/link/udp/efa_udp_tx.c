@@ -11,15 +11,16 @@
 #include <errno.h>
 #include <netinet/udp.h>
 
-/* Sends after which a peer is worth a connected socket */
-#define UCT_EFA_UDP_HOT 128
+/* The number of sends after which a peer asks for a connected socket */
+#define UCT_EFA_UDP_CONNECT_AFTER 128
 
-/* An error may be left over from another peer, and then a new try succeeds */
+/* A send may fail with an error that an earlier send to another peer has left
+ * on the socket, so the link tries this many times. */
 #define UCT_EFA_UDP_TRIES 3
 
 
-/* Packets laid out as the kernel takes them. A message is a run of packets of
- * one size, of which the last may be shorter. */
+/* Packets laid out as the kernel takes them. Each message is one GSO send:
+ * packets of one size, of which the last may be shorter. */
 typedef struct {
     unsigned count;
     struct mmsghdr msgs[UCT_EFA_LINK_MAX_BATCH];
@@ -29,7 +30,9 @@ typedef struct {
 } uct_efa_udp_plan_t;
 
 
-static unsigned uct_efa_udp_run(const uct_efa_link_pkt_t *pkts, unsigned count)
+/* How many packets, from the first on, fit one GSO send */
+static unsigned
+uct_efa_udp_gso_count(const uct_efa_link_pkt_t *pkts, unsigned count)
 {
     size_t size = uct_efa_udp_size(pkts);
     unsigned n  = 1;
@@ -37,7 +40,7 @@ static unsigned uct_efa_udp_run(const uct_efa_link_pkt_t *pkts, unsigned count)
     count = ucs_min(count, UCT_EFA_UDP_MAX_SEGMENTS);
     while ((n < count) && (uct_efa_udp_size(&pkts[n]) <= size) &&
            (((n * size) + uct_efa_udp_size(&pkts[n])) <=
-            UCT_EFA_UDP_MAX_BURST)) {
+            UCT_EFA_UDP_MAX_GSO_BYTES)) {
         if (uct_efa_udp_size(&pkts[n++]) < size) {
             break;
         }
@@ -62,16 +65,16 @@ uct_efa_udp_stage(const uct_efa_udp_peer_t *peer, const uct_efa_link_pkt_t *pkt,
 }
 
 static void uct_efa_udp_set_segment(struct msghdr *msg,
-                                    uct_efa_udp_cmsg_t *room, uint16_t size)
+                                    uct_efa_udp_cmsg_t *control, uint16_t size)
 {
-    struct cmsghdr *cmsg = (struct cmsghdr *)room->data;
+    struct cmsghdr *cmsg = (struct cmsghdr *)control->data;
 
-    memset(room, 0, sizeof(*room));
+    memset(control, 0, sizeof(*control));
     cmsg->cmsg_level = SOL_UDP;
     cmsg->cmsg_type  = UDP_SEGMENT;
     cmsg->cmsg_len   = CMSG_LEN(sizeof(size));
     memcpy(CMSG_DATA(cmsg), &size, sizeof(size));
-    msg->msg_control    = room;
+    msg->msg_control    = control;
     msg->msg_controllen = CMSG_SPACE(sizeof(size));
 }
 
@@ -86,24 +89,24 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     struct msghdr *msg;
     uint8_t *staged;
     int is_staged;
-    unsigned run;
+    unsigned segments;
 
     plan->count = 0;
     do {
-        run  = use_gso ? uct_efa_udp_run(pkts, end - pkts) : 1;
-        msg  = &plan->msgs[plan->count].msg_hdr;
-        *msg = (struct msghdr){.msg_iov = iov};
+        segments = use_gso ? uct_efa_udp_gso_count(pkts, end - pkts) : 1;
+        msg      = &plan->msgs[plan->count].msg_hdr;
+        *msg     = (struct msghdr){.msg_iov = iov};
         if (peer->slot < 0) {
             msg->msg_name    = &peer->addr;
             msg->msg_namelen = uct_efa_sockaddr_size(&peer->addr);
         }
 
-        if (run > 1) {
+        if (segments > 1) {
             uct_efa_udp_set_segment(msg, &plan->cmsgs[plan->count],
                                     uct_efa_udp_size(pkts));
         }
 
-        plan->packets[plan->count] = run;
+        plan->packets[plan->count] = segments;
         staged                     = cursor;
         do {
             cursor    = uct_efa_udp_stage(peer, pkts, cursor);
@@ -115,7 +118,7 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
             }
 
             ++pkts;
-        } while (--run > 0);
+        } while (--segments > 0);
 
         if (is_staged) {
             *iov++ = (struct iovec){staged, cursor - staged};
@@ -126,10 +129,12 @@ uct_efa_udp_plan(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     } while (pkts < end);
 }
 
-/* One system call. Returns how many packets it sent, and 0 with errno set. */
+/* Makes one system call. Returns how many packets it sent, or 0 with errno
+ * set. */
 static UCS_F_ALWAYS_INLINE unsigned
-uct_efa_udp_try(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
-                const uct_efa_link_pkt_t *pkts, unsigned count, int use_gso)
+uct_efa_udp_send_once(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
+                      const uct_efa_link_pkt_t *pkts, unsigned count,
+                      int use_gso)
 {
     const struct msghdr *msg;
     uct_efa_udp_plan_t plan;
@@ -161,9 +166,10 @@ static int uct_efa_udp_is_full(int error)
     return (error == EAGAIN) || (error == ENOBUFS) || (error == ENOMEM);
 }
 
-/* Whether the packets are too large for what the kernel knows of the path */
-static int uct_efa_udp_is_narrow(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
-                                 const uct_efa_link_pkt_t *pkt)
+/* If the packet exceeds the path MTU that the kernel knows, reduces the peer's
+ * MTU, has the next poll report that, and returns 1. */
+static int uct_efa_udp_reduce_pmtu(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
+                                   const uct_efa_link_pkt_t *pkt)
 {
     unsigned ip_mtu = uct_efa_netdev_path_mtu(&udp->dev, &peer->addr);
     unsigned mtu    = uct_efa_udp_packet_mtu(udp, ip_mtu);
@@ -172,31 +178,33 @@ static int uct_efa_udp_is_narrow(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
         return 0;
     }
 
-    peer->super.mtu  = ucs_max(mtu, UCT_EFA_LINK_MIN_MTU);
-    udp->narrow_peer = peer;
+    peer->super.mtu = ucs_max(mtu, UCT_EFA_LINK_MIN_MTU);
+    udp->pmtu_peer  = peer;
     return 1;
 }
 
-/* After a failed send. Returns how many packets were sent or given up for lost,
- * and 0 if the link is full. */
+/* Handles a failed send. Returns how many packets were sent or counted as lost,
+ * or 0 if the link is full. */
 static UCS_F_NOINLINE unsigned
 uct_efa_udp_recover(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
                     const uct_efa_link_pkt_t *pkts, unsigned count)
 {
-    unsigned run = udp->has_gso ? uct_efa_udp_run(pkts, count) : 1;
-    int error    = errno;
+    unsigned segments = udp->has_gso ? uct_efa_udp_gso_count(pkts, count) : 1;
+    int error         = errno;
     unsigned sent, tries;
 
-    /* Only the main socket's errors are read, and say whom they concern */
+    /* Retries use the main socket, because only its error queue is read, and
+     * only that queue tells which peer an error concerns. */
     for (tries = 0; (tries < UCT_EFA_UDP_TRIES) && !uct_efa_udp_is_full(error);
          ++tries) {
         uct_efa_udp_disconnect(udp, peer);
-        sent = uct_efa_udp_try(udp, peer, pkts, run, udp->has_gso);
+        sent = uct_efa_udp_send_once(udp, peer, pkts, segments, udp->has_gso);
         if (sent > 0) {
             return sent;
         }
 
-        /* A firewall's refusal is this packet's own, and is a loss as any */
+        /* EPERM means that a local firewall dropped this very packet, which
+         * counts as an ordinary loss. */
         error = errno;
         if (error == EPERM) {
             break;
@@ -208,18 +216,18 @@ uct_efa_udp_recover(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     }
 
     if (((error == EMSGSIZE) || (error == EINVAL) || (error == EIO)) &&
-        !uct_efa_udp_is_narrow(udp, peer, pkts) && (run > 1) &&
-        ((sent = uct_efa_udp_try(udp, peer, pkts, run, 0)) > 0)) {
+        !uct_efa_udp_reduce_pmtu(udp, peer, pkts) && (segments > 1) &&
+        ((sent = uct_efa_udp_send_once(udp, peer, pkts, segments, 0)) > 0)) {
         ucs_diag("efa %s: sending without UDP_SEGMENT, which fails: %s",
                  udp->dev.name, strerror(error));
         udp->has_gso = 0;
         return sent;
     }
 
-    ucs_debug("efa %s: %u packets lost in sending: %s", udp->dev.name, run,
+    ucs_debug("efa %s: %u packets lost in sending: %s", udp->dev.name, segments,
               strerror(error));
-    udp->super.stats.tx_errors += run;
-    return run;
+    udp->super.stats.tx_errors += segments;
+    return segments;
 }
 
 unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
@@ -233,14 +241,15 @@ unsigned uct_efa_udp_send(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     udp->empty_polls = 0;
     if (peer->slot >= 0) {
         udp->slots[peer->slot].is_used = 1;
-    } else if (udp->may_connect && (++peer->heat == UCT_EFA_UDP_HOT)) {
-        peer->heat = 0;
+    } else if (udp->may_connect &&
+               (++peer->send_count == UCT_EFA_UDP_CONNECT_AFTER)) {
+        peer->send_count = 0;
         uct_efa_udp_connect(udp, peer);
     }
 
     do {
-        sent = uct_efa_udp_try(udp, peer, pkts + done, count - done,
-                               udp->has_gso);
+        sent = uct_efa_udp_send_once(udp, peer, pkts + done, count - done,
+                                     udp->has_gso);
         if (ucs_unlikely(sent < (count - done))) {
             uct_efa_udp_note_error(udp);
         }

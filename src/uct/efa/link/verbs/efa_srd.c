@@ -16,8 +16,8 @@
 #define UCT_EFA_SRD_OUR_BUG "report this as a bug in the efa transport"
 
 
-/* By wc.vendor_err, since wc.status merges codes that need different handling.
- * rdma-core does not install the header that names them. */
+/* The index is wc.vendor_err, since wc.status merges codes that need different
+ * handling. rdma-core does not install the header that names the codes. */
 /* clang-format off */
 static const uct_efa_verbs_error_t uct_efa_srd_errors[] = {
     [1]  = {UCT_EFA_LINK_FAILED, .is_fatal = 1,

@@ -9,10 +9,12 @@
 
 #include <errno.h>
 
-/* Deeper than SRD's, since a packet that finds no buffer is lost */
+/* The receive queue is deeper than SRD's, since a packet that finds no buffer
+ * is lost. */
 #define UCT_EFA_UD_RECV_DEPTH 1024
 
-/* Verbs cannot tell the limit, so creating a QP starts here and goes down */
+/* Verbs cannot query the limit on inline data, so the link tries to create a QP
+ * with the first size, and halves it after each failure. */
 #define UCT_EFA_UD_MAX_INLINE 128
 #define UCT_EFA_UD_MIN_INLINE 32
 

@@ -15,7 +15,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* The device would by default retry for ever, and hold the request meanwhile */
+/* How often the device resends to a receiver that is not ready (RNR). By
+ * default it would retry for ever, and hold the request meanwhile. */
 #define UCT_EFA_VERBS_RNR_RETRY 3
 
 #define UCT_EFA_VERBS_BURST_PACKETS 8
@@ -44,7 +45,8 @@ static void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs)
         return;
     }
 
-    /* A QP in error does no more work either, and may be easier to destroy */
+    /* A QP in the error state stops using buffers, and may be easier to
+     * destroy */
     is_stopped = (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) == 0);
     error      = ibv_destroy_qp(verbs->qp);
     if (error != 0) {
@@ -111,11 +113,12 @@ void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
                   verbs->name, reason);
     }
 
-    /* Only this makes sure that the device touches no more buffers */
+    /* Only destroying the QP makes sure that the device touches no more
+     * buffers */
     uct_efa_verbs_stop_qp(verbs);
     verbs->qp       = NULL;
-    verbs->ops.send = uct_efa_verbs_send_refused;
-    verbs->ops.poll = uct_efa_verbs_poll_refused;
+    verbs->ops.send = uct_efa_verbs_send_failing;
+    verbs->ops.poll = uct_efa_verbs_poll_failing;
     if (epoll_fd >= 0) {
         epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->channel->fd, NULL);
         epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->domain->lost_fd, NULL);
@@ -149,7 +152,9 @@ static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
     return UCS_OK;
 }
 
-/* A lost device completes nothing, so a sleeper must hear of that too */
+/* A lost device completes nothing, so the link's descriptor joins the
+ * completion channel with the domain's 'lost_fd'. This is not a ucs_event_set,
+ * whose descriptor would stay open across exec(). */
 static ucs_status_t uct_efa_verbs_create_event_fd(uct_efa_verbs_t *verbs)
 {
     struct epoll_event event = {.events = EPOLLIN};
@@ -186,7 +191,8 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
         return uct_efa_verbs_create_event_fd(verbs);
     }
 
-    /* No flag tells of notifications; only this refusal does */
+    /* No capability flag says whether a device has notifications, so this error
+     * is the only sign that it lacks them. */
     if ((errno == EOPNOTSUPP) || (context->num_comp_vectors == 0)) {
         ucs_diag("efa %s: the device has no notifications, so a timer polls "
                  "it; a newer driver may have them",
@@ -198,10 +204,11 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
 
     return (verbs->cq != NULL) ?
                    UCS_OK :
-                   uct_efa_verbs_refused(verbs->domain,
-                                         "completion queues (CQs)",
-                                         verbs->domain->attr.max_cq, errno,
-                                         UCT_EFA_VERBS_WORKER_REMEDY);
+                   uct_efa_verbs_log_create_error(verbs->domain,
+                                                  "completion queues (CQs)",
+                                                  verbs->domain->attr.max_cq,
+                                                  errno,
+                                                  UCT_EFA_VERBS_WORKER_REMEDY);
 }
 
 static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
@@ -221,9 +228,9 @@ static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
 
     verbs->qp = domain->kind->create_qp(domain, &attr);
     if (verbs->qp == NULL) {
-        return uct_efa_verbs_refused(domain, "queue pairs (QPs)",
-                                     domain->attr.max_qp, errno,
-                                     UCT_EFA_VERBS_WORKER_REMEDY);
+        return uct_efa_verbs_log_create_error(domain, "queue pairs (QPs)",
+                                              domain->attr.max_qp, errno,
+                                              UCT_EFA_VERBS_WORKER_REMEDY);
     }
 
     verbs->max_inline = attr.cap.max_inline_data;
@@ -266,11 +273,11 @@ static ucs_status_t uct_efa_verbs_start_qp(uct_efa_verbs_t *verbs)
     return UCS_OK;
 }
 
-static ucs_status_t uct_efa_verbs_draw_qkey(uct_efa_verbs_t *verbs)
+static ucs_status_t uct_efa_verbs_choose_qkey(uct_efa_verbs_t *verbs)
 {
     ucs_status_t status = uct_efa_entropy(&verbs->qkey, sizeof(verbs->qkey));
 
-    /* Those with the top bit set need privilege */
+    /* A Q_Key with the top bit set needs privilege */
     verbs->qkey &= INT32_MAX;
     return status;
 }
@@ -286,7 +293,8 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     attr->mtu         = verbs->port.addr.mtu;
     attr->burst_bytes = UCT_EFA_VERBS_BURST_PACKETS * attr->mtu;
     attr->max_rdma    = domain->caps.max_rdma;
-    /* The rest may be with the caller, or be taken by short packets */
+    /* Only half of the receives count, as the others may be awaiting a repost,
+     * or be taken by short packets. */
     attr->rx_capacity = (size_t)attr->mtu * (verbs->buffers.recv_count / 2);
     attr->latency  = is_efa ? UCT_EFA_VERBS_EFA_LATENCY : UCT_EFA_VERBS_LATENCY;
     attr->overhead = UCT_EFA_VERBS_OVERHEAD;
@@ -324,7 +332,7 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
     ucs_strncpy_zero(verbs->name, dev_name, sizeof(verbs->name));
 
     if (((status = uct_efa_verbs_find_port(verbs)) != UCS_OK) ||
-        ((status = uct_efa_verbs_draw_qkey(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_choose_qkey(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_buffers_init(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_create_cq(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_create_qp(verbs)) != UCS_OK) ||

@@ -22,7 +22,7 @@ BEGIN_C_DECLS
 #define UCT_EFA_VERBS_WR_RECV UCS_BIT(0)
 
 
-/* This goes on the wire */
+/* The port address, as it goes on the wire */
 typedef struct uct_efa_verbs_port_addr {
     uint32_t qpn;
     uint32_t qkey; /* Random, since QP numbers are reused */
@@ -32,12 +32,13 @@ typedef struct uct_efa_verbs_port_addr {
 UCT_EFA_CHECK_SIZE(uct_efa_verbs_port_addr_t, sizeof(uct_efa_link_port_addr_t));
 
 
-/* It outlives peer_destroy, and so keeps its AH, while it has requests */
+/* A peer that still has requests outlives peer_destroy, and keeps its address
+ * handle (AH) until they end. */
 typedef struct uct_efa_verbs_peer {
     uct_efa_link_peer_t super;
-    struct ibv_ah *handle; /* NULL while it goes without an AH */
+    struct ibv_ah *handle; /* NULL while the peer holds no AH */
     uct_efa_verbs_ah_t *ah;
-    ucs_list_link_t list; /* Of those that have a handle */
+    ucs_list_link_t list; /* In the link's 'holders' */
     uint32_t qpn;
     uint32_t qkey;
     unsigned refcount; /* Its requests, and 1 until it is destroyed */
@@ -53,7 +54,7 @@ typedef struct uct_efa_verbs_request {
     void *context;
     uint8_t *buffer; /* Registered; holds one packet */
     uint8_t is_rdma;
-    uint8_t is_refused; /* It never reached the device, and is to fail */
+    uint8_t is_unposted; /* Never reached the device; a poll fails it */
 } uct_efa_verbs_request_t;
 
 
@@ -78,8 +79,8 @@ typedef struct uct_efa_verbs_buffers {
 
 typedef struct uct_efa_verbs {
     uct_efa_link_t super;
-    /* Send and poll are replaced after a failure, to spare the usual case all
-     * checks for one */
+    /* After a failure the link replaces 'send' and 'poll' here, so that the
+     * usual functions need not check for one. */
     uct_efa_link_ops_t ops;
     uct_efa_verbs_domain_t *domain;
     struct ibv_cq *cq;
@@ -96,7 +97,7 @@ typedef struct uct_efa_verbs {
     unsigned repost_batch;
     unsigned recv_prefix;
 
-    int is_failure_told;
+    int is_failure_reported;
     ucs_list_link_t holders; /* Peers that hold an AH */
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
@@ -111,8 +112,8 @@ typedef struct uct_efa_verbs {
 /* What an error completion means */
 typedef struct uct_efa_verbs_error {
     uct_efa_link_result_t result;
-    int is_local;     /* Our QP may not have survived it */
-    int is_fatal;     /* It has not */
+    int is_local;     /* The error may have broken our QP */
+    int is_fatal;     /* The error has broken our QP */
     const char *text; /* The cause and the remedy, for the log */
 } uct_efa_verbs_error_t;
 
@@ -167,11 +168,12 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
 
 
 /**
- * Get the peer an AH, from spare peers if need be. Logs its error, except for
- * UCS_ERR_NO_RESOURCE, which means that one will be free soon.
+ * Get the peer an AH, if need be by taking those of peers that have no
+ * endpoint. Logs its error, except for UCS_ERR_NO_RESOURCE, which means that an
+ * AH will be free soon.
  */
 ucs_status_t
-uct_efa_verbs_peer_connect(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer);
+uct_efa_verbs_peer_hold_ah(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer);
 
 
 void uct_efa_verbs_peer_destroy(uct_efa_link_t *link,
@@ -188,7 +190,7 @@ void uct_efa_verbs_peer_name(const uct_efa_link_peer_t *peer, char *name,
 
 /* efa_verbs_buffers.c */
 
-/** Makes fewer than usual if locked memory is short. Logs its error. */
+/** Makes fewer buffers if locked memory is short. Logs its error. */
 ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs);
 
 
@@ -205,8 +207,9 @@ int uct_efa_verbs_rdma(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
                        const uct_efa_link_rdma_t *rdma);
 
 
+/** Takes the packets without posting them, for a later poll to fail. */
 unsigned
-uct_efa_verbs_send_refused(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+uct_efa_verbs_send_failing(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
                            const uct_efa_link_pkt_t *pkts, unsigned count);
 
 
@@ -220,7 +223,8 @@ unsigned
 uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
 
 
-unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
+/** Replaces the usual poll while there are requests to fail. */
+unsigned uct_efa_verbs_poll_failing(uct_efa_link_t *link,
                                     const uct_efa_link_event_t **events_p);
 
 

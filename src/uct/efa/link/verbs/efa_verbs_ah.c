@@ -105,7 +105,7 @@ uct_efa_verbs_ah_create(uct_efa_verbs_domain_t *domain, uct_efa_verbs_ah_t *ah)
     attr.grh.hop_limit  = UCT_EFA_VERBS_HOP_LIMIT;
     memcpy(&attr.grh.dgid, ah->key.gid, sizeof(ah->key.gid));
 
-    /* Some providers do not set it */
+    /* Some providers fail without setting errno */
     errno      = 0;
     ah->handle = ibv_create_ah(domain->pd, &attr);
     if (ah->handle == NULL) {
@@ -140,9 +140,10 @@ void uct_efa_verbs_ah_release(uct_efa_verbs_domain_t *domain,
     pthread_mutex_unlock(&domain->ah_lock);
 }
 
-/* A peer that cannot be answered keeps asking, so repeats are not logged */
-ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
-                                      const uct_efa_verbs_ah_t *ah, int error)
+/* A peer that gets no answer keeps resending, so a repeated error is logged
+ * only at debug level. */
+ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
+                                        const uct_efa_verbs_ah_t *ah, int error)
 {
     char name[INET6_ADDRSTRLEN];
 
@@ -152,11 +153,11 @@ ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
         uct_efa_verbs_is_lost(domain)) {
         ucs_debug("efa %s: no address handle for %s", domain->name, name);
     } else if (uct_efa_verbs_is_limit(error)) {
-        uct_efa_verbs_refused(domain, "address handles (AHs)",
-                              domain->attr.max_ah, error,
-                              "each process takes one for each remote device "
-                              "in use, so close idle endpoints or name fewer "
-                              "devices in UCX_NET_DEVICES");
+        uct_efa_verbs_log_create_error(
+                domain, "address handles (AHs)", domain->attr.max_ah, error,
+                "each process takes one for each remote device "
+                "in use, so close idle endpoints or name fewer "
+                "devices in UCX_NET_DEVICES");
     } else {
         ucs_error("efa %s: cannot create an address handle for %s: %s; check "
                   "that the peer's device is on this network",

@@ -18,7 +18,7 @@
 #define UCT_EFA_VERBS_REPOST_MAX 32u
 
 
-/* Locked by all the links of the process */
+/* Bytes of buffers that all the links of the process have locked */
 static size_t uct_efa_verbs_locked;
 
 
@@ -28,7 +28,8 @@ static size_t uct_efa_verbs_buffer_size(const uct_efa_verbs_t *verbs)
                              UCS_SYS_CACHE_LINE_SIZE);
 }
 
-/* Whole pages, since a child process loses any page that is registered */
+/* The size is in whole pages, since a child process loses any page that is
+ * registered. */
 static void uct_efa_verbs_buffers_resize(uct_efa_verbs_t *verbs,
                                          unsigned requests, unsigned recvs)
 {
@@ -42,7 +43,7 @@ static void uct_efa_verbs_buffers_resize(uct_efa_verbs_t *verbs,
                                       ucs_get_page_size());
 }
 
-/* Returns 0 if they are at their smallest */
+/* Returns 0 if the queues are already at their smallest */
 static int uct_efa_verbs_buffers_halve(uct_efa_verbs_t *verbs)
 {
     size_t size = verbs->buffers.size;
@@ -52,8 +53,8 @@ static int uct_efa_verbs_buffers_halve(uct_efa_verbs_t *verbs)
     return verbs->buffers.size < size;
 }
 
-/* Half of the limit is for the user's memory, and a link leaves half of the
- * rest to the links after it */
+/* The bytes that a new link may lock. Half of the process's limit is for the
+ * user's memory, and each link leaves half of the rest to later links. */
 static size_t uct_efa_verbs_buffers_budget(const uct_efa_verbs_domain_t *domain)
 {
     size_t locked = __atomic_load_n(&uct_efa_verbs_locked, __ATOMIC_RELAXED);
@@ -110,9 +111,9 @@ static ucs_status_t uct_efa_verbs_buffers_fit(uct_efa_verbs_t *verbs)
     } while ((error == ENOMEM) && uct_efa_verbs_buffers_halve(verbs));
 
     if (error != 0) {
-        return uct_efa_verbs_mem_refused(domain, UCS_LOG_LEVEL_ERROR,
-                                         "packet buffers", buffers->size,
-                                         error);
+        return uct_efa_verbs_mem_log_error(domain, UCS_LOG_LEVEL_ERROR,
+                                           "packet buffers", buffers->size,
+                                           error);
     }
 
     if (buffers->size < usual_size) {
@@ -124,7 +125,7 @@ static ucs_status_t uct_efa_verbs_buffers_fit(uct_efa_verbs_t *verbs)
     return UCS_OK;
 }
 
-/* All that is the same each time a descriptor is posted */
+/* Fills the fields of the work requests that are the same for every post */
 static void uct_efa_verbs_buffers_describe(uct_efa_verbs_t *verbs)
 {
     uct_efa_verbs_buffers_t *buffers = &verbs->buffers;

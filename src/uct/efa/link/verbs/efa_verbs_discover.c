@@ -32,7 +32,7 @@ static void uct_efa_verbs_domain_name(struct ibv_device *device,
     }
 }
 
-/* Without opening it, which may be just what fails */
+/* Reads sysfs, so that it also recognises a device that cannot be opened */
 static int uct_efa_verbs_is_efa(const struct ibv_device *device)
 {
     return uct_efa_pci_read_id(device->ibdev_path, "device/vendor") ==
@@ -100,7 +100,7 @@ static void uct_efa_verbs_probe(const uct_efa_verbs_kind_t *kind,
     ibv_close_device(context);
 }
 
-/* UCX asks for the domains several times over */
+/* UCX asks for the domains several times, and each device gets one warning */
 static int uct_efa_verbs_is_first_warning(const char *name)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -153,8 +153,8 @@ uct_efa_verbs_report(struct ibv_device **devices, int count,
     return UCS_OK;
 }
 
-/* A host whose kernel has no RDMA gives no list, and that is no error. A lack of
- * resources must not pass for it, or UDP would silently take a device's place. */
+/* A host whose kernel has no RDMA gives no list, and that is no error. A lack
+ * of resources is an error, or else UDP would silently replace the device. */
 static ucs_status_t
 uct_efa_verbs_list(struct ibv_device ***devices_p, int *count_p)
 {
@@ -309,7 +309,8 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
         }
     }
 
-    /* The domain was listed for a port that worked, and UCX would say nothing */
+    /* A port worked when the domain was listed and none does now. UCX would
+     * drop the domain without a word. */
     if ((count == 0) && (problem != NULL)) {
         ucs_warn("efa %s: skipping the device: %s", domain->name, problem);
         uct_efa_job_note_fault();

@@ -16,9 +16,10 @@
 #include <unistd.h>
 
 
-ucs_status_t uct_efa_verbs_refused(const uct_efa_verbs_domain_t *domain,
-                                   const char *objects, int limit, int error,
-                                   const char *remedy)
+ucs_status_t
+uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
+                               const char *objects, int limit, int error,
+                               const char *remedy)
 {
     if (uct_efa_verbs_is_limit(error)) {
         ucs_error("efa %s: out of %s: the device has %d, for all processes on "
@@ -53,7 +54,7 @@ static const char *uct_efa_verbs_read_event(uct_efa_verbs_domain_t *domain)
     return NULL;
 }
 
-/* In the async thread, so that a poll need only look at a flag */
+/* Runs in the async thread, so that a poll only has to read 'is_lost' */
 static void
 uct_efa_verbs_on_event(int fd, ucs_event_set_types_t events, void *arg)
 {
@@ -69,8 +70,9 @@ uct_efa_verbs_on_event(int fd, ucs_event_set_types_t events, void *arg)
               domain->name, cause);
     __atomic_store_n(&domain->is_lost, 1, __ATOMIC_RELAXED);
     eventfd_write(domain->lost_fd, 1);
-    /* The fd may stay readable for ever. This comes last, since closing the
-     * domain does not wait for a handler that has been removed. */
+    /* The descriptor may stay readable for ever, so the handler removes itself.
+     * That comes last, since closing the domain does not wait for a handler
+     * that has been removed. */
     ucs_async_remove_handler(fd, 0);
 }
 
@@ -124,10 +126,10 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
 
     domain->pd = ibv_alloc_pd(domain->context);
     if (domain->pd == NULL) {
-        return uct_efa_verbs_refused(domain, "protection domains (PDs)",
-                                     domain->attr.max_pd, errno,
-                                     "each UCX context takes one, so run fewer "
-                                     "processes on it");
+        return uct_efa_verbs_log_create_error(
+                domain, "protection domains (PDs)", domain->attr.max_pd, errno,
+                "each UCX context takes one, so run fewer "
+                "processes on it");
     }
 
     status = uct_efa_verbs_watch(domain);

@@ -24,7 +24,8 @@ BEGIN_C_DECLS
 #define UCT_EFA_VERBS_TEXT_MAX 320
 
 
-/* Ports reach each other only within one of these. The values are fixed. */
+/* Kinds of network. Two ports reach each other only if they are on the same
+ * kind. The values go on the wire. */
 typedef enum {
     UCT_EFA_VERBS_NET_EFA = 1,
     UCT_EFA_VERBS_NET_INFINIBAND,
@@ -34,13 +35,13 @@ typedef enum {
 } uct_efa_verbs_net_t;
 
 
-/* This goes on the wire */
+/* The device address, as it goes on the wire */
 typedef struct uct_efa_verbs_dev_addr {
     uint8_t gid[16];
     uint32_t part_id;
     uint16_t mtu;
     uint16_t lid;  /* InfiniBand only */
-    uint16_t pkey; /* The same, without the membership bit */
+    uint16_t pkey; /* InfiniBand only; lacks the membership bit */
     uint8_t net;   /* uct_efa_verbs_net_t */
     uint8_t rdma;  /* The UCT_EFA_LINK_FLAG_RDMA_* that the device serves */
 } UCS_S_PACKED uct_efa_verbs_dev_addr_t;
@@ -70,7 +71,7 @@ typedef struct uct_efa_verbs_caps {
 typedef struct uct_efa_verbs_ah_key {
     uint8_t gid[16];
     uint16_t lid;
-    uint8_t port; /* Ours */
+    uint8_t port; /* The number of the local port */
     uint8_t gid_index;
     uint8_t is_global;
     uint8_t reserved;
@@ -103,12 +104,12 @@ typedef struct uct_efa_verbs_domain {
     uct_efa_ip_version_t ip_version;
     int is_cached_above;
     int is_lost;              /* Set by the async thread, which has logged it */
-    int lost_fd;              /* Readable from then on */
+    int lost_fd;              /* Readable once 'is_lost' is set */
     uct_efa_rcache_t *rcache; /* NULL if registrations are not cached */
     size_t lock_limit;        /* Bytes that the process may lock */
     pthread_mutex_t ah_lock;
     khash_t(uct_efa_verbs_ah) ahs;
-    int ah_errno; /* Already logged; 0 after a success */
+    int ah_errno; /* The last one logged; 0 after a success */
 } uct_efa_verbs_domain_t;
 
 
@@ -173,10 +174,11 @@ static inline int uct_efa_verbs_is_limit(int error)
 }
 
 
-/** Log that the device refused to create one of @a objects, such as "QPs". */
-ucs_status_t uct_efa_verbs_refused(const uct_efa_verbs_domain_t *domain,
-                                   const char *objects, int limit, int error,
-                                   const char *remedy);
+/** Log that the device could not create one of @a objects, such as "QPs". */
+ucs_status_t
+uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
+                               const char *objects, int limit, int error,
+                               const char *remedy);
 
 
 static UCS_F_ALWAYS_INLINE int
@@ -204,7 +206,10 @@ void uct_efa_verbs_ah_put(uct_efa_verbs_domain_t *domain,
                           uct_efa_verbs_ah_t *ah);
 
 
-/** Make sure of the device's handle, until a release. Returns an errno. */
+/**
+ * Create the device's handle if this is its first holder. The handle lasts
+ * until the last holder releases it. Returns an errno.
+ */
 int uct_efa_verbs_ah_hold(uct_efa_verbs_domain_t *domain,
                           uct_efa_verbs_ah_t *ah, struct ibv_ah **handle_p);
 
@@ -213,9 +218,13 @@ void uct_efa_verbs_ah_release(uct_efa_verbs_domain_t *domain,
                               uct_efa_verbs_ah_t *ah);
 
 
-/** Log a failure to hold, unless the last attempt ended in the same. */
-ucs_status_t uct_efa_verbs_ah_refused(uct_efa_verbs_domain_t *domain,
-                                      const uct_efa_verbs_ah_t *ah, int error);
+/**
+ * Log why an AH could not be created, unless the last attempt failed in the
+ * same way.
+ */
+ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
+                                        const uct_efa_verbs_ah_t *ah,
+                                        int error);
 
 
 /* efa_verbs_mem.c */
@@ -226,16 +235,20 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain);
 void uct_efa_verbs_mem_cleanup(uct_efa_verbs_domain_t *domain);
 
 
-/** ibv_reg_mr(), at the cost of idle cached registrations if need be. */
+/**
+ * ibv_reg_mr(). If memory is short, it drops idle cached registrations and
+ * tries again.
+ */
 struct ibv_mr *uct_efa_verbs_mem_pin(uct_efa_verbs_domain_t *domain,
                                      void *address, size_t length,
                                      unsigned access);
 
 
 /** Log why @a length bytes of @a what could not be registered. */
-ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
-                                       ucs_log_level_t level, const char *what,
-                                       size_t length, int error);
+ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
+                                         ucs_log_level_t level,
+                                         const char *what, size_t length,
+                                         int error);
 
 
 ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,

@@ -15,22 +15,23 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-/* Seconds. The second is UCX's own estimate for verbs. */
+/* The cost of a registration in seconds. The uncached one is UCX's estimate. */
 #define UCT_EFA_VERBS_CACHED_COST   180e-9
 #define UCT_EFA_VERBS_UNCACHED_COST 16e-6
 
-/* All processes share the device's registrations, so a cache keeps few idle */
+/* All processes share the device's registrations, so one process's cache keeps
+ * only this fraction of them. */
 #define UCT_EFA_VERBS_CACHE_SHARE 64
 
-/* A higher limit on locked memory is believed without a trial */
-#define UCT_EFA_VERBS_TRIAL_MAX (16 * UCS_MBYTE)
+/* A limit on locked memory above this is too large to test, and is trusted */
+#define UCT_EFA_VERBS_LOCK_TEST_MAX (16 * UCS_MBYTE)
 
 /* Set in a handle that is an ibv_mr, and not an entry of the cache */
 #define UCT_EFA_VERBS_UNCACHED UCS_BIT(0)
 
 
-/* Every right that the device has: one registration serves many users, and the
- * layers above enforce each user's own */
+/* A registration gets every right that the device has, since it serves many
+ * users. The layers above enforce the rights of each user. */
 static unsigned uct_efa_verbs_access(const uct_efa_verbs_domain_t *domain)
 {
     unsigned rdma = domain->caps.rdma;
@@ -81,8 +82,9 @@ static int uct_efa_verbs_prepare_fork(const uct_efa_verbs_domain_t *domain)
     return 1;
 }
 
-/* A privileged process is exempt, and only a trial shows whether its privilege
- * counts outside its container */
+/* Returns how many bytes the process may lock. A privileged process is exempt
+ * from RLIMIT_MEMLOCK, but only a test registration shows whether its privilege
+ * counts outside its container. */
 static size_t uct_efa_verbs_lock_limit(uct_efa_verbs_domain_t *domain)
 {
     struct ibv_mr *mr = NULL;
@@ -95,7 +97,7 @@ static size_t uct_efa_verbs_lock_limit(uct_efa_verbs_domain_t *domain)
         return SIZE_MAX;
     }
 
-    if (limit.rlim_cur > UCT_EFA_VERBS_TRIAL_MAX) {
+    if (limit.rlim_cur > UCT_EFA_VERBS_LOCK_TEST_MAX) {
         return limit.rlim_cur;
     }
 
@@ -161,9 +163,10 @@ struct ibv_mr *uct_efa_verbs_mem_pin(uct_efa_verbs_domain_t *domain,
     return mr;
 }
 
-ucs_status_t uct_efa_verbs_mem_refused(const uct_efa_verbs_domain_t *domain,
-                                       ucs_log_level_t level, const char *what,
-                                       size_t length, int error)
+ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
+                                         ucs_log_level_t level,
+                                         const char *what, size_t length,
+                                         int error)
 {
     int is_short = (error == ENOMEM) || (error == EPERM);
     char remedy[UCT_EFA_VERBS_TEXT_MAX];
@@ -201,7 +204,8 @@ static int uct_efa_verbs_is_mapped(void *address, size_t length)
     return msync((char *)address - offset, length + offset, MS_ASYNC) == 0;
 }
 
-/* Read-only memory stays out of the cache: it may be made writable unseen */
+/* Read-only memory is never cached, because UCX does not see when it becomes
+ * writable. */
 static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
                                                  void *address, size_t length,
                                                  int *is_read_only_p)
@@ -214,7 +218,7 @@ static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
         mr              = uct_efa_verbs_mem_pin(domain, address, length,
                                                 access & IBV_ACCESS_REMOTE_READ);
     } else if ((mr == NULL) && (errno == ENOMEM)) {
-        /* With fork protection, a hole looks like a lack of memory */
+        /* With fork protection, an unmapped page also gives ENOMEM */
         errno = uct_efa_verbs_is_mapped(address, length) ? ENOMEM : EFAULT;
     }
 
@@ -244,7 +248,8 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
     if (handle == NULL) {
         registration = uct_efa_verbs_reg_uncached(domain, address, length,
                                                   &is_read_only);
-        /* Some page is not readable now. The CPU can serve the others. */
+        /* The device cannot register a range that has an unreadable page. The
+         * range then gets no keys, and the CPU copies its readable pages. */
         if ((registration == NULL) && (errno == EFAULT)) {
             if (uct_efa_verbs_is_mapped(address, length)) {
                 *mr = UCT_EFA_MR_NONE;
@@ -255,8 +260,8 @@ ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
         }
 
         if (registration == NULL) {
-            return uct_efa_verbs_mem_refused(domain, error_level, "memory",
-                                             length, errno);
+            return uct_efa_verbs_mem_log_error(domain, error_level, "memory",
+                                               length, errno);
         }
 
         handle = UCS_PTR_BYTE_OFFSET(registration, UCT_EFA_VERBS_UNCACHED);

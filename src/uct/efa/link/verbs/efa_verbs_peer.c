@@ -11,7 +11,8 @@
 
 #include <arpa/inet.h>
 
-/* The first generation's RDMA does not work with that of later ones */
+/* The PCI id of the first EFA generation, whose RDMA does not work with that of
+ * later ones. */
 #define UCT_EFA_VERBS_FIRST_PART 0xefa0
 
 #define UCT_EFA_VERBS_QPN_BITS     24
@@ -68,7 +69,7 @@ static void uct_efa_verbs_peer_log(const uct_efa_verbs_t *verbs,
     }
 }
 
-static void uct_efa_verbs_peer_disconnect(uct_efa_verbs_t *verbs,
+static void uct_efa_verbs_peer_release_ah(uct_efa_verbs_t *verbs,
                                           uct_efa_verbs_peer_t *peer)
 {
     if (peer->handle != NULL) {
@@ -78,17 +79,18 @@ static void uct_efa_verbs_peer_disconnect(uct_efa_verbs_t *verbs,
     }
 }
 
-/* Only when AHs run out: without ours, the peer's RDMA to us falls back to
- * sends, and our answer to those gets it an AH again. Returns whether more will
- * be free once their requests have completed. */
-static int uct_efa_verbs_disconnect_spare(uct_efa_verbs_t *verbs)
+/* Releases the AHs of peers that have no endpoint, when the device has run out.
+ * The RDMA of such a peer to us then falls back to sends, and our answer to
+ * those creates an AH again. Returns whether more AHs can be released once
+ * their requests have completed. */
+static int uct_efa_verbs_release_idle_ahs(uct_efa_verbs_t *verbs)
 {
     uct_efa_verbs_peer_t *peer, *next;
     int has_more = 0;
 
     ucs_list_for_each_safe(peer, next, &verbs->holders, list) {
         if (peer->super.is_spare && (peer->refcount == 1)) {
-            uct_efa_verbs_peer_disconnect(verbs, peer);
+            uct_efa_verbs_peer_release_ah(verbs, peer);
         } else {
             has_more |= peer->super.is_spare;
         }
@@ -98,14 +100,14 @@ static int uct_efa_verbs_disconnect_spare(uct_efa_verbs_t *verbs)
 }
 
 ucs_status_t
-uct_efa_verbs_peer_connect(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
+uct_efa_verbs_peer_hold_ah(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
 {
     struct ibv_ah *handle;
     int error = uct_efa_verbs_ah_hold(verbs->domain, peer->ah, &handle);
     int can_wait;
 
     if (uct_efa_verbs_is_limit(error)) {
-        can_wait = uct_efa_verbs_disconnect_spare(verbs);
+        can_wait = uct_efa_verbs_release_idle_ahs(verbs);
         error    = uct_efa_verbs_ah_hold(verbs->domain, peer->ah, &handle);
         if (uct_efa_verbs_is_limit(error) && can_wait) {
             return UCS_ERR_NO_RESOURCE;
@@ -113,7 +115,7 @@ uct_efa_verbs_peer_connect(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
     }
 
     if (error != 0) {
-        return uct_efa_verbs_ah_refused(verbs->domain, peer->ah, error);
+        return uct_efa_verbs_ah_log_error(verbs->domain, peer->ah, error);
     }
 
     peer->handle = handle;
@@ -151,7 +153,7 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     peer->qpn         = port->qpn;
     peer->qkey        = port->qkey;
     peer->refcount    = 1;
-    status            = uct_efa_verbs_peer_connect(verbs, peer);
+    status            = uct_efa_verbs_peer_hold_ah(verbs, peer);
     if ((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) {
         uct_efa_verbs_peer_free(verbs, peer);
         return status;
@@ -164,14 +166,14 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
 
 void uct_efa_verbs_peer_free(uct_efa_verbs_t *verbs, uct_efa_verbs_peer_t *peer)
 {
-    uct_efa_verbs_peer_disconnect(verbs, peer);
+    uct_efa_verbs_peer_release_ah(verbs, peer);
     uct_efa_verbs_ah_put(verbs->domain, peer->ah);
     ucs_free(peer);
 }
 
 void uct_efa_verbs_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
 {
-    /* Any reference that is left is a request's, which needs the AH */
+    /* Any reference that is left belongs to a request, which needs the AH */
     peer->is_spare = 0;
     uct_efa_verbs_peer_put(ucs_derived_of(link, uct_efa_verbs_t),
                            ucs_derived_of(peer, uct_efa_verbs_peer_t));

@@ -49,7 +49,7 @@ void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data)
     }
 }
 
-/* These two return where the next event goes */
+/* This function and the next return where the next event goes */
 static UCS_F_ALWAYS_INLINE uct_efa_link_event_t *
 uct_efa_verbs_finish(uct_efa_verbs_t *verbs, uct_efa_verbs_request_t *request,
                      uct_efa_link_result_t result, uct_efa_link_event_t *event)
@@ -94,7 +94,8 @@ static int uct_efa_verbs_is_ready(const uct_efa_verbs_t *verbs)
            (attr.qp_state == IBV_QPS_RTS);
 }
 
-/* The layers above say what the other results mean to the user */
+/* Only UCT_EFA_LINK_FAILED is logged as an error. The layers above tell the
+ * user what the other results mean. */
 static void uct_efa_verbs_log_error(const uct_efa_verbs_t *verbs,
                                     uct_efa_verbs_peer_t *peer,
                                     const struct ibv_wc *wc,
@@ -133,7 +134,7 @@ uct_efa_verbs_on_error(uct_efa_verbs_t *verbs, const struct ibv_wc *wc,
     }
 
     if (verbs->qp == NULL) {
-        /* The request ends with all the others, once the failure is known */
+        /* The link has failed, and the next poll ends all of its requests */
         return event;
     }
 
@@ -143,7 +144,7 @@ uct_efa_verbs_on_error(uct_efa_verbs_t *verbs, const struct ibv_wc *wc,
         return uct_efa_verbs_receive(verbs, wc->wr_id, 0, event);
     }
 
-    /* A send has nothing to fall back on */
+    /* RDMA can fall back to sends after these results, but a send cannot */
     if (!request->is_rdma && ((error.result == UCT_EFA_LINK_NOT_KNOWN) ||
                               (error.result == UCT_EFA_LINK_UNSUPPORTED) ||
                               (error.result == UCT_EFA_LINK_REMOTE_FAULT))) {
@@ -179,7 +180,8 @@ uct_efa_verbs_translate(uct_efa_verbs_t *verbs, int count)
 /* Returns the number of completions, or a negative one on failure */
 static UCS_F_ALWAYS_INLINE int uct_efa_verbs_read_cq(uct_efa_verbs_t *verbs)
 {
-    /* The last poll's packets were the caller's until now */
+    /* Receives are reposted only here, as the caller may read the packets of
+     * one poll until the next. */
     if (ucs_unlikely(verbs->used_count >= verbs->repost_batch) &&
         (uct_efa_verbs_repost(verbs) != 0)) {
         return -1;
@@ -188,7 +190,7 @@ static UCS_F_ALWAYS_INLINE int uct_efa_verbs_read_cq(uct_efa_verbs_t *verbs)
     return ibv_poll_cq(verbs->cq, UCT_EFA_VERBS_POLL_MAX, verbs->wcs);
 }
 
-/* Apart, so that an idle poll saves no registers for it */
+/* This is not inlined, so that an idle poll saves no registers for it */
 static UCS_F_NOINLINE unsigned
 uct_efa_verbs_poll_busy(uct_efa_verbs_t *verbs, int count,
                         const uct_efa_link_event_t **events_p)
@@ -202,12 +204,13 @@ uct_efa_verbs_poll_busy(uct_efa_verbs_t *verbs, int count,
             return event_count;
         }
 
-        /* None was of interest, but 0 would say that nothing is left */
+        /* No completion made an event. Returning 0 would tell the caller that
+         * the CQ is empty, so read it again. */
         count = (verbs->qp != NULL) ? uct_efa_verbs_read_cq(verbs) : -1;
     }
 
     uct_efa_verbs_fail(verbs, "its queues no longer work");
-    return uct_efa_verbs_poll_refused(&verbs->super, events_p);
+    return uct_efa_verbs_poll_failing(&verbs->super, events_p);
 }
 
 unsigned
@@ -223,25 +226,26 @@ uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     return uct_efa_verbs_poll_busy(verbs, count, events_p);
 }
 
-/* On a link that has failed, every request counts as refused */
-static unsigned uct_efa_verbs_end_refused(uct_efa_verbs_t *verbs)
+/* Fails the requests that were never posted or, if the link itself has failed,
+ * all requests. */
+static unsigned uct_efa_verbs_end_failed_requests(uct_efa_verbs_t *verbs)
 {
     uct_efa_verbs_request_t *request = verbs->buffers.requests;
     uct_efa_verbs_request_t *end     = request + verbs->buffers.request_count;
     uct_efa_link_event_t *event      = verbs->events;
     int has_failed                   = (verbs->qp == NULL);
 
-    if (has_failed && !verbs->is_failure_told) {
-        verbs->is_failure_told = 1;
+    if (has_failed && !verbs->is_failure_reported) {
+        verbs->is_failure_reported = 1;
         *(event++) = (uct_efa_link_event_t){.type = UCT_EFA_LINK_EVENT_FATAL};
     }
 
     for (;
          (request < end) && (event < (verbs->events + UCT_EFA_VERBS_POLL_MAX));
          ++request) {
-        if ((request->peer != NULL) && (has_failed || request->is_refused)) {
+        if ((request->peer != NULL) && (has_failed || request->is_unposted)) {
             ++verbs->super.stats.tx_errors;
-            request->is_refused = 0;
+            request->is_unposted = 0;
             event = uct_efa_verbs_finish(verbs, request, UCT_EFA_LINK_FAILED,
                                          event);
         }
@@ -250,11 +254,11 @@ static unsigned uct_efa_verbs_end_refused(uct_efa_verbs_t *verbs)
     return event - verbs->events;
 }
 
-unsigned uct_efa_verbs_poll_refused(uct_efa_link_t *link,
+unsigned uct_efa_verbs_poll_failing(uct_efa_link_t *link,
                                     const uct_efa_link_event_t **events_p)
 {
     uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
-    unsigned count         = uct_efa_verbs_end_refused(verbs);
+    unsigned count         = uct_efa_verbs_end_failed_requests(verbs);
 
     *events_p = verbs->events;
     if ((count > 0) || (verbs->qp == NULL)) {

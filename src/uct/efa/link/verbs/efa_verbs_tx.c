@@ -12,10 +12,10 @@
 #define UCT_EFA_VERBS_PEER_SHARE 3
 
 
-/* How many more requests the peer may have */
+/* How many more slots of the send queue the peer may take */
 static UCS_F_ALWAYS_INLINE unsigned
-uct_efa_verbs_room(const uct_efa_verbs_t *verbs,
-                   const uct_efa_verbs_peer_t *peer)
+uct_efa_verbs_peer_slots(const uct_efa_verbs_t *verbs,
+                         const uct_efa_verbs_peer_t *peer)
 {
     unsigned held     = peer->refcount - 1;
     unsigned reserved = (verbs->free_count + held) /
@@ -76,8 +76,8 @@ uct_efa_verbs_fill(const uct_efa_verbs_t *verbs,
     }
 }
 
-/* ibv_post_send() and not the ibv_wr_*() calls, which many UD devices lack. The
- * free requests are already linked, so the first of them are the batch. */
+/* This uses ibv_post_send(), as many UD devices lack the ibv_wr_*() calls. The
+ * free requests are already linked, so the head of that list is the batch. */
 unsigned uct_efa_verbs_send(uct_efa_link_t *link,
                             uct_efa_link_peer_t *link_peer,
                             const uct_efa_link_pkt_t *pkts, unsigned count)
@@ -85,24 +85,24 @@ unsigned uct_efa_verbs_send(uct_efa_link_t *link,
     uct_efa_verbs_t *verbs     = ucs_derived_of(link, uct_efa_verbs_t);
     uct_efa_verbs_peer_t *peer = (uct_efa_verbs_peer_t *)link_peer;
     struct ibv_send_wr *first  = verbs->free_requests;
-    unsigned room              = uct_efa_verbs_room(verbs, peer);
+    unsigned slots             = uct_efa_verbs_peer_slots(verbs, peer);
     const uct_efa_link_pkt_t *end;
     uct_efa_verbs_request_t *request;
     struct ibv_send_wr *bad;
     ucs_status_t status;
     int error;
 
-    count = ucs_min(count, room);
+    count = ucs_min(count, slots);
     if (ucs_unlikely(count == 0)) {
         return 0;
     }
 
     if (ucs_unlikely(peer->handle == NULL)) {
-        status = uct_efa_verbs_peer_connect(verbs, peer);
+        status = uct_efa_verbs_peer_hold_ah(verbs, peer);
         if (status != UCS_OK) {
             return (status == UCS_ERR_NO_RESOURCE) ?
                            0 :
-                           uct_efa_verbs_send_refused(link, link_peer, pkts,
+                           uct_efa_verbs_send_failing(link, link_peer, pkts,
                                                       count);
         }
     }
@@ -126,15 +126,15 @@ unsigned uct_efa_verbs_send(uct_efa_link_t *link,
     return count;
 }
 
-static void
-uct_efa_verbs_refuse(uct_efa_verbs_t *verbs, uct_efa_verbs_request_t *request)
+static void uct_efa_verbs_fail_request(uct_efa_verbs_t *verbs,
+                                       uct_efa_verbs_request_t *request)
 {
-    request->is_refused = 1;
-    verbs->ops.poll     = uct_efa_verbs_poll_refused;
+    request->is_unposted = 1;
+    verbs->ops.poll      = uct_efa_verbs_poll_failing;
 }
 
 unsigned
-uct_efa_verbs_send_refused(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
+uct_efa_verbs_send_failing(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
                            const uct_efa_link_pkt_t *pkts, unsigned count)
 {
     uct_efa_verbs_t *verbs     = ucs_derived_of(link, uct_efa_verbs_t);
@@ -143,8 +143,9 @@ uct_efa_verbs_send_refused(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
 
     for (i = 0; (i < count) && (verbs->free_count > 0); ++i) {
         uct_efa_verbs_charge(verbs, peer, 1);
-        uct_efa_verbs_refuse(verbs, uct_efa_verbs_take(verbs, peer,
-                                                       pkts[i].context, 0));
+        uct_efa_verbs_fail_request(verbs,
+                                   uct_efa_verbs_take(verbs, peer,
+                                                      pkts[i].context, 0));
     }
 
     return i;
@@ -182,18 +183,18 @@ int uct_efa_verbs_rdma(uct_efa_link_t *link, uct_efa_link_peer_t *link_peer,
     int error;
 
     if ((status == UCS_OK) && (peer->handle == NULL)) {
-        status = uct_efa_verbs_peer_connect(verbs, peer);
+        status = uct_efa_verbs_peer_hold_ah(verbs, peer);
     }
 
     if ((status == UCS_ERR_NO_RESOURCE) ||
-        (uct_efa_verbs_room(verbs, peer) == 0)) {
+        (uct_efa_verbs_peer_slots(verbs, peer) == 0)) {
         return 0;
     }
 
     uct_efa_verbs_charge(verbs, peer, 1);
     request = uct_efa_verbs_take(verbs, peer, rdma->context, 1);
     if (status != UCS_OK) {
-        uct_efa_verbs_refuse(verbs, request);
+        uct_efa_verbs_fail_request(verbs, request);
         return 1;
     }
 
