@@ -17,8 +17,12 @@ from typing import Iterator
 
 # String literals that follow each other
 STRINGS = r'(?:"(?:[^"\\\n]|\\.)*"\s*)+'
-LOGGED = (r'(?:\bucs_(?:error|warn|diag|fatal)\(|\bucs_log\([^"]*?,|'
-          r'\bfprintf\(\s*stderr,|_log_mem_reg_error\(\w+,|_abi_refuse\()\s*')
+WITH_REMEDY = rf'{STRINGS}(?:,\s*{STRINGS})?'
+LOGGED = (r'(?:\buct_efa_(?:error|warn|diag|problem)\([^";]*?,|'
+          r'\bucs_fatal\(|\bfprintf\(\s*stderr,|_log_mem_reg_error\(\w+,|'
+          r'_abi_refuse\(|\(mismatch->what\),)\s*')
+# The doctor gets no device and no remedy from these
+UNSTRUCTURED = r'\bucs_(?:error|warn|diag)\(\s*'
 PEER_FAILURE = r'\{\s*UCS_ERR_\w+,\s*'
 
 # What is left of a format that only passes another message on
@@ -37,12 +41,12 @@ def quoted(cell: str) -> list[str]:
     return re.findall(r"`([^`]+)`", cell)
 
 
-def strings_after(prefix: str, top: Path) -> list[str]:
+def strings_after(prefix: str, top: Path, what: str = STRINGS) -> list[str]:
     """From the plugin and its loader."""
     sources = [*top.glob("src/uct/**/*.[ch]"), *top.glob("src/ucp_glue/*.c")]
     return ["".join(re.findall(r'"((?:[^"\\]|\\.)*)"', run))
             for source in sources
-            for run in re.findall(f"{prefix}({STRINGS})", source.read_text())]
+            for run in re.findall(f"{prefix}({what})", source.read_text())]
 
 
 def is_quote_of(quote: str, text: str) -> bool:
@@ -55,11 +59,14 @@ def check_messages(top: Path) -> Iterator[str]:
     quotes = [quote for row in table_rows(page, "Messages")
               for quote in quoted(row[0])]
     strings = strings_after("", top)
-    messages = strings_after(LOGGED, top) + strings_after(PEER_FAILURE, top)
+    messages = (strings_after(LOGGED, top, WITH_REMEDY) +
+                strings_after(PEER_FAILURE, top))
     print(f"{len(quotes)} quotes, {len(messages)} messages")
 
     if not quotes or not messages:
         yield "found nothing to compare"
+    for message in strings_after(UNSTRUCTURED, top):
+        yield f"log this by uct_efa_error(), _warn() or _diag(): {message}"
     for quote in quotes:
         if not any(is_quote_of(quote, text) for text in strings):
             yield f"{page.name} quotes what the source lacks: {quote}"

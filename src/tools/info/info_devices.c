@@ -193,7 +193,8 @@ static void info_devices_check_one(info_devices_t *scan, info_device_t *device)
         }
     } else {
         if (!info_log_take(&problem)) {
-            info_problem_parse(ucs_status_string(status), INFO_ERROR, &problem);
+            info_problem_init(&problem, INFO_ERROR, "",
+                              ucs_status_string(status), "");
         }
 
         info_devices_add_row(scan, device->name, problem.what);

@@ -5,7 +5,7 @@
 
 #include "info_log.h"
 
-#include <ucs/debug/log.h>
+#include <uct/efa/util/efa_problem.h>
 
 #include <fnmatch.h>
 #include <pthread.h>
@@ -13,8 +13,8 @@
 
 #define INFO_LOG_MAX 256
 
-/* Part of the transport's debug message; the reason follows */
-#define INFO_LOG_UNREACHABLE ": a device is out of reach: "
+/* In UCX's complaint about a setting, this comes before the allowed values */
+#define INFO_LOG_EXPECTED ". Expected: "
 
 
 static struct {
@@ -27,33 +27,41 @@ static struct {
 } info_log;
 
 
-static int info_log_is_problem(ucs_log_level_t level, const char *text)
+static void
+info_log_keep(ucs_log_level_t level, const uct_efa_problem_t *problem)
 {
-    if (level == UCS_LOG_LEVEL_DIAG) {
-        return strncmp(text, "efa", strlen("efa")) == 0;
+    if ((info_log.tail - info_log.head) < INFO_LOG_MAX) {
+        info_problem_init(&info_log.kept[info_log.tail++ % INFO_LOG_MAX],
+                          (level <= UCS_LOG_LEVEL_ERROR) ? INFO_ERROR :
+                                                           INFO_WARNING,
+                          problem->device, problem->what, problem->remedy);
     }
-
-    /* That only follows a message with the cause */
-    return (level <= UCS_LOG_LEVEL_WARN) &&
-           (fnmatch("Failed to read * config", text, 0) != 0);
 }
 
-static void info_log_keep(ucs_log_level_t level, const char *text)
+/* UCX's own errors and warnings have no fields, only a text */
+static UCS_F_PRINTF(2, 0) void info_log_keep_text(ucs_log_level_t level,
+                                                  const char *format,
+                                                  va_list args)
 {
-    const char *reason = strstr(text, INFO_LOG_UNREACHABLE);
+    char text[2 * INFO_TEXT_MAX];
+    uct_efa_problem_t problem = {"", text, ""};
+    char *expected;
 
-    pthread_mutex_lock(&info_log.lock);
-    if (reason != NULL) {
-        INFO_COPY(info_log.unreachable, reason + strlen(INFO_LOG_UNREACHABLE));
-    } else if (info_log_is_problem(level, text) &&
-               ((info_log.tail - info_log.head) < INFO_LOG_MAX)) {
-        info_problem_parse(text,
-                           (level <= UCS_LOG_LEVEL_ERROR) ? INFO_ERROR :
-                                                            INFO_WARNING,
-                           &info_log.kept[info_log.tail++ % INFO_LOG_MAX]);
+    vsnprintf(text, sizeof(text), format, args);
+    text[strcspn(text, "\n")] = '\0';
+
+    /* UCX logs this only after another message that has the cause */
+    if (fnmatch("Failed to read * config", text, 0) == 0) {
+        return;
     }
 
-    pthread_mutex_unlock(&info_log.lock);
+    expected = strstr(text, INFO_LOG_EXPECTED);
+    if (expected != NULL) {
+        *expected      = '\0';
+        problem.remedy = expected + strlen(". ");
+    }
+
+    info_log_keep(level, &problem);
 }
 
 static ucs_log_func_rc_t
@@ -62,13 +70,24 @@ info_log_handler(const char *file, unsigned line, const char *function,
                  const ucs_log_component_config_t *config, const char *format,
                  va_list args)
 {
-    char text[2 * INFO_TEXT_MAX];
+    uct_efa_problem_t problem;
     va_list copy;
 
     va_copy(copy, args);
-    vsnprintf(text, sizeof(text), format, copy);
+    pthread_mutex_lock(&info_log.lock);
+    if (uct_efa_problem_from_log(format, copy, &problem)) {
+        if (level <= UCS_LOG_LEVEL_DIAG) {
+            info_log_keep(level, &problem);
+        }
+    } else if (strcmp(format, UCT_EFA_UNREACHABLE_FORMAT) == 0) {
+        (void)va_arg(copy, const char *);
+        INFO_COPY(info_log.unreachable, va_arg(copy, const char *));
+    } else if (level <= UCS_LOG_LEVEL_WARN) {
+        info_log_keep_text(level, format, copy);
+    }
+
+    pthread_mutex_unlock(&info_log.lock);
     va_end(copy);
-    info_log_keep(level, text);
 
     /* A user who raises UCX_LOG_LEVEL also gets the log itself */
     return ((level == UCS_LOG_LEVEL_FATAL) ||

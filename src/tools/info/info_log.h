@@ -6,7 +6,8 @@
 #ifndef EFA_INFO_LOG_H_
 #define EFA_INFO_LOG_H_
 
-/* Listening to UCX's log */
+/* Collects the problems that the transport and UCX log. Those of the transport
+ * arrive as fields; see efa_problem.h. */
 
 #include "info_problem.h"
 

@@ -323,12 +323,14 @@ static void info_probe_serve(info_probe_t *probe)
     }
 }
 
-/* The last thing that the transport logged, if it did */
-static void info_probe_explain(const char *otherwise, char *cause, char *remedy)
+/* Fills @a cause and @a remedy from the last problem that was logged or, if there
+ * was none, from @a what and @a advice */
+static void info_probe_explain(const char *what, const char *advice,
+                               char *cause, char *remedy)
 {
     info_problem_t problem;
 
-    info_problem_parse(otherwise, INFO_ERROR, &problem);
+    info_problem_init(&problem, INFO_ERROR, "", what, advice);
     while (info_log_take(&problem)) {
     }
 
@@ -372,7 +374,7 @@ static void info_probe_connect(info_probe_t *probe, const info_address_t *peer,
     offer->is_open = (reason == NULL) &&
                      (uct_ep_create(&params, &probe->ep) == UCS_OK);
     if (!offer->is_open) {
-        info_probe_explain((reason != NULL) ? reason : "cannot connect",
+        info_probe_explain((reason != NULL) ? reason : "cannot connect", "",
                            offer->cause, offer->remedy);
     }
 }
@@ -389,7 +391,8 @@ info_probe_run(info_probe_t *probe, int is_sender, info_probe_result_t *result)
     }
 
     result->stage = info_probe_send(probe, result);
-    info_probe_explain("no answer came in time; test the other direction, and "
+    info_probe_explain("no answer came in time",
+                       "test the other direction, and "
                        "raise --timeout for a slow path",
                        result->cause, result->remedy);
     info_control_send(probe->control, &request, sizeof(request));
@@ -415,7 +418,8 @@ void info_probe(uct_component_h component, const info_device_t *device,
         own = (info_probe_offer_t){1, .address = probe.port.address};
         info_log_discard();
     } else {
-        info_probe_explain(ucs_status_string(status), own.cause, own.remedy);
+        info_probe_explain(ucs_status_string(status), "", own.cause,
+                           own.remedy);
     }
 
     if (info_probe_agree(&probe, &own, &other, result)) {

@@ -47,31 +47,15 @@ void info_problem(info_node_t *problems, info_severity_t severity,
     info_problem_add(problems, &problem);
 }
 
-void info_problem_parse(const char *message, info_severity_t severity,
-                        info_problem_t *problem)
+void info_problem_init(info_problem_t *problem, info_severity_t severity,
+                       const char *device, const char *what, const char *remedy)
 {
-    const char *colon = strstr(message, ": ");
-    const char *remedy;
-
     *problem = (info_problem_t){.severity = severity};
-    if ((strncmp(message, "efa", 3) == 0) && (colon != NULL)) {
-        message += (message[3] == ' ') ? 4 : 3;
-        snprintf(problem->device, sizeof(problem->device), "%.*s",
-                 (int)(colon - message), message);
-        message = colon + 2;
-    }
-
-    /* UCX's own complaint about a setting has the second form */
-    remedy = strstr(message, "; ");
-    remedy = (remedy != NULL) ? remedy : strstr(message, ". Expected: ");
-    snprintf(problem->what, sizeof(problem->what), "%.*s",
-             (int)((remedy != NULL) ? (size_t)(remedy - message) :
-                                      strcspn(message, "\n")),
-             message);
-    remedy = (remedy != NULL) ? (remedy + 2) :
-                                "look the message up in troubleshooting.md";
-    snprintf(problem->remedy, sizeof(problem->remedy), "%.*s",
-             (int)strcspn(remedy, "\n"), remedy);
+    INFO_COPY(problem->device, device);
+    INFO_COPY(problem->what, what);
+    INFO_COPY(problem->remedy,
+              (*remedy != '\0') ? remedy :
+                                  "look the message up in troubleshooting.md");
 }
 
 unsigned

@@ -6,8 +6,8 @@
 #ifndef EFA_INFO_PROBLEM_H_
 #define EFA_INFO_PROBLEM_H_
 
-/* Problems, each with its remedy. Most are in the transport's own words, taken
- * from UCX's log, so that the doctor says what a job would. */
+/* Problems, each with its remedy. Most come from the transport itself, so that
+ * the doctor says what a job would. */
 
 #include "info_node.h"
 
@@ -34,9 +34,10 @@ void info_problem(info_node_t *problems, info_severity_t severity,
         UCS_F_PRINTF(4, 5);
 
 
-/** Take apart a message of the form "efa DEVICE: what; remedy". */
-void info_problem_parse(const char *message, info_severity_t severity,
-                        info_problem_t *problem);
+/** @a device and @a remedy may be empty. */
+void info_problem_init(info_problem_t *problem, info_severity_t severity,
+                       const char *device, const char *what,
+                       const char *remedy);
 
 
 unsigned

@@ -34,26 +34,20 @@ static void info_ucx_add_path(info_node_t *node, const void *address)
     }
 }
 
-/* The check speaks on stderr, as it cannot trust UCX's log */
 static int info_ucx_matches(info_node_t *problems)
 {
-    FILE *real_stderr = stderr;
-    info_problem_t problem;
-    char *message;
-    size_t length;
-    int matches;
+    char host[HOST_NAME_MAX + 1] = "";
+    uct_efa_abi_mismatch_t mismatch;
+    char remedy[INFO_TEXT_MAX];
 
-    stderr  = info_need(open_memstream(&message, &length));
-    matches = uct_efa_abi_is_compatible();
-    fclose(stderr);
-    stderr = real_stderr;
-    if (!matches) {
-        info_problem_parse(message, INFO_ERROR, &problem);
-        info_problem_add(problems, &problem);
+    if (uct_efa_abi_matches(&mismatch)) {
+        return 1;
     }
 
-    free(message);
-    return matches;
+    gethostname(host, sizeof(host) - 1);
+    snprintf(remedy, sizeof(remedy), "%s (host %s)", mismatch.remedy, host);
+    info_problem(problems, INFO_ERROR, remedy, "not loaded: %s", mismatch.what);
+    return 0;
 }
 
 static uct_component_h info_ucx_find_component(void)

@@ -24,6 +24,8 @@ libefa_impl_la_SOURCES  = \
 	efa_stats.h \
 	efa_stats_target.h \
 	efa_text.h \
+	util/efa_problem.c \
+	util/efa_problem.h \
 	base/efa_burst.h \
 	base/efa_close.c \
 	base/efa_close.h \

@@ -21,8 +21,9 @@ ucs_status_t uct_efa_entropy(void *buffer, size_t length)
             buffer = UCS_PTR_BYTE_OFFSET(buffer, ret);
             length -= ret;
         } else if (errno != EINTR) {
-            ucs_error("efa: getrandom() failed: %m; keys need that system "
-                      "call, so allow it in the sandbox");
+            uct_efa_error(
+                    NULL, "getrandom() failed: %m",
+                    "keys need that system call, so allow it in the sandbox");
             return UCS_ERR_IO_ERROR;
         }
     }

@@ -81,7 +81,7 @@ TEST_P(proto_recovery, backs_off_and_then_names_the_silent_peer)
     EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, ab.failure_status);
     EXPECT_TRUE(ab.failure.is_data_lost);
     EXPECT_NE(nullptr, strstr(ab.failure.text, "port 1")) << ab.failure.text;
-    EXPECT_NE(nullptr, strstr(ab.failure.text, a.device.attr.remedy));
+    EXPECT_STREQ(a.device.attr.remedy, ab.failure.remedy);
 }
 
 TEST_P(proto_recovery, is_quick_again_after_acks_were_lost_for_long)

@@ -85,16 +85,17 @@ static ucs_status_t uct_efa_links_parse(const char *setting, unsigned *set_p)
 
         id = uct_efa_link_find(name, strlen(name));
         if (!fits || (id == UCT_EFA_DRIVER_LAST)) {
-            ucs_error("efa: invalid UCX_EFA_LINKS '%s'; allowed are auto, or a "
-                      "list of srd, ud and udp",
-                      name);
+            uct_efa_error(NULL, "invalid UCX_EFA_LINKS '%s'",
+                          "allowed are auto, or a list of srd, ud and udp",
+                          name);
             return UCS_ERR_INVALID_PARAM;
         }
 
         if (uct_efa_links[id].driver == NULL) {
-            ucs_error("efa: UCX_EFA_LINKS asks for %s, but this plugin was "
-                      "built without rdma-core; use udp, or build it again",
-                      name);
+            uct_efa_error(NULL,
+                          "UCX_EFA_LINKS asks for %s, but this plugin was "
+                          "built without rdma-core",
+                          "use udp, or build it again", name);
             return UCS_ERR_UNSUPPORTED;
         }
 
@@ -113,9 +114,9 @@ uct_efa_md_list_add(uct_efa_md_list_t *list, uct_efa_driver_id_t id)
     unsigned i, count;
 
     if (uct_efa_links[id].driver == NULL) {
-        return uct_efa_pci_check_none(
-                "this plugin was built without rdma-core; build it again with "
-                "libibverbs-dev installed");
+        return uct_efa_pci_check_none("this plugin was built without rdma-core",
+                                      "build it again with "
+                                      "libibverbs-dev installed");
     }
 
     status = uct_efa_links[id].driver->query_domains(&domains, &count);
@@ -126,7 +127,7 @@ uct_efa_md_list_add(uct_efa_md_list_t *list, uct_efa_driver_id_t id)
     items = ucs_realloc(list->items, (list->count + count + 1) * sizeof(*items),
                         "efa_md_resources");
     if (items == NULL) {
-        ucs_error("efa: out of memory for the list of memory domains");
+        uct_efa_error(NULL, "out of memory for the list of memory domains", "");
         ucs_free(domains);
         return UCS_ERR_NO_MEMORY;
     }
@@ -160,9 +161,11 @@ static ucs_status_t uct_efa_md_list_fill(uct_efa_md_list_t *list, unsigned set)
             count  = list->count;
             status = uct_efa_md_list_add(list, id);
             if ((status == UCS_OK) && (list->count == count)) {
-                ucs_warn("efa: UCX_EFA_LINKS asks for %s, but this host has no "
-                         "device for it; see what 'ibv_devinfo' lists",
-                         uct_efa_links[id].name);
+                uct_efa_warn(NULL,
+                             "UCX_EFA_LINKS asks for %s, but this host has no "
+                             "device for it",
+                             "see what 'ibv_devinfo' lists",
+                             uct_efa_links[id].name);
             }
         }
     }
@@ -255,7 +258,7 @@ uct_efa_query_md_resources(uct_component_t *component,
         return status;
     }
 
-    ucs_warn("efa: going on without efa, which UCX_TLS does not name");
+    uct_efa_warn(NULL, "going on without efa, which UCX_TLS does not name", "");
     __atomic_store_n(&has_given_up, 1, __ATOMIC_RELAXED);
     return UCS_OK;
 }
@@ -293,9 +296,11 @@ static void uct_efa_md_check_links(const uct_efa_md_config_t *config,
 
     if ((uct_efa_links_parse(config->links, &set) == UCS_OK) && (set != 0) &&
         !(set & UCS_BIT(id))) {
-        ucs_warn("efa: using %s, as ucp_config_modify() cannot change "
-                 "UCX_EFA_LINKS; set it in the environment or in ucx.conf",
-                 uct_efa_links[id].name);
+        uct_efa_warn(
+                NULL,
+                "using %s, as ucp_config_modify() cannot change UCX_EFA_LINKS",
+                "set it in the environment or in ucx.conf",
+                uct_efa_links[id].name);
     }
 }
 
@@ -310,9 +315,8 @@ uct_efa_component_md_open(uct_component_t *component, const char *name,
 
     if ((id == UCT_EFA_DRIVER_LAST) || (uct_efa_links[id].driver == NULL) ||
         (name[length] == '\0')) {
-        ucs_error("efa: there is no memory domain '%s'; choose one that "
-                  "'ucx_info -d' lists",
-                  name);
+        uct_efa_error(NULL, "there is no memory domain '%s'",
+                      "choose one that 'ucx_info -d' lists", name);
         uct_efa_job_note_fault();
         return UCS_ERR_NO_DEVICE;
     }
@@ -328,8 +332,9 @@ uct_efa_component_md_open(uct_component_t *component, const char *name,
     } else if ((job != NULL) && (job->demand == UCT_EFA_ALLOWED)) {
         status = uct_efa_md_check_iface_config(*md_p);
         if (status != UCS_OK) {
-            ucs_warn("efa: going on without %s, as UCX_TLS does not name efa",
-                     name);
+            uct_efa_warn(NULL,
+                         "going on without %s, as UCX_TLS does not name efa",
+                         "", name);
             uct_efa_md_close(*md_p);
         }
     }

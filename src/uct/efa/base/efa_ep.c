@@ -19,11 +19,12 @@ static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
     uct_efa_link_addr_t addr;
 
     if (iface_addr->major != UCT_EFA_VERSION_MAJOR) {
-        ucs_error("efa %s: the peer speaks protocol version %u.%u, and this is "
-                  "version %u.%u; install the same release of the plugin on "
-                  "all hosts",
-                  iface->name, iface_addr->major, iface_addr->minor,
-                  UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
+        uct_efa_error(iface->name,
+                      "the peer speaks protocol version %u.%u, and this is "
+                      "version %u.%u",
+                      "install the same release of the plugin on all hosts",
+                      iface_addr->major, iface_addr->minor,
+                      UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -34,11 +35,11 @@ static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
     }
 
     if (status == UCS_ERR_INVALID_ADDR) {
-        ucs_error("efa %s: the peer's address is damaged, or is for another "
-                  "link; check it with uct_iface_is_reachable()",
-                  iface->name);
+        uct_efa_error(iface->name,
+                      "the peer's address is damaged, or is for another link",
+                      "check it with uct_iface_is_reachable()");
     } else if (status == UCS_ERR_NO_MEMORY) {
-        ucs_error("efa %s: out of memory for an endpoint", iface->name);
+        uct_efa_error(iface->name, "out of memory for an endpoint", "");
     }
 
     return status;
@@ -52,8 +53,8 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     ucs_status_t status;
 
     if (iface_addr == NULL) {
-        ucs_error("efa %s: an endpoint needs the peer's interface address",
-                  iface->name);
+        uct_efa_error(iface->name,
+                      "an endpoint needs the peer's interface address", "");
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -166,8 +167,8 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     ucs_status_t status;
 
     if (flags != 0) {
-        ucs_error("efa %s: ep_check takes no flags, and got 0x%x", iface->name,
-                  flags);
+        uct_efa_error(iface->name, "ep_check takes no flags, and got 0x%x", "",
+                      flags);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -214,10 +215,10 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
     }
 
     /* For a program that handles errors, peers come and go all the time */
-    ucs_log((is_handled && failure.is_peer_down && !should_exit) ?
-                    iface->super.config.failure_level :
-                    UCS_LOG_LEVEL_ERROR,
-            "efa %s: %s", iface->name, failure.text);
+    uct_efa_problem((is_handled && failure.is_peer_down && !should_exit) ?
+                            iface->super.config.failure_level :
+                            UCS_LOG_LEVEL_ERROR,
+                    iface->name, "%s", "%s", failure.text, failure.remedy);
     if (should_exit) {
         uct_efa_loss_exit(iface, "would otherwise wait for ever");
     }

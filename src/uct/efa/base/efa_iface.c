@@ -164,8 +164,7 @@ int uct_efa_iface_can_reach(uct_iface_h tl_iface,
         return 1;
     }
 
-    /* ucx_efa_info finds the reason by these words */
-    ucs_debug("efa %s: a device is out of reach: %s", iface->name, *reason_p);
+    ucs_debug(UCT_EFA_UNREACHABLE_FORMAT, iface->name, *reason_p);
     return 0;
 }
 
@@ -326,8 +325,8 @@ uct_efa_iface_check_alignment(const uct_iface_params_t *params)
     status = uct_iface_param_am_alignment(params, UCT_EFA_AM_MAX, 0, 0, &align,
                                           &offset);
     if ((status == UCS_OK) && !ucs_is_pow2(align)) {
-        ucs_error("efa: invalid am_alignment %zu; allowed are powers of 2",
-                  align);
+        uct_efa_error(NULL, "invalid am_alignment %zu",
+                      "allowed are powers of 2", align);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -344,7 +343,8 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
 
     if (!(UCT_IFACE_PARAM_VALUE(params, open_mode, OPEN_MODE, 0) &
           UCT_IFACE_OPEN_MODE_DEVICE)) {
-        ucs_error("efa: interfaces open only in UCT_IFACE_OPEN_MODE_DEVICE");
+        uct_efa_error(NULL,
+                      "interfaces open only in UCT_IFACE_OPEN_MODE_DEVICE", "");
         return UCS_ERR_UNSUPPORTED;
     }
 

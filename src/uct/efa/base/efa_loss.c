@@ -145,21 +145,20 @@ void uct_efa_loss_check(uct_efa_iface_t *iface, int may_ask_ucp)
 
     if (uct_efa_loss_is_fatal(iface, 0) &&
         (iface->loss.expects_errors != UCS_YES)) {
-        ucs_error("efa %s: %s", iface->name, failure.text);
+        uct_efa_error(iface->name, "%s", "%s", failure.text, failure.remedy);
         uct_efa_loss_exit(iface, "would otherwise seem to have succeeded");
     }
 
     /* The core has warned of the data of closed endpoints */
     if (!ucs_list_is_empty(&iface->eps) && !iface->loss.has_reported) {
-        ucs_warn("efa %s: %s", iface->name, failure.text);
+        uct_efa_warn(iface->name, "%s", "%s", failure.text, failure.remedy);
     }
 }
 
 void uct_efa_loss_exit(uct_efa_iface_t *iface, const char *consequence)
 {
-    ucs_error("efa %s: ending the process, which has lost data and %s; see "
-              "UCX_EFA_EXIT_ON_LOSS",
-              iface->name, consequence);
+    uct_efa_error(iface->name, "ending the process, which has lost data and %s",
+                  "see UCX_EFA_EXIT_ON_LOSS", consequence);
     uct_efa_report_write(iface);
     ucs_log_flush();
     fflush(stdout);

@@ -54,7 +54,7 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
     ucs_status_t status;
 
     if (md == NULL) {
-        ucs_error("efa: out of memory for memory domain %s", name);
+        uct_efa_error(NULL, "out of memory for memory domain %s", "", name);
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -74,7 +74,7 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
 
     status = uct_efa_mappings_init(&md->mappings, md->regions);
     if (status != UCS_OK) {
-        ucs_error("efa: out of memory for memory domain %s", name);
+        uct_efa_error(NULL, "out of memory for memory domain %s", "", name);
         goto err_close_domain;
     }
 
@@ -139,7 +139,7 @@ ucs_status_t uct_efa_md_query_devices(uct_md_h tl_md,
 
     devices = ucs_calloc(count + 1, sizeof(*devices), "efa_tl_devices");
     if (devices == NULL) {
-        ucs_error("efa: out of memory for the list of devices");
+        uct_efa_error(NULL, "out of memory for the list of devices", "");
         ucs_free(descs);
         return UCS_ERR_NO_MEMORY;
     }
@@ -314,7 +314,7 @@ ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)
     uct_efa_rkey_t *rkey = ucs_malloc(sizeof(*rkey), "efa_rkey");
 
     if (rkey == NULL) {
-        ucs_error("efa: out of memory for a remote key");
+        uct_efa_error(NULL, "out of memory for a remote key", "");
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -98,9 +98,9 @@ void uct_efa_pending_init(uct_efa_ep_t *ep)
 void uct_efa_pending_cleanup(uct_efa_ep_t *ep)
 {
     if (ep->pending_count > 0) {
-        ucs_warn("efa %s: an endpoint is destroyed with %u requests pending; "
-                 "purge them first",
-                 uct_efa_ep_iface(ep)->name, ep->pending_count);
+        uct_efa_warn(uct_efa_ep_iface(ep)->name,
+                     "an endpoint is destroyed with %u requests pending",
+                     "purge them first", ep->pending_count);
         uct_efa_ep_pending_purge(&ep->super.super, NULL, NULL);
     }
 

@@ -52,17 +52,17 @@ static UCS_F_NOINLINE ucs_status_t uct_efa_send_refuse(uct_ep_h tl_ep,
                                                        size_t value,
                                                        size_t limit)
 {
-    ucs_error("efa %s: invalid %s: %zu; the most is %zu, as uct_iface_query() "
-              "tells",
-              ucs_derived_of(tl_ep->iface, uct_efa_iface_t)->name, what, value,
-              limit);
+    uct_efa_error(ucs_derived_of(tl_ep->iface, uct_efa_iface_t)->name,
+                  "invalid %s: %zu",
+                  "the most is %zu, as uct_iface_query() tells", what, value,
+                  limit);
     return UCS_ERR_INVALID_PARAM;
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_efa_send_refuse_rkey(uct_ep_h tl_ep)
 {
-    ucs_error("efa %s: remote access needs a key from uct_rkey_unpack()",
-              ucs_derived_of(tl_ep->iface, uct_efa_iface_t)->name);
+    uct_efa_error(ucs_derived_of(tl_ep->iface, uct_efa_iface_t)->name,
+                  "remote access needs a key from uct_rkey_unpack()", "");
     return UCS_ERR_INVALID_PARAM;
 }
 

@@ -302,26 +302,26 @@ ucs_status_t uct_efa_iface_config_check(const uct_efa_iface_config_t *config)
     if ((config->timeout != UCS_TIME_INFINITY) &&
         ((timeout < (UCT_EFA_TIMEOUT_MIN * 0.999)) ||
          (timeout > UCT_EFA_TIMEOUT_MAX))) {
-        ucs_error("efa: invalid UCX_EFA_TIMEOUT %gs; allowed are %gs to %.0fs, "
-                  "and inf",
-                  timeout, UCT_EFA_TIMEOUT_MIN, UCT_EFA_TIMEOUT_MAX);
+        uct_efa_error(NULL, "invalid UCX_EFA_TIMEOUT %gs",
+                      "allowed are %gs to %.0fs, and inf", timeout,
+                      UCT_EFA_TIMEOUT_MIN, UCT_EFA_TIMEOUT_MAX);
         return UCS_ERR_INVALID_PARAM;
     }
 
     if ((ports->first > ports->last) || (ports->last > UINT16_MAX) ||
         ((ports->first == 0) && (ports->last != 0))) {
-        ucs_error("efa: invalid UCX_EFA_PORT_RANGE %u-%u; allowed are a port "
-                  "or a rising range within 1-65535, and 0 for any port",
-                  ports->first, ports->last);
+        uct_efa_error(NULL, "invalid UCX_EFA_PORT_RANGE %u-%u",
+                      "allowed are a port or a rising range within 1-65535, "
+                      "and 0 for any port",
+                      ports->first, ports->last);
         return UCS_ERR_INVALID_PARAM;
     }
 
     if ((config->link.socket_buffer < UCT_EFA_SOCKET_BUFFER_MIN) ||
         (config->link.socket_buffer > UCT_EFA_SOCKET_BUFFER_MAX)) {
         ucs_memunits_to_str(config->link.socket_buffer, size, sizeof(size));
-        ucs_error("efa: invalid UCX_EFA_SOCKET_BUFFER %s; allowed are 32k to "
-                  "512m",
-                  size);
+        uct_efa_error(NULL, "invalid UCX_EFA_SOCKET_BUFFER %s",
+                      "allowed are 32k to 512m", size);
         return UCS_ERR_INVALID_PARAM;
     }
 

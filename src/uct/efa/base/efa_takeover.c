@@ -355,9 +355,10 @@ static ucs_status_t
 uct_efa_takeover_check_handler(uct_efa_iface_t *iface, ucs_status_t status)
 {
     if (status != UCS_OK) {
-        ucs_error("efa %s: cannot add a handler to UCX's async events: %s; "
-                  "check 'ulimit -n' and 'ulimit -u'",
-                  iface->name, ucs_status_string(status));
+        uct_efa_error(iface->name,
+                      "cannot add a handler to UCX's async events: %s",
+                      "check 'ulimit -n' and 'ulimit -u'",
+                      ucs_status_string(status));
     }
 
     return status;
@@ -376,9 +377,8 @@ static ucs_status_t uct_efa_takeover_start_thread(uct_efa_iface_t *iface)
          0) ||
         (epoll_ctl(takeover->epoll_fd, EPOLL_CTL_ADD, takeover->timer_fd,
                    &event) != 0)) {
-        ucs_error("efa %s: cannot create event descriptors: %m; check "
-                  "'ulimit -n'",
-                  iface->name);
+        uct_efa_error(iface->name, "cannot create event descriptors: %m",
+                      "check 'ulimit -n'");
         return UCS_ERR_IO_ERROR;
     }
 

@@ -118,19 +118,19 @@ void uct_efa_abi_refuse(const char *format, ...)
     fprintf(stderr, "efa: not loaded: %s (host %s)\n", reason, host);
 }
 
-static int uct_efa_abi_report_unknown(void)
+static int uct_efa_abi_report_unknown(uct_efa_abi_mismatch_t *mismatch)
 {
     const char *cause = dlerror();
 
-    uct_efa_abi_refuse(
-            "built for UCX %u.%u, and cannot tell which UCX is running (%s); "
-            "use a shared UCX with libucp beside libucs",
-            uct_efa_abi_built.major, uct_efa_abi_built.minor,
-            (cause != NULL) ? cause : "no shared UCX library answers");
+    snprintf(mismatch->what, sizeof(mismatch->what),
+             "built for UCX %u.%u, and cannot tell which UCX is running (%s)",
+             uct_efa_abi_built.major, uct_efa_abi_built.minor,
+             (cause != NULL) ? cause : "no shared UCX library answers");
+    mismatch->remedy = "use a shared UCX with libucp beside libucs";
     return 0;
 }
 
-static int uct_efa_abi_check(void *libucs)
+static int uct_efa_abi_check(void *libucs, uct_efa_abi_mismatch_t *mismatch)
 {
     const uct_efa_abi_t *built = &uct_efa_abi_built;
     uct_efa_abi_t running;
@@ -138,7 +138,7 @@ static int uct_efa_abi_check(void *libucs)
 
     if ((dlinfo(libucs, RTLD_DI_LINKMAP, &map) != 0) ||
         !uct_efa_abi_query_version(map->l_name, &running)) {
-        return uct_efa_abi_report_unknown();
+        return uct_efa_abi_report_unknown(mismatch);
     }
 
     running.asserts = uct_efa_abi_has_asserts(libucs);
@@ -149,24 +149,36 @@ static int uct_efa_abi_check(void *libucs)
         return 1;
     }
 
-    uct_efa_abi_refuse(
-            "built for UCX %u.%u (%s), but %s is UCX %u.%u (%s); rebuild efa "
-            "with --with-ucx set to that UCX's prefix",
-            built->major, built->minor, uct_efa_abi_options(built), map->l_name,
-            running.major, running.minor, uct_efa_abi_options(&running));
+    snprintf(mismatch->what, sizeof(mismatch->what),
+             "built for UCX %u.%u (%s), but %s is UCX %u.%u (%s)", built->major,
+             built->minor, uct_efa_abi_options(built), map->l_name,
+             running.major, running.minor, uct_efa_abi_options(&running));
+    mismatch->remedy = "rebuild efa with --with-ucx set to that UCX's prefix";
     return 0;
 }
 
-int uct_efa_abi_is_compatible(void)
+int uct_efa_abi_matches(uct_efa_abi_mismatch_t *mismatch)
 {
     void *libucs = dlopen(UCT_EFA_ABI_LIBUCS, RTLD_LAZY | RTLD_NOLOAD);
     int compatible;
 
     if (libucs == NULL) {
-        return uct_efa_abi_report_unknown();
+        return uct_efa_abi_report_unknown(mismatch);
     }
 
-    compatible = uct_efa_abi_check(libucs);
+    compatible = uct_efa_abi_check(libucs, mismatch);
     dlclose(libucs);
     return compatible;
+}
+
+int uct_efa_abi_is_compatible(void)
+{
+    uct_efa_abi_mismatch_t mismatch;
+
+    if (uct_efa_abi_matches(&mismatch)) {
+        return 1;
+    }
+
+    uct_efa_abi_refuse("%s; %s", mismatch.what, mismatch.remedy);
+    return 0;
 }

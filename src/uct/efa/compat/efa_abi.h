@@ -10,6 +10,12 @@
 extern "C" {
 #endif
 
+typedef struct uct_efa_abi_mismatch {
+    char what[4096]; /* Gives both versions */
+    const char *remedy;
+} uct_efa_abi_mismatch_t;
+
+
 /**
  * Check that the UCX in this process lays out its internal structures as the
  * UCX that we were built for does. Call it before using anything of UCX's.
@@ -17,9 +23,12 @@ extern "C" {
  * It reaches UCX only through the dynamic loader, so it is safe in any version
  * and in code that links no UCX library.
  *
- * @return Nonzero if compatible. Otherwise 0, after one line on stderr that
- *         gives both versions and the remedy.
+ * @return Nonzero if compatible. Otherwise 0, and @a mismatch says why.
  */
+int uct_efa_abi_matches(uct_efa_abi_mismatch_t *mismatch);
+
+
+/** As uct_efa_abi_matches(), but a mismatch goes to stderr, as one line. */
 int uct_efa_abi_is_compatible(void);
 
 

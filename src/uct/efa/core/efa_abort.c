@@ -221,9 +221,10 @@ void uct_efa_abort_warn(uct_efa_flow_t *flow, const char *reason)
 
     if ((count > 0) && (flow->peer != NULL)) {
         flow->proto->link->ops->peer_name(flow->peer, name, sizeof(name));
-        ucs_warn("efa %s: data of closed endpoints may not have reached peer "
-                 "%s, as %s; flush endpoints before closing them",
-                 flow->proto->params.name, name, reason);
+        uct_efa_warn(
+                flow->proto->params.name,
+                "data of closed endpoints may not have reached peer %s, as %s",
+                "flush endpoints before closing them", name, reason);
     }
 }
 

@@ -282,9 +282,9 @@ void uct_efa_ack_reduce_mtu(uct_efa_flow_t *flow, unsigned mtu)
     }
 
     proto->link->ops->peer_name(flow->peer, name, sizeof(name));
-    ucs_diag("efa %s: packets of %u bytes do not reach peer %s, so %u are now "
-             "used; check the MTU along the path",
-             proto->params.name, flow->mtu, name, mtu);
+    uct_efa_diag(proto->params.name,
+                 "packets of %u bytes do not reach peer %s, so %u are now used",
+                 "check the MTU along the path", flow->mtu, name, mtu);
     UCT_EFA_COUNT(proto, mtu_reductions);
     flow->mtu = mtu;
     uct_efa_cc_forget_losses(&flow->tx.cc, mtu);

@@ -124,9 +124,10 @@ void uct_efa_cause_describe(const uct_efa_proto_t *proto, uct_efa_cause_t cause,
                  (double)proto->params.timeout / UCT_EFA_SEC);
     }
 
-    snprintf(failure->text, sizeof(failure->text), "peer %s %s%s; %s", peer,
-             info->what, duration,
-             (info->remedy != NULL) ? info->remedy : proto->link->attr.remedy);
+    snprintf(failure->text, sizeof(failure->text), "peer %s %s%s", peer,
+             info->what, duration);
+    failure->remedy       = (info->remedy != NULL) ? info->remedy :
+                                                     proto->link->attr.remedy;
     failure->is_peer_down = uct_efa_cause_is_gone(cause) ||
                             (cause == UCT_EFA_CAUSE_CLOSED);
     failure->is_data_lost = (cause != UCT_EFA_CAUSE_CLOSED);

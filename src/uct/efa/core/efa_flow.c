@@ -234,9 +234,10 @@ void uct_efa_flow_break(uct_efa_flow_t *flow)
 
     /* There may be no endpoint here to report it */
     proto->link->ops->peer_name(flow->peer, name, sizeof(name));
-    ucs_error("efa %s: out of memory for data from peer %s, whose endpoints "
-              "now fail; give the process more memory",
-              proto->params.name, name);
+    uct_efa_error(
+            proto->params.name,
+            "out of memory for data from peer %s, whose endpoints now fail",
+            "give the process more memory", name);
 
     flow->rx.is_broken = 1;
     uct_efa_flow_fail(flow, UCT_EFA_CAUSE_NOT_KEPT);

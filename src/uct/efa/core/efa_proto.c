@@ -35,7 +35,7 @@ ucs_status_t uct_efa_proto_create(const uct_efa_proto_params_t *params,
     ucs_status_t status;
 
     if (proto == NULL) {
-        ucs_error("efa %s: out of memory for an interface", params->name);
+        uct_efa_error(params->name, "out of memory for an interface", "");
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -76,7 +76,8 @@ typedef struct uct_efa_proto_params {
 typedef struct uct_efa_failure {
     int is_peer_down; /* The peer's process has ended or closed */
     int is_data_lost; /* Accepted data was lost, and not to an orderly close */
-    char text[384];   /* The peer, the cause and the remedy */
+    char text[384];   /* The peer and the cause */
+    const char *remedy;
 } uct_efa_failure_t;
 
 

@@ -380,11 +380,12 @@ static void uct_efa_rx_reject(uct_efa_proto_t *proto, uct_efa_parse_t result,
     } else if (result == UCT_EFA_PARSE_MALFORMED) {
         UCT_EFA_COUNT(proto, drop_malformed);
     } else if (UCT_EFA_COUNT(proto, drop_version) == 1) {
-        ucs_error("efa %s: refusing a peer that speaks protocol version %u.%u, "
-                  "as this is version %u.%u; install the same release of the "
-                  "plugin on all hosts",
-                  proto->params.name, view->hello->major, view->hello->minor,
-                  UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
+        uct_efa_error(proto->params.name,
+                      "refusing a peer that speaks protocol version %u.%u, as "
+                      "this is version %u.%u",
+                      "install the same release of the plugin on all hosts",
+                      view->hello->major, view->hello->minor,
+                      UCT_EFA_VERSION_MAJOR, UCT_EFA_VERSION_MINOR);
     }
 }
 

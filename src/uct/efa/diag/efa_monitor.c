@@ -224,10 +224,11 @@ void uct_efa_monitor_start(uct_efa_iface_t *iface)
     }
 
     if (cause != NULL) {
-        ucs_diag("efa %s: ucx_efa_info cannot watch this interface: %s; check "
-                 "'ulimit -n', and that the sandbox allows Unix sockets in "
-                 "/dev/shm or /tmp",
-                 iface->name, cause);
+        uct_efa_diag(iface->name,
+                     "ucx_efa_info cannot watch this interface: %s",
+                     "check 'ulimit -n', and that the sandbox allows Unix "
+                     "sockets in /dev/shm or /tmp",
+                     cause);
         uct_efa_monitor_close_fds(monitor);
     }
 }

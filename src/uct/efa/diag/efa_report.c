@@ -39,9 +39,10 @@ static int uct_efa_report_open(const char *target)
     }
 
     if (fd < 0) {
-        ucs_error("efa: cannot write to UCX_EFA_STATS '%s': %m; allowed are "
-                  "stdout, stderr and the path of a writable file",
-                  path);
+        uct_efa_error(
+                NULL, "cannot write to UCX_EFA_STATS '%s': %m",
+                "allowed are stdout, stderr and the path of a writable file",
+                path);
     }
 
     return fd;
@@ -67,11 +68,10 @@ ucs_status_t uct_efa_report_init(const char *setting, char **path_p)
     case UCT_EFA_STATS_FILE:
         break;
     case UCT_EFA_STATS_UNCLEAR:
-        ucs_error(
-                "efa: invalid UCX_EFA_STATS '%s'; allowed are stdout, stderr, "
-                "on, off and a path, with file: before one that looks like "
-                "these",
-                setting);
+        uct_efa_error(NULL, "invalid UCX_EFA_STATS '%s'",
+                      "allowed are stdout, stderr, on, off and a path, with "
+                      "file: before one that looks like these",
+                      setting);
         return UCS_ERR_INVALID_PARAM;
     }
 
@@ -83,7 +83,7 @@ ucs_status_t uct_efa_report_init(const char *setting, char **path_p)
     close(fd);
     *path_p = ucs_strdup(target, "efa_stats_path");
     if (*path_p == NULL) {
-        ucs_error("efa: out of memory for the path in UCX_EFA_STATS");
+        uct_efa_error(NULL, "out of memory for the path in UCX_EFA_STATS", "");
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -110,8 +110,8 @@ void uct_efa_report_write(const uct_efa_iface_t *iface)
     /* In one call, so that the lines of several processes do not mix */
     if (write(fd, ucs_string_buffer_cstr(&line),
               ucs_string_buffer_length(&line)) < 0) {
-        ucs_error("efa %s: cannot write to UCX_EFA_STATS '%s': %m", iface->name,
-                  iface->stats_path);
+        uct_efa_error(iface->name, "cannot write to UCX_EFA_STATS '%s': %m", "",
+                      iface->stats_path);
     }
 
     ucs_string_buffer_cleanup(&line);

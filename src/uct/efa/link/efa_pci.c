@@ -24,7 +24,7 @@ long uct_efa_pci_read_id(const char *directory, const char *file)
                    0;
 }
 
-ucs_status_t uct_efa_pci_check_none(const char *problem)
+ucs_status_t uct_efa_pci_check_none(const char *reason, const char *remedy)
 {
     const char *root    = secure_getenv("SYSFS_PATH"); /* As libibverbs does */
     ucs_status_t status = UCS_OK;
@@ -45,9 +45,9 @@ ucs_status_t uct_efa_pci_check_none(const char *problem)
              UCT_EFA_PCI_VENDOR_AMAZON) &&
             ((uct_efa_pci_read_id(path, "device") & ~0xfL) ==
              UCT_EFA_PCI_FAMILY)) {
-            ucs_error("efa: PCI device %s is an EFA, but %s, or set "
-                      "UCX_EFA_LINKS=udp",
-                      ucs_basename(path), problem);
+            uct_efa_error(NULL, "PCI device %s is an EFA, but %s",
+                          "%s, or set UCX_EFA_LINKS=udp", ucs_basename(path),
+                          reason, remedy);
             status = UCS_ERR_IO_ERROR;
         }
     }

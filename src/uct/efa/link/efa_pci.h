@@ -22,9 +22,9 @@ long uct_efa_pci_read_id(const char *directory, const char *file);
 /**
  * Call when there is no EFA device to use. One on the bus is then an error.
  *
- * @param problem  Why it cannot be used, and the remedy.
+ * @param reason  Why such a device cannot be used.
  */
-ucs_status_t uct_efa_pci_check_none(const char *problem);
+ucs_status_t uct_efa_pci_check_none(const char *reason, const char *remedy);
 
 END_C_DECLS
 

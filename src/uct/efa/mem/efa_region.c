@@ -55,7 +55,8 @@ ucs_status_t uct_efa_regions_create(uct_efa_regions_t **regions_p)
     uct_efa_regions_t *regions = ucs_calloc(1, sizeof(*regions), "efa_regions");
 
     if (regions == NULL) {
-        ucs_error("efa: out of memory for the table of memory regions");
+        uct_efa_error(NULL, "out of memory for the table of memory regions",
+                      "");
         return UCS_ERR_NO_MEMORY;
     }
 

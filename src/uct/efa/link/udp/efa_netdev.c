@@ -108,8 +108,9 @@ static const struct ifaddrs *uct_efa_netdev_choose(const struct ifaddrs *list,
 static ucs_status_t uct_efa_netdev_get_all(struct ifaddrs **list_p)
 {
     if (getifaddrs(list_p) != 0) {
-        ucs_error("efa: getifaddrs() failed: %m; check 'ulimit -n', and that "
-                  "the sandbox allows netlink sockets");
+        uct_efa_error(NULL, "getifaddrs() failed: %m",
+                      "check 'ulimit -n', and that the sandbox allows netlink "
+                      "sockets");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -136,7 +137,7 @@ ucs_status_t uct_efa_netdev_list(uct_efa_ip_version_t version,
 
     devices = ucs_calloc(count, sizeof(*devices), "efa_devices");
     if (devices == NULL) {
-        ucs_error("efa: out of memory for the list of devices");
+        uct_efa_error(NULL, "out of memory for the list of devices", "");
         freeifaddrs(list);
         return UCS_ERR_NO_MEMORY;
     }
@@ -318,15 +319,14 @@ ucs_status_t uct_efa_netdev_query(const char *name,
 
     freeifaddrs(list);
     if (ifa == NULL) {
-        ucs_error("efa %s: no such device is up with a usable IP address; "
-                  "choose one that 'ucx_info -d' lists",
-                  name);
+        uct_efa_error(name, "no such device is up with a usable IP address",
+                      "choose one that 'ucx_info -d' lists");
         return UCS_ERR_NO_DEVICE;
     }
 
     status = ucs_netif_ioctl(name, SIOCGIFMTU, &request);
     if (status != UCS_OK) {
-        ucs_error("efa %s: cannot read the MTU: %m; check 'ulimit -n'", name);
+        uct_efa_error(name, "cannot read the MTU: %m", "check 'ulimit -n'");
         return status;
     }
 

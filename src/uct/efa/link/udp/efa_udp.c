@@ -249,16 +249,15 @@ uct_efa_udp_bind_range(uct_efa_udp_t *udp, const ucs_range_spec_t *range)
         }
 
         if ((errno != EADDRINUSE) && (errno != EACCES)) {
-            ucs_error("efa %s: bind() failed: %m; check that the device's "
-                      "address is ready for use",
-                      udp->dev.name);
+            uct_efa_error(udp->dev.name, "bind() failed: %m",
+                          "check that the device's address is ready for use");
             return UCS_ERR_IO_ERROR;
         }
     }
 
-    ucs_error("efa %s: cannot bind a UDP port in %u-%u: %m; each worker needs "
-              "one, so widen UCX_EFA_PORT_RANGE",
-              udp->dev.name, range->first, range->last);
+    uct_efa_error(udp->dev.name, "cannot bind a UDP port in %u-%u: %m",
+                  "each worker needs one, so widen UCX_EFA_PORT_RANGE",
+                  range->first, range->last);
     return UCS_ERR_BUSY;
 }
 
@@ -307,8 +306,8 @@ uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
     return UCS_OK;
 
 err:
-    ucs_error("efa %s: cannot set up a UDP socket: %m; check 'ulimit -n'",
-              udp->dev.name);
+    uct_efa_error(udp->dev.name, "cannot set up a UDP socket: %m",
+                  "check 'ulimit -n'");
     return UCS_ERR_IO_ERROR;
 }
 
@@ -319,9 +318,10 @@ static ucs_status_t uct_efa_udp_set_attr(uct_efa_udp_t *udp)
 
     attr->mtu = uct_efa_udp_packet_mtu(udp, addr.mtu);
     if (attr->mtu < UCT_EFA_LINK_MIN_MTU) {
-        ucs_error("efa %s: its MTU of %u is too small; raise it to 576 or "
-                  "more, or leave the device out of UCX_NET_DEVICES",
-                  udp->dev.name, addr.mtu);
+        uct_efa_error(udp->dev.name, "its MTU of %u is too small",
+                      "raise it to 576 or more, or leave the device out of "
+                      "UCX_NET_DEVICES",
+                      addr.mtu);
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -350,8 +350,8 @@ uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
     udp = mmap(NULL, sizeof(*udp), PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (udp == MAP_FAILED) {
-        ucs_error("efa %s: cannot map %zu bytes for buffers: %m", dev_name,
-                  sizeof(*udp));
+        uct_efa_error(dev_name, "cannot map %zu bytes for buffers: %m", "",
+                      sizeof(*udp));
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -384,7 +384,7 @@ uct_efa_udp_query_domains(uct_efa_domain_desc_t **domains_p, unsigned *count_p)
     uct_efa_domain_desc_t *domain = ucs_malloc(sizeof(*domain), "efa_domains");
 
     if (domain == NULL) {
-        ucs_error("efa: out of memory for the list of domains");
+        uct_efa_error(NULL, "out of memory for the list of domains", "");
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -402,7 +402,7 @@ uct_efa_udp_domain_open(const char *name, const uct_efa_domain_config_t *config,
     uct_efa_udp_domain_t *domain = ucs_malloc(sizeof(*domain), "efa_domain");
 
     if (domain == NULL) {
-        ucs_error("efa: out of memory for domain %s", name);
+        uct_efa_error(NULL, "out of memory for domain %s", "", name);
         return UCS_ERR_NO_MEMORY;
     }
 

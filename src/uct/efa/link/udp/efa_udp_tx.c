@@ -218,8 +218,9 @@ uct_efa_udp_recover(uct_efa_udp_t *udp, uct_efa_udp_peer_t *peer,
     if (((error == EMSGSIZE) || (error == EINVAL) || (error == EIO)) &&
         !uct_efa_udp_reduce_pmtu(udp, peer, pkts) && (segments > 1) &&
         ((sent = uct_efa_udp_send_once(udp, peer, pkts, segments, 0)) > 0)) {
-        ucs_diag("efa %s: sending without UDP_SEGMENT, which fails: %s",
-                 udp->dev.name, strerror(error));
+        uct_efa_diag(udp->dev.name,
+                     "sending without UDP_SEGMENT, which fails: %s", "",
+                     strerror(error));
         udp->has_gso = 0;
         return sent;
     }

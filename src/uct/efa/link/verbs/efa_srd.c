@@ -25,16 +25,19 @@ static const uct_efa_verbs_error_t uct_efa_srd_errors[] = {
     [2]  = {UCT_EFA_LINK_FAILED, .is_fatal = 1,
             .text = "the device had an internal error"},
     [3]  = {UCT_EFA_LINK_FAILED, .is_local = 1,
-            .text = "the device lacks the operation; " UCT_EFA_SRD_OUR_BUG},
+            .text = "the device lacks the operation",
+            .remedy = UCT_EFA_SRD_OUR_BUG},
     [4]  = {UCT_EFA_LINK_FAILED, .is_local = 1,
-            .text = "the address handle is stale; " UCT_EFA_SRD_OUR_BUG},
+            .text = "the address handle is stale",
+            .remedy = UCT_EFA_SRD_OUR_BUG},
     [5]  = {UCT_EFA_LINK_LOCAL_FAULT, .is_local = 1,
             .text = "a local key, range or right is wrong"},
     [6]  = {UCT_EFA_LINK_FAILED, .is_local = 1,
-            .text = "it is too long for the device; " UCT_EFA_SRD_OUR_BUG},
+            .text = "it is too long for the device",
+            .remedy = UCT_EFA_SRD_OUR_BUG},
     [7]  = {UCT_EFA_LINK_REMOTE_FAULT,
-            .text = "a remote key, range or right is wrong; check the "
-                    "peer's registration"},
+            .text = "a remote key, range or right is wrong",
+            .remedy = "check the peer's registration"},
     [8]  = {UCT_EFA_LINK_GONE,
             .text = "the peer closed its QP meanwhile"},
     [9]  = {UCT_EFA_LINK_GONE,
@@ -42,21 +45,21 @@ static const uct_efa_verbs_error_t uct_efa_srd_errors[] = {
     [10] = {UCT_EFA_LINK_NOT_READY,
             .text = "the peer has no receive posted"},
     [11] = {UCT_EFA_LINK_FAILED,
-            .text = "the peer's buffer is smaller than its address says; "
-                    "check that the address is intact and current"},
+            .text = "the peer's buffer is smaller than its address says",
+            .remedy = "check that the address is intact and current"},
     [12] = {UCT_EFA_LINK_FAILED,
-            .text = "the peer's reply was not understood; check the peer's "
-                    "device and driver"},
+            .text = "the peer's reply was not understood",
+            .remedy = "check the peer's device and driver"},
     [13] = {UCT_EFA_LINK_UNKNOWN,
             .text = "the peer has stopped answering"},
     [14] = {UCT_EFA_LINK_NOT_KNOWN,
-            .text = "the peer has no address handle for us; put and get use "
-                    "sends instead"},
+            .text = "the peer has no address handle for us",
+            .remedy = "put and get use sends instead"},
     [15] = {UCT_EFA_LINK_UNKNOWN,
             .text = "the peer has never answered"},
     [18] = {UCT_EFA_LINK_UNSUPPORTED,
-            .text = "the peer's device lacks a feature; put and get use "
-                    "sends instead"}
+            .text = "the peer's device lacks a feature",
+            .remedy = "put and get use sends instead"}
 };
 /* clang-format on */
 
@@ -67,10 +70,10 @@ static uct_efa_verbs_error_t uct_efa_srd_explain(const struct ibv_wc *wc)
         return uct_efa_srd_errors[wc->vendor_err];
     }
 
-    return (uct_efa_verbs_error_t){UCT_EFA_LINK_FAILED, .is_local = 1,
-                                   .text = "this release does not know the "
-                                           "code; look it up in the EFA "
-                                           "driver's efa_io_defs.h"};
+    return (uct_efa_verbs_error_t){
+            UCT_EFA_LINK_FAILED, .is_local = 1,
+            .text   = "this release does not know the code",
+            .remedy = "look it up in the EFA driver's efa_io_defs.h"};
 }
 
 static int uct_efa_srd_query_caps(struct ibv_context *context,

@@ -50,12 +50,13 @@ static void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs)
     is_stopped = (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) == 0);
     error      = ibv_destroy_qp(verbs->qp);
     if (error != 0) {
-        ucs_error("efa %s: cannot destroy a queue pair: %s; %s", verbs->name,
-                  strerror(error),
-                  is_stopped ? "it is idle, but stays taken until the process "
-                               "ends; see 'dmesg' for the driver's report" :
-                               "the device may still write to buffers of "
-                               "failed operations, so restart the process");
+        uct_efa_error(verbs->name, "cannot destroy a queue pair: %s", "%s",
+                      strerror(error),
+                      is_stopped ?
+                              "it is idle, but stays taken until the process "
+                              "ends; see 'dmesg' for the driver's report" :
+                              "the device may still write to buffers of "
+                              "failed operations, so restart the process");
     }
 }
 
@@ -108,9 +109,10 @@ void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
         va_start(args, format);
         vsnprintf(reason, sizeof(reason), format, args);
         va_end(args);
-        ucs_error("efa %s: the interface is lost, as %s; see 'dmesg' for the "
-                  "driver's report, and create a new worker",
-                  verbs->name, reason);
+        uct_efa_error(
+                verbs->name, "the interface is lost, as %s",
+                "see 'dmesg' for the driver's report, and create a new worker",
+                reason);
     }
 
     /* Only destroying the QP makes sure that the device touches no more
@@ -127,9 +129,10 @@ void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
 
 static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
 {
-    uct_efa_verbs_domain_t *domain = verbs->domain;
-    const char *problem            = "there is no such device; choose one that "
-                                     "'ucx_info -d' lists";
+    static const uct_efa_verbs_problem_t missing = {
+            "there is no such device", "choose one that 'ucx_info -d' lists"};
+    uct_efa_verbs_domain_t *domain         = verbs->domain;
+    const uct_efa_verbs_problem_t *problem = &missing;
     char name[UCT_EFA_DEVICE_NAME_MAX];
     unsigned number;
 
@@ -144,7 +147,7 @@ static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
     }
 
     if (problem != NULL) {
-        ucs_error("efa %s: %s", verbs->name, problem);
+        uct_efa_error(verbs->name, "%s", "%s", problem->what, problem->remedy);
         return UCS_ERR_NO_DEVICE;
     }
 
@@ -164,8 +167,8 @@ static ucs_status_t uct_efa_verbs_create_event_fd(uct_efa_verbs_t *verbs)
     if ((fd < 0) ||
         (epoll_ctl(fd, EPOLL_CTL_ADD, verbs->channel->fd, &event) != 0) ||
         (epoll_ctl(fd, EPOLL_CTL_ADD, verbs->domain->lost_fd, &event) != 0)) {
-        ucs_error("efa %s: cannot set up epoll: %m; check 'ulimit -n'",
-                  verbs->name);
+        uct_efa_error(verbs->name, "cannot set up epoll: %m",
+                      "check 'ulimit -n'");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -180,9 +183,8 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
 
     verbs->channel = ibv_create_comp_channel(context);
     if (verbs->channel == NULL) {
-        ucs_error("efa %s: cannot create a completion channel: %m; check "
-                  "'ulimit -n', and 'dmesg' for the driver's report",
-                  verbs->name);
+        uct_efa_error(verbs->name, "cannot create a completion channel: %m",
+                      "check 'ulimit -n', and 'dmesg' for the driver's report");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -194,9 +196,9 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
     /* No capability flag says whether a device has notifications, so this error
      * is the only sign that it lacks them. */
     if ((errno == EOPNOTSUPP) || (context->num_comp_vectors == 0)) {
-        ucs_diag("efa %s: the device has no notifications, so a timer polls "
-                 "it; a newer driver may have them",
-                 verbs->name);
+        uct_efa_diag(verbs->name,
+                     "the device has no notifications, so a timer polls it",
+                     "a newer driver may have them");
         ibv_destroy_comp_channel(verbs->channel);
         verbs->channel = NULL;
         verbs->cq      = ibv_create_cq(context, size, NULL, NULL, 0);
@@ -264,9 +266,8 @@ static ucs_status_t uct_efa_verbs_start_qp(uct_efa_verbs_t *verbs)
     }
 
     if (error != 0) {
-        ucs_error("efa %s: cannot start a QP: %s; see 'dmesg' for the driver's "
-                  "report",
-                  verbs->name, strerror(error));
+        uct_efa_error(verbs->name, "cannot start a QP: %s",
+                      "see 'dmesg' for the driver's report", strerror(error));
         return UCS_ERR_IO_ERROR;
     }
 
@@ -319,7 +320,7 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
     ucs_status_t status;
 
     if (verbs == NULL) {
-        ucs_error("efa %s: out of memory for a link", dev_name);
+        uct_efa_error(dev_name, "out of memory for a link", "");
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -112,9 +112,10 @@ typedef struct uct_efa_verbs {
 /* What an error completion means */
 typedef struct uct_efa_verbs_error {
     uct_efa_link_result_t result;
-    int is_local;     /* The error may have broken our QP */
-    int is_fatal;     /* The error has broken our QP */
-    const char *text; /* The cause and the remedy, for the log */
+    int is_local;       /* The error may have broken our QP */
+    int is_fatal;       /* The error has broken our QP */
+    const char *text;   /* The cause, for the log */
+    const char *remedy; /* NULL if there is none */
 } uct_efa_verbs_error_t;
 
 

@@ -159,9 +159,10 @@ ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
                 "in use, so close idle endpoints or name fewer "
                 "devices in UCX_NET_DEVICES");
     } else {
-        ucs_error("efa %s: cannot create an address handle for %s: %s; check "
-                  "that the peer's device is on this network",
-                  domain->name, name, strerror(error));
+        uct_efa_error(domain->name,
+                      "cannot create an address handle for %s: %s",
+                      "check that the peer's device is on this network", name,
+                      strerror(error));
     }
 
     return uct_efa_verbs_is_limit(error) ? UCS_ERR_EXCEEDS_LIMIT :

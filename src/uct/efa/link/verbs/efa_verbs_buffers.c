@@ -117,9 +117,11 @@ static ucs_status_t uct_efa_verbs_buffers_fit(uct_efa_verbs_t *verbs)
     }
 
     if (buffers->size < usual_size) {
-        ucs_diag("efa %s: locked memory is short, so the queues get %zu bytes "
-                 "and not %zu; raise 'ulimit -l' for full speed",
-                 verbs->name, buffers->size, usual_size);
+        uct_efa_diag(verbs->name,
+                     "locked memory is short, so the queues get %zu bytes and "
+                     "not %zu",
+                     "raise 'ulimit -l' for full speed", buffers->size,
+                     usual_size);
     }
 
     return UCS_OK;
@@ -176,7 +178,7 @@ ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs)
     buffers->recvs    = ucs_calloc(buffers->recv_count, sizeof(*buffers->recvs),
                                    "efa_recvs");
     if ((buffers->requests == NULL) || (buffers->recvs == NULL)) {
-        ucs_error("efa %s: out of memory for the queues", verbs->name);
+        uct_efa_error(verbs->name, "out of memory for the queues", "");
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -40,28 +40,35 @@ static int uct_efa_verbs_is_efa(const struct ibv_device *device)
 }
 
 static void uct_efa_verbs_explain_open(const struct ibv_device *device,
-                                       int error, char *text, size_t max)
+                                       int error,
+                                       uct_efa_verbs_problem_t *problem)
 {
+    ucs_snprintf_zero(problem->what, sizeof(problem->what),
+                      "cannot open it: %s", strerror(error));
     if ((error == EACCES) || (error == EPERM) || (error == ENOENT)) {
-        ucs_snprintf_zero(text, max,
-                          "cannot open it: %s; give this user, or container, "
-                          "access to /dev/infiniband/%s",
-                          strerror(error), device->dev_name);
+        ucs_snprintf_zero(
+                problem->remedy, sizeof(problem->remedy),
+                "give this user, or container, access to /dev/infiniband/%s",
+                device->dev_name);
     } else {
-        ucs_snprintf_zero(text, max, "cannot open it: %s; %s", strerror(error),
-                          ((error == ENOMEM) || (error == EMFILE)) ?
-                                  "run fewer processes on it, and check "
-                                  "'ulimit -n'" :
-                                  "see 'dmesg' for the driver's report");
+        ucs_strncpy_zero(
+                problem->remedy,
+                ((error == ENOMEM) || (error == EMFILE)) ?
+                        "run fewer processes on it, and check 'ulimit -n'" :
+                        "see 'dmesg' for the driver's report",
+                sizeof(problem->remedy));
     }
 }
 
 /* Returns NULL if some port works */
-static const char *uct_efa_verbs_check_ports(const uct_efa_verbs_kind_t *kind,
-                                             struct ibv_context *context)
+static const uct_efa_verbs_problem_t *
+uct_efa_verbs_check_ports(const uct_efa_verbs_kind_t *kind,
+                          struct ibv_context *context)
 {
-    const char *problem = "it does not answer queries; see 'dmesg' for the "
-                          "driver's report";
+    static const uct_efa_verbs_problem_t no_answer = {
+            "it does not answer queries",
+            "see 'dmesg' for the driver's report"};
+    const uct_efa_verbs_problem_t *problem = &no_answer;
     struct ibv_device_attr attr;
     uct_efa_verbs_caps_t caps;
     uct_efa_verbs_port_t port;
@@ -82,21 +89,24 @@ static const char *uct_efa_verbs_check_ports(const uct_efa_verbs_kind_t *kind,
     return problem;
 }
 
-/* Leaves @a text empty if the device is usable */
+/* Leaves @a problem alone if the device is usable */
 static void uct_efa_verbs_probe(const uct_efa_verbs_kind_t *kind,
-                                struct ibv_device *device, char *text,
-                                size_t max)
+                                struct ibv_device *device,
+                                uct_efa_verbs_problem_t *problem)
 {
     struct ibv_context *context = ibv_open_device(device);
-    const char *problem;
+    const uct_efa_verbs_problem_t *found;
 
     if (context == NULL) {
-        uct_efa_verbs_explain_open(device, errno, text, max);
+        uct_efa_verbs_explain_open(device, errno, problem);
         return;
     }
 
-    problem = uct_efa_verbs_check_ports(kind, context);
-    ucs_strncpy_zero(text, (problem != NULL) ? problem : "", max);
+    found = uct_efa_verbs_check_ports(kind, context);
+    if (found != NULL) {
+        *problem = *found;
+    }
+
     ibv_close_device(context);
 }
 
@@ -126,27 +136,28 @@ static int uct_efa_verbs_is_first_warning(const char *name)
 
 static ucs_status_t
 uct_efa_verbs_report(struct ibv_device **devices, int count,
-                     char (*problems)[UCT_EFA_VERBS_TEXT_MAX], int has_usable)
+                     const uct_efa_verbs_problem_t *problems, int has_usable)
 {
     const char *name;
     int i;
 
     for (i = 0; i < count; ++i) {
         name = ibv_get_device_name(devices[i]);
-        if (problems[i][0] == '\0') {
+        if (problems[i].what[0] == '\0') {
             continue;
         }
 
         if (!has_usable) {
-            ucs_error("efa %s: the device is unusable: %s. UCX_EFA_LINKS=udp "
-                      "does without it",
-                      name, problems[i]);
+            uct_efa_error(name, "the device is unusable: %s",
+                          "%s. UCX_EFA_LINKS=udp does without it",
+                          problems[i].what, problems[i].remedy);
             return UCS_ERR_IO_ERROR;
         }
 
         uct_efa_job_note_fault();
         if (uct_efa_verbs_is_first_warning(name)) {
-            ucs_warn("efa %s: skipping the device: %s", name, problems[i]);
+            uct_efa_warn(name, "skipping the device: %s", "%s",
+                         problems[i].what, problems[i].remedy);
         }
     }
 
@@ -161,8 +172,8 @@ uct_efa_verbs_list(struct ibv_device ***devices_p, int *count_p)
     *devices_p = ibv_get_device_list(count_p);
     if ((*devices_p == NULL) &&
         ((errno == ENOMEM) || (errno == EMFILE) || (errno == ENFILE))) {
-        ucs_error("efa: cannot list the RDMA devices: %m; check 'ulimit -n' "
-                  "and free memory");
+        uct_efa_error(NULL, "cannot list the RDMA devices: %m",
+                      "check 'ulimit -n' and free memory");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -175,7 +186,7 @@ ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
 {
     int i, count = 0;
     struct ibv_device **devices;
-    char(*problems)[UCT_EFA_VERBS_TEXT_MAX];
+    uct_efa_verbs_problem_t *problems;
     uct_efa_domain_desc_t *domains;
     unsigned usable = 0;
     ucs_status_t status;
@@ -188,16 +199,15 @@ ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
     domains  = ucs_calloc(count + 1, sizeof(*domains), "efa_domains");
     problems = ucs_calloc(count + 1, sizeof(*problems), "efa_problems");
     if ((domains == NULL) || (problems == NULL)) {
-        ucs_error("efa: out of memory for the list of domains");
+        uct_efa_error(NULL, "out of memory for the list of domains", "");
         status = UCS_ERR_NO_MEMORY;
         goto out;
     }
 
     for (i = 0; i < count; ++i) {
         if (!kind->needs_efa || uct_efa_verbs_is_efa(devices[i])) {
-            uct_efa_verbs_probe(kind, devices[i], problems[i],
-                                sizeof(*problems));
-            if (problems[i][0] == '\0') {
+            uct_efa_verbs_probe(kind, devices[i], &problems[i]);
+            if (problems[i].what[0] == '\0') {
                 uct_efa_verbs_domain_name(devices[i], &domains[usable++]);
             }
         }
@@ -206,7 +216,8 @@ ucs_status_t uct_efa_verbs_query_domains(const uct_efa_verbs_kind_t *kind,
     status = uct_efa_verbs_report(devices, count, problems, usable > 0);
     if ((status == UCS_OK) && (usable == 0) && kind->needs_efa) {
         status = uct_efa_pci_check_none(
-                "rdma-core does not list it; load the efa and ib_uverbs kernel "
+                "rdma-core does not list it",
+                "load the efa and ib_uverbs kernel "
                 "modules, install rdma-core's efa provider and give a "
                 "container /dev/infiniband");
     }
@@ -245,7 +256,7 @@ uct_efa_verbs_find_device(struct ibv_device **devices, const char *name)
 ucs_status_t
 uct_efa_verbs_open_device(const char *name, struct ibv_context **context_p)
 {
-    char text[UCT_EFA_VERBS_TEXT_MAX];
+    uct_efa_verbs_problem_t problem;
     struct ibv_device **devices, *device;
     ucs_status_t status;
 
@@ -256,13 +267,13 @@ uct_efa_verbs_open_device(const char *name, struct ibv_context **context_p)
 
     device = uct_efa_verbs_find_device(devices, name);
     if (device == NULL) {
-        ucs_error("efa: there is no RDMA device '%s'; see what 'ibv_devinfo' "
-                  "lists",
-                  name);
+        uct_efa_error(NULL, "there is no RDMA device '%s'",
+                      "see what 'ibv_devinfo' lists", name);
         status = UCS_ERR_NO_DEVICE;
     } else if ((*context_p = ibv_open_device(device)) == NULL) {
-        uct_efa_verbs_explain_open(device, errno, text, sizeof(text));
-        ucs_error("efa %s: %s", ibv_get_device_name(device), text);
+        uct_efa_verbs_explain_open(device, errno, &problem);
+        uct_efa_error(ibv_get_device_name(device), "%s", "%s", problem.what,
+                      problem.remedy);
         status = UCS_ERR_IO_ERROR;
     }
 
@@ -288,12 +299,13 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     uct_efa_device_desc_t *devices;
     uct_efa_verbs_port_t port;
     unsigned number, count = 0;
-    const char *problem = NULL;
+    const uct_efa_verbs_problem_t *problem = NULL;
+    char name[UCT_EFA_DEVICE_NAME_MAX];
 
     devices = ucs_calloc(domain->attr.phys_port_cnt + 1, sizeof(*devices),
                          "efa_devices");
     if (devices == NULL) {
-        ucs_error("efa %s: out of memory for the list of ports", domain->name);
+        uct_efa_error(domain->name, "out of memory for the list of ports", "");
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -302,8 +314,9 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
                                            number, domain->ip_version,
                                            domain->kind->uses_path_mtu, &port);
         if (problem != NULL) {
-            ucs_diag("efa %s:%u: skipping it: %s", domain->name, number,
-                     problem);
+            uct_efa_verbs_port_name(domain, number, name);
+            uct_efa_diag(name, "skipping it: %s", "%s", problem->what,
+                         problem->remedy);
         } else {
             uct_efa_verbs_port_name(domain, number, devices[count++].name);
         }
@@ -312,7 +325,8 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     /* A port worked when the domain was listed and none does now. UCX would
      * drop the domain without a word. */
     if ((count == 0) && (problem != NULL)) {
-        ucs_warn("efa %s: skipping the device: %s", domain->name, problem);
+        uct_efa_warn(domain->name, "skipping the device: %s", "%s",
+                     problem->what, problem->remedy);
         uct_efa_job_note_fault();
     }
 

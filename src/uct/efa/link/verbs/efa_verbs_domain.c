@@ -22,15 +22,16 @@ uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
                                const char *remedy)
 {
     if (uct_efa_verbs_is_limit(error)) {
-        ucs_error("efa %s: out of %s: the device has %d, for all processes on "
-                  "this host; %s",
-                  domain->name, objects, limit, remedy);
+        uct_efa_error(
+                domain->name,
+                "out of %s: the device has %d, for all processes on this host",
+                "%s", objects, limit, remedy);
         return UCS_ERR_EXCEEDS_LIMIT;
     }
 
-    ucs_error("efa %s: the device cannot create %s: %s; see 'dmesg' for the "
-              "driver's report",
-              domain->name, objects, strerror(error));
+    uct_efa_error(domain->name, "the device cannot create %s: %s",
+                  "see 'dmesg' for the driver's report", objects,
+                  strerror(error));
     return UCS_ERR_IO_ERROR;
 }
 
@@ -50,7 +51,7 @@ static const char *uct_efa_verbs_read_event(uct_efa_verbs_domain_t *domain)
     }
 
     /* An error of a QP also shows in its completions */
-    ucs_diag("efa %s: %s", domain->name, ibv_event_type_str(event.event_type));
+    uct_efa_diag(domain->name, "%s", "", ibv_event_type_str(event.event_type));
     return NULL;
 }
 
@@ -65,9 +66,10 @@ uct_efa_verbs_on_event(int fd, ucs_event_set_types_t events, void *arg)
         return;
     }
 
-    ucs_error("efa %s: the device was lost (%s); see 'dmesg' for the driver's "
-              "report, and restart the job once the device is back",
-              domain->name, cause);
+    uct_efa_error(domain->name, "the device was lost (%s)",
+                  "see 'dmesg' for the driver's report, and restart the job "
+                  "once the device is back",
+                  cause);
     __atomic_store_n(&domain->is_lost, 1, __ATOMIC_RELAXED);
     eventfd_write(domain->lost_fd, 1);
     /* The descriptor may stay readable for ever, so the handler removes itself.
@@ -83,8 +85,8 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
 
     domain->lost_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (domain->lost_fd < 0) {
-        ucs_error("efa %s: eventfd() failed: %m; check 'ulimit -n'",
-                  domain->name);
+        uct_efa_error(domain->name, "eventfd() failed: %m",
+                      "check 'ulimit -n'");
         return UCS_ERR_IO_ERROR;
     }
 
@@ -97,9 +99,10 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
     }
 
     if (status != UCS_OK) {
-        ucs_error("efa %s: UCX's async thread cannot watch the device: %s; "
-                  "check 'ulimit -n' and 'ulimit -u'",
-                  domain->name, ucs_status_string(status));
+        uct_efa_error(domain->name,
+                      "UCX's async thread cannot watch the device: %s",
+                      "check 'ulimit -n' and 'ulimit -u'",
+                      ucs_status_string(status));
         close(domain->lost_fd);
     }
 
@@ -118,9 +121,9 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
     }
 
     if (error != 0) {
-        ucs_error("efa %s: cannot query the device: %s; choose a memory domain "
-                  "that 'ucx_info -d' lists",
-                  domain->name, strerror(error));
+        uct_efa_error(domain->name, "cannot query the device: %s",
+                      "choose a memory domain that 'ucx_info -d' lists",
+                      strerror(error));
         return UCS_ERR_IO_ERROR;
     }
 
@@ -153,7 +156,7 @@ ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
 
     domain = ucs_calloc(1, sizeof(*domain), "efa_domain");
     if (domain == NULL) {
-        ucs_error("efa: out of memory for domain %s", name);
+        uct_efa_error(NULL, "out of memory for domain %s", "", name);
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -57,6 +57,13 @@ typedef struct uct_efa_verbs_port {
 } uct_efa_verbs_port_t;
 
 
+/* Why a device or a port is unusable */
+typedef struct uct_efa_verbs_problem {
+    char what[UCT_EFA_VERBS_TEXT_MAX / 2];
+    char remedy[UCT_EFA_VERBS_TEXT_MAX / 2];
+} uct_efa_verbs_problem_t;
+
+
 /* What a device offers to one kind of link */
 typedef struct uct_efa_verbs_caps {
     unsigned rdma; /* UCT_EFA_LINK_FLAG_RDMA_* */
@@ -141,13 +148,13 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
  * Describe a port as it is now. The address gets the path's MTU if @a uses_mtu,
  * and else the largest message.
  *
- * @return NULL, or why the port is unusable and what to do.
+ * @return NULL, or why the port is unusable.
  */
-const char *uct_efa_verbs_port_query(struct ibv_context *context,
-                                     const struct ibv_device_attr *device,
-                                     unsigned number,
-                                     uct_efa_ip_version_t ip_version,
-                                     int uses_mtu, uct_efa_verbs_port_t *port);
+const uct_efa_verbs_problem_t *
+uct_efa_verbs_port_query(struct ibv_context *context,
+                         const struct ibv_device_attr *device, unsigned number,
+                         uct_efa_ip_version_t ip_version, int uses_mtu,
+                         uct_efa_verbs_port_t *port);
 
 
 /** @return NULL, or why @a port cannot reach that address. */

@@ -56,10 +56,10 @@ static void uct_efa_verbs_unpin(void *registration)
     int error         = ibv_dereg_mr(mr);
 
     if (error != 0) {
-        ucs_warn("efa %s: cannot deregister %zu bytes: %s; they stay locked "
-                 "until the process ends",
-                 ibv_get_device_name(mr->context->device), mr->length,
-                 strerror(error));
+        uct_efa_warn(ibv_get_device_name(mr->context->device),
+                     "cannot deregister %zu bytes: %s",
+                     "they stay locked until the process ends", mr->length,
+                     strerror(error));
     }
 }
 
@@ -74,9 +74,10 @@ static int uct_efa_verbs_prepare_fork(const uct_efa_verbs_domain_t *domain)
 #endif
 
     if (ibv_fork_init() != 0) {
-        ucs_diag("efa %s: fork() is unsafe, as another library has registered "
-                 "memory already; set RDMAV_FORK_SAFE=1",
-                 domain->name);
+        uct_efa_diag(domain->name,
+                     "fork() is unsafe, as another library has registered "
+                     "memory already",
+                     "set RDMAV_FORK_SAFE=1");
     }
 
     return 1;
@@ -136,9 +137,10 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
     if (domain->rcache != NULL) {
         domain->super.reg_cost = UCT_EFA_VERBS_CACHED_COST;
     } else {
-        ucs_diag("efa %s: registrations are not cached, as UCX cannot see "
-                 "memory being unmapped; check UCX_MEM_EVENTS",
-                 domain->name);
+        uct_efa_diag(domain->name,
+                     "registrations are not cached, as UCX cannot see memory "
+                     "being unmapped",
+                     "check UCX_MEM_EVENTS");
     }
 }
 
@@ -192,8 +194,8 @@ ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
                          sizeof(remedy));
     }
 
-    ucs_log(level, "efa %s: cannot register %zu bytes of %s: %s; %s",
-            domain->name, length, what, strerror(error), remedy);
+    uct_efa_problem(level, domain->name, "cannot register %zu bytes of %s: %s",
+                    "%s", length, what, strerror(error), remedy);
     return is_short ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
 }
 

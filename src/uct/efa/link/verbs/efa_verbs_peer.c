@@ -60,12 +60,11 @@ static void uct_efa_verbs_peer_log(const uct_efa_verbs_t *verbs,
 
     if ((missing != 0) && ucs_log_is_enabled(UCS_LOG_LEVEL_DIAG)) {
         uct_efa_verbs_peer_name(&peer->super, name, sizeof(name));
-        ucs_diag(
-                "efa %s: peer %s gets software %s, as its device (0x%x) or its "
-                "rdma-core has no such RDMA that works with ours (0x%x)",
-                verbs->name, name,
-                (peer->super.flags == 0) ? "put and get" : "put", part_id,
-                verbs->port.addr.part_id);
+        uct_efa_diag(verbs->name,
+                     "peer %s gets software %s, as its device (0x%x) or its "
+                     "rdma-core has no such RDMA that works with ours (0x%x)",
+                     "", name, (peer->super.flags == 0) ? "put and get" : "put",
+                     part_id, verbs->port.addr.part_id);
     }
 }
 

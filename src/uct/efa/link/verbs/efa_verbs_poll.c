@@ -94,6 +94,11 @@ static int uct_efa_verbs_is_ready(const uct_efa_verbs_t *verbs)
            (attr.qp_state == IBV_QPS_RTS);
 }
 
+static const char *uct_efa_verbs_remedy(const uct_efa_verbs_error_t *error)
+{
+    return (error->remedy != NULL) ? error->remedy : "";
+}
+
 /* Only UCT_EFA_LINK_FAILED is logged as an error. The layers above tell the
  * user what the other results mean. */
 static void uct_efa_verbs_log_error(const uct_efa_verbs_t *verbs,
@@ -114,8 +119,10 @@ static void uct_efa_verbs_log_error(const uct_efa_verbs_t *verbs,
 
     if (ucs_log_is_enabled(level)) {
         uct_efa_verbs_peer_name(&peer->super, name, sizeof(name));
-        ucs_log(level, "efa %s: a request to peer %s ended with code %u: %s",
-                verbs->name, name, wc->vendor_err, error->text);
+        uct_efa_problem(level, verbs->name,
+                        "a request to peer %s ended with code %u: %s", "%s",
+                        name, wc->vendor_err, error->text,
+                        uct_efa_verbs_remedy(error));
     }
 }
 
@@ -129,8 +136,10 @@ uct_efa_verbs_on_error(uct_efa_verbs_t *verbs, const struct ibv_wc *wc,
     if ((verbs->qp != NULL) &&
         (error.is_fatal ||
          (error.is_local && !uct_efa_verbs_is_ready(verbs)))) {
-        uct_efa_verbs_fail(verbs, "its QP failed with code %u: %s",
-                           wc->vendor_err, error.text);
+        uct_efa_verbs_fail(verbs, "its QP failed with code %u: %s%s%s",
+                           wc->vendor_err, error.text,
+                           (error.remedy != NULL) ? "; " : "",
+                           uct_efa_verbs_remedy(&error));
     }
 
     if (verbs->qp == NULL) {

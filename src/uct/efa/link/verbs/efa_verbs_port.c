@@ -16,6 +16,27 @@
 #define UCT_EFA_VERBS_SUBNET_LENGTH 8
 
 
+static const uct_efa_verbs_problem_t uct_efa_verbs_no_gid = {
+        "its port has no GID", "give its network device an IP address, of the "
+                               "version in UCX_EFA_IP_VERSION"};
+
+static const uct_efa_verbs_problem_t uct_efa_verbs_no_address = {
+        "its address cannot be read", "check that /sys is mounted"};
+
+static const uct_efa_verbs_problem_t uct_efa_verbs_no_answer = {
+        "its port does not answer queries",
+        "see 'dmesg' for the driver's report"};
+
+static const uct_efa_verbs_problem_t uct_efa_verbs_inactive = {
+        "its port is not active", "bring the link up"};
+
+static const uct_efa_verbs_problem_t uct_efa_verbs_small_mtu = {
+        "its MTU is below 512", "raise it"};
+
+static const uct_efa_verbs_problem_t uct_efa_verbs_iwarp = {
+        "iWARP has no datagrams", "use another device"};
+
+
 static double uct_efa_verbs_port_bandwidth(const struct ibv_port_attr *attr)
 {
     /* Both fields have one bit set. A lane's speed is of data, in Gb/s. */
@@ -57,7 +78,7 @@ static int uct_efa_verbs_roce_rank(const struct ibv_gid_entry *entry,
     }
 }
 
-static const char *
+static const uct_efa_verbs_problem_t *
 uct_efa_verbs_port_address_roce(struct ibv_context *context, int gid_count,
                                 uct_efa_ip_version_t ip_version,
                                 uct_efa_verbs_port_t *port)
@@ -79,12 +100,10 @@ uct_efa_verbs_port_address_roce(struct ibv_context *context, int gid_count,
         }
     }
 
-    return (best > 0) ? NULL :
-                        "its port has no GID; give its network device an IP "
-                        "address, of the version in UCX_EFA_IP_VERSION";
+    return (best > 0) ? NULL : &uct_efa_verbs_no_gid;
 }
 
-static const char *
+static const uct_efa_verbs_problem_t *
 uct_efa_verbs_port_address(struct ibv_context *context, uct_efa_verbs_net_t net,
                            uint16_t lid, uct_efa_verbs_port_t *port)
 {
@@ -94,7 +113,7 @@ uct_efa_verbs_port_address(struct ibv_context *context, uct_efa_verbs_net_t net,
     if ((ibv_query_gid(context, port->number, 0, &gid) != 0) ||
         ((net == UCT_EFA_VERBS_NET_INFINIBAND) &&
          (ibv_query_pkey(context, port->number, 0, &pkey) != 0))) {
-        return "its address cannot be read; check that /sys is mounted";
+        return &uct_efa_verbs_no_address;
     }
 
     memcpy(port->addr.gid, &gid, sizeof(port->addr.gid));
@@ -104,28 +123,27 @@ uct_efa_verbs_port_address(struct ibv_context *context, uct_efa_verbs_net_t net,
     return NULL;
 }
 
-const char *uct_efa_verbs_port_query(struct ibv_context *context,
-                                     const struct ibv_device_attr *device,
-                                     unsigned number,
-                                     uct_efa_ip_version_t ip_version,
-                                     int uses_mtu, uct_efa_verbs_port_t *port)
+const uct_efa_verbs_problem_t *
+uct_efa_verbs_port_query(struct ibv_context *context,
+                         const struct ibv_device_attr *device, unsigned number,
+                         uct_efa_ip_version_t ip_version, int uses_mtu,
+                         uct_efa_verbs_port_t *port)
 {
     struct ibv_port_attr attr;
     unsigned mtu;
 
     if (ibv_query_port(context, number, &attr) != 0) {
-        return "its port does not answer queries; see 'dmesg' for the driver's "
-               "report";
+        return &uct_efa_verbs_no_answer;
     }
 
     if (attr.state != IBV_PORT_ACTIVE) {
-        return "its port is not active; bring the link up";
+        return &uct_efa_verbs_inactive;
     }
 
     mtu = ucs_min(attr.max_msg_sz,
                   uses_mtu ? (128u << attr.active_mtu) : UCT_EFA_LINK_MAX_MTU);
     if (mtu < UCT_EFA_LINK_MIN_MTU) {
-        return "its MTU is below 512; raise it";
+        return &uct_efa_verbs_small_mtu;
     }
 
     *port = (uct_efa_verbs_port_t){
@@ -138,7 +156,7 @@ const char *uct_efa_verbs_port_query(struct ibv_context *context,
     }
 
     if (context->device->transport_type == IBV_TRANSPORT_IWARP) {
-        return "iWARP has no datagrams; use another device";
+        return &uct_efa_verbs_iwarp;
     }
 
     return (attr.link_layer == IBV_LINK_LAYER_ETHERNET) ?
