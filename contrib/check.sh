@@ -13,7 +13,7 @@
 #   build        nothing more than the build
 #   gtest        the googletest suite
 #   sanitizers   the same under ASan and UBSan
-#   system       every test/system/[0-9]*.sh; or name one of those files
+#   system       every test/system/test_*.py; or name one of those files
 #
 #   UCX_SRC=DIR      source tree of UCX 1.22; without it that leg is skipped
 #   EFA_CASES=REGEX  run only the system test cases whose names match
@@ -26,12 +26,12 @@ set -uo pipefail
 
 CHECK_DIR=$EFA_BUILD_ROOT/check
 GTEST_LIMIT=900 # Seconds for the whole binary
+WORKERS=5       # Of pytest; most of them wait
 
-PACKAGING=(test/system/{50_install,51_packages}.sh)
-
-# What the scripts would install themselves
-SCRIPT_PACKAGES=(build-essential clang debhelper hpcc libclang-rt-dev libnuma-dev
-    lintian netpipe-openmpi qemu-system-x86 rpm tshark valgrind "${MPICH_PACKAGES[@]}")
+# What the system tests need besides
+SYSTEM_PACKAGES=(build-essential clang debhelper hpcc libclang-rt-dev libnuma-dev
+    lintian netpipe-openmpi qemu-system-x86 rpm tshark valgrind
+    "${MPICH_PACKAGES[@]}" "${PYTEST_PACKAGES[@]}")
 
 export EFA_BUILD_DIR=$CHECK_DIR/plain
 export EFA_PREFIX=$EFA_BUILD_DIR/install
@@ -81,6 +81,11 @@ python_files() {
     project_files | grep '\.py$'
 }
 
+# Tests need no type annotations.
+typed_python_files() {
+    python_files | grep -v '^test/'
+}
+
 # Usage: each LISTER COMMAND...
 each() {
     "$1" | xargs -r -d '\n' "${@:2}"
@@ -96,7 +101,7 @@ stage_lint() {
     step clang-format run_format
     step shellcheck each shell_files shellcheck --external-sources
     step flake8 each python_files flake8
-    step mypy each python_files mypy --strict --cache-dir "$CHECK_DIR/mypy"
+    step mypy each typed_python_files mypy --strict --cache-dir "$CHECK_DIR/mypy"
 }
 
 # Sources that make compiles are checked with its flags. The others are whole
@@ -204,46 +209,36 @@ stage_sanitizers() {
 
 # A script limits the time of each of its cases.
 run_script() {
-    local before status results
+    need_build || return
+    bash "$1" </dev/null || record FAIL "${1##*/}: ended with status $?"
+}
 
+# Usage: run_pytest FILE_OR_DIRECTORY
+# Two of the workers take the cases that are busy or that compile; see
+# conftest.py. Each case adds its own result.
+run_pytest() {
+    local before status
+
+    need_packages "${SYSTEM_PACKAGES[@]}"
     need_build || return
     before=$(wc -l <"$EFA_RESULTS")
-    bash "$1" </dev/null
+    "${PYTEST[@]}" --verbose --numprocesses "$WORKERS" --dist loadgroup \
+        --durations 10 "$1" </dev/null
     status=$?
 
-    results=$(tail -n "+$((before + 1))" "$EFA_RESULTS")
-    if ((status != 0)) && ! grep -q ^FAIL <<<"$results"; then
-        record FAIL "${1##*/}: ended with status $status"
-    elif [ -z "$results${EFA_CASES-}" ]; then
-        record FAIL "${1##*/}: ran no case"
+    # The status is 5 if no case was selected
+    if ((status != 0)) && [[ $status != 5 || -z ${EFA_CASES-} ]] &&
+        ! grep -q ^FAIL <(tail -n "+$((before + 1))" "$EFA_RESULTS"); then
+        record FAIL "$1: pytest ended with status $status"
     fi
 }
 
 stage_system() {
     local script
 
+    run_pytest test/system
     for script in test/system/[0-9]*.sh; do
         run_script "$script"
-    done
-}
-
-# Usage: in_background NAME COMMAND...
-# Its output and its results are kept for collect_background.
-in_background() {
-    local results=$CHECK_DIR/results-$1
-
-    : >"$results"
-    EFA_RESULTS=$results "${@:2}" >"$results.out" 2>&1 &
-    background+=("$results")
-}
-
-collect_background() {
-    local results
-
-    wait
-    for results in "${background[@]}"; do
-        cat "$results.out"
-        cat "$results" >>"$EFA_RESULTS"
     done
 }
 
@@ -254,43 +249,36 @@ check_sources() {
     build_sanitized >/dev/null 2>&1
 }
 
-check_packaging() {
-    local script
-
-    renice -n 10 -p "$BASHPID" >/dev/null
-    for script in "${PACKAGING[@]}"; do
-        run_script "$script"
-    done
-}
-
-# What mostly compiles takes the time that the other tests leave idle.
+# The sources are checked in the time that the tests leave idle.
 stage_all() {
-    local background=() script
+    local results=$CHECK_DIR/results-sources
 
-    # Now, as scripts that run side by side cannot both install
-    need_packages "${SCRIPT_PACKAGES[@]}"
     need_build || return
-    in_background sources check_sources
-    in_background packaging check_packaging
+    : >"$results"
+    EFA_RESULTS=$results check_sources >"$results.out" 2>&1 &
 
     stage_gtest
-    for script in test/system/[0-9]*.sh; do
-        [[ " ${PACKAGING[*]} " == *" $script "* ]] || run_script "$script"
-    done
-    collect_background
+    stage_system
+    wait
+    cat "$results.out"
+    cat "$results" >>"$EFA_RESULTS"
     stage_sanitizers
 }
 
 (($# > 0)) || set -- all
 stages=()
 for stage; do
+    file=${stage##*/}
     if [[ $stage == -h || $stage == --help ]]; then
         print_usage
         exit
     elif declare -F "stage_$stage" >/dev/null; then
         stages+=("$stage")
-    elif [[ $stage == *.sh && -f $EFA_TOP/test/system/${stage##*/} ]]; then
-        stages+=("test/system/${stage##*/}")
+    elif [[ $file =~ ^(test_.*\.py|[0-9].*\.sh)$ && -f $EFA_TOP/test/system/$file ]]; then
+        stages+=("test/system/$file")
+    elif [[ $file =~ ^[0-9]+_(.*)\.sh$ &&
+        -f $EFA_TOP/test/system/test_${BASH_REMATCH[1]}.py ]]; then
+        die "$file is now test_${BASH_REMATCH[1]}.py"
     else
         die "unknown stage '$stage'; see --help"
     fi
@@ -309,6 +297,8 @@ trap 'exit 1' HUP INT TERM
 for stage in "${stages[@]}"; do
     if [[ $stage == *.sh ]]; then
         run_script "$stage"
+    elif [[ $stage == *.py ]]; then
+        run_pytest "$stage"
     else
         "stage_$stage"
     fi

@@ -3,7 +3,7 @@
 # Copyright (C) The efa authors, 2026.
 # See file LICENSE for terms.
 #
-# Shared by the scripts in contrib and test/system.
+# Shared by the scripts in contrib.
 
 EFA_TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -20,6 +20,10 @@ export EFA_BUILD_ROOT=${EFA_BUILD_ROOT:-$EFA_TOP/build}
     MPI_PACKAGES=(openmpi-bin libopenmpi-dev)
     # Their priority is lower, so mpicc and mpirun remain Open MPI's
     MPICH_PACKAGES=(mpich libmpich-dev)
+    PYTEST_PACKAGES=(python3-pytest python3-pytest-timeout python3-pytest-xdist)
+
+    # Debian's Python, which has those packages; another may come first in PATH
+    PYTEST=(/usr/bin/python3 -m pytest)
 }
 
 die() {

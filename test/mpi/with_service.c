@@ -10,7 +10,7 @@
 
 #define main run_steps
 /* NOLINTNEXTLINE(bugprone-suspicious-include): it is the same program */
-#include "../system/ucp_steps.c"
+#include "../system/programs/ucp_steps.c"
 #undef main
 
 int main(int argc, char **argv)

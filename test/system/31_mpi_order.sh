@@ -124,7 +124,7 @@ ucp() {
 
     PROGRAM=$SCRIPT_DIR/ucp_order${STACK:+-new}
     [ -x "$PROGRAM" ] || cc -O2 -g -Wall -Wextra -Werror -o "$PROGRAM" \
-        "$EFA_TOP/test/system/ucp_order.c" -lucp -lucs \
+        "$EFA_TOP/test/system/programs/ucp_order.c" -lucp -lucs \
         ${STACK:+"-isystem$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"}
     command=(env UCX_TLS=efa "UCX_NET_DEVICES=$DEVICE_A" "${WRAPPER[@]}"
         "$EFA_RUN" "$PROGRAM")

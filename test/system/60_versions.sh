@@ -16,7 +16,7 @@ OLD_VERSION=$(ucx_info -v | grep -oE -m 1 '[0-9]+\.[0-9]+' | head -n 1)
 
 # Usage: build_uct_program UCX_PREFIX
 build_uct_program() {
-    cc -o uct_components "$EFA_TOP/test/system/uct_components.c" \
+    cc -o uct_components "$EFA_TOP/test/system/programs/uct_components.c" \
         -I"$1/include" -L"$1/lib" -Wl,-rpath,"$1/lib" -luct -lucs
 }
 

@@ -43,7 +43,7 @@ build() {
     make_in "$BUILD/src/uct/efa" libefa_impl.la
     need_gtest
     make_in "$BUILD/test/gtest" "$NODE"
-    cc -Wall -Werror -c -o "$SCRIPT_DIR/shim.o" "$EFA_TOP/test/system/races_shim.c"
+    cc -Wall -Werror -c -o "$SCRIPT_DIR/shim.o" "$EFA_TOP/test/system/programs/races_shim.c"
     link_cases "$SCRIPT_DIR/gtest"
 }
 

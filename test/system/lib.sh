@@ -211,12 +211,12 @@ await() {
 }
 
 # Usage: need_program NAME LIBRARY...
-# Sets PROGRAM to test/system/NAME.c, which is compiled once per script, for the
+# Sets PROGRAM to test/system/programs/NAME.c, which is compiled once per script, for the
 # UCX in STACK if that is set.
 need_program() {
     PROGRAM=$SCRIPT_DIR/$1${STACK:+-${STACK##*/}}
     [ -x "$PROGRAM" ] || cc -O1 -g -Wall -Wextra -Wno-unused-parameter -Werror \
-        -o "$PROGRAM" "$EFA_TOP/test/system/$1.c" \
+        -o "$PROGRAM" "$EFA_TOP/test/system/programs/$1.c" \
         ${STACK:+-isystem "$STACK/include" "-L$STACK/lib" "-Wl,-rpath,$STACK/lib"} \
         "${@:2}"
 }

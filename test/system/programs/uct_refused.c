@@ -6,7 +6,7 @@
 /* Has a verbs link refuse a send while a packet waits in its queue. It needs
  * three emulated devices with one address handle each. */
 
-#include "../../contrib/bench/uct_node.h"
+#include "../../../contrib/bench/uct_node.h"
 
 #include <stddef.h>
 

@@ -12,7 +12,7 @@
  *   stuck  the same, but its handler prints "stuck" and never returns
  */
 
-#include "../../contrib/bench/uct_node.h"
+#include "../../../contrib/bench/uct_node.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,104 @@
+#
+# Copyright (C) The efa authors, 2026.
+# See file LICENSE for terms.
+#
+
+"""Two hosts, a and b, that are network namespaces; see contrib/hosts.sh."""
+
+import re
+
+import pytest
+
+from .paths import HOSTS_SH
+from .processes import run, start, wait_until
+
+
+def need_root():
+    if run("unshare", "--net", "true", status=None, quiet=True).status != 0:
+        pytest.skip("needs root, for network namespaces")
+
+
+def hosts_sh(*arguments):
+    return run(HOSTS_SH, arguments, quiet=True).output.strip()
+
+
+class Host:
+    def __init__(self, name):
+        self.name = name
+        self.address = hosts_sh("address", name)
+        # Put before a command, this runs it on the host
+        self.exec = [HOSTS_SH, "exec", name]
+
+    def run(self, *command, **options):
+        __tracebackhide__ = True
+        return run(self.exec, command, **options)
+
+    def start(self, *command, **options):
+        return start(self.exec, command, **options)
+
+    def ip(self, *lines):
+        """Runs each line as a command of ip(8)."""
+        run("ip", "-n", self.name, "-batch", "-", input="\n".join(lines))
+
+    def nft(self, text):
+        return self.run("nft", "-f", "-", input=text)
+
+    def drop(self, match, device="eth0"):
+        """Drops what arrives on the device and fits that nftables match."""
+        self.nft(f"""table inet firewall {{
+            chain input {{
+                type filter hook input priority 0
+                iifname {device} {match} drop
+            }}
+        }}""")
+
+    def wait_for_state(self, state, *devices):
+        """The kernel may take a second to notice a change of carrier."""
+        files = [f"/sys/class/net/{device}/operstate" for device in devices]
+        wait_until(lambda: all(line.endswith(state) for line in
+                               self.run("cat", files, quiet=True).lines))
+
+
+class Hosts:
+    """Takes the options of "hosts.sh create", as in gso_max_segs=1."""
+
+    def __init__(self, name, ipv6=False, **options):
+        need_root()
+        hosts_sh("create", name, ["--ipv6"] if ipv6 else [],
+                 [(f"--{option.replace('_', '-')}", value)
+                  for option, value in options.items()])
+        self.name = name
+        self.a = Host(f"{name}-a")
+        self.b = Host(f"{name}-b")
+
+    def __iter__(self):
+        return iter((self.a, self.b))
+
+    def set_loss(self, percent, match="meta l4proto udp"):
+        """Drops that share of what arrives on either eth0."""
+        hosts_sh("loss", self.name, percent, match)
+
+    def dropped(self):
+        """The number of packets dropped since set_loss."""
+        return int(hosts_sh("dropped", self.name))
+
+    def loss_command(self, percent):
+        """As set_loss, for a shell."""
+        return f"{HOSTS_SH} loss {self.name} {percent}"
+
+    def kernel_counter(self, name):
+        """The two hosts' sum of what nstat calls so."""
+        return sum(int(re.search(rf"{name} +(\d+)", host.run(
+            "nstat", "-asz", name, quiet=True).output)[1]) for host in self)
+
+    def add_devices(self, count, options=""):
+        """Joins the hosts by eth1 and on, each in a subnet of its own."""
+        devices = {f"eth{n}": f"198.18.{n}" for n in range(1, count + 1)}
+        self.a.ip(*(f"link add {device} mtu 9000 type veth peer name {device} "
+                    f"mtu 9000 netns {self.b.name}" for device in devices))
+        for number, host in enumerate(self, 1):
+            host.ip(*(f"address add {subnet}.{number}/24 dev {device}\n"
+                      f"link set {device} {options} up"
+                      for device, subnet in devices.items()))
+        for host in self:
+            host.wait_for_state("up", *devices)
