@@ -6,6 +6,8 @@
 
 #include "fixture.h"
 
+#include <ucs/vfs/base/vfs_obj.h>
+
 #include <algorithm>
 #include <unistd.h>
 
@@ -29,9 +31,50 @@ protected:
         return std::count(text.begin(), text.end(), '\n');
     }
 
+    /* A file of the node's interface, as ucx_vfs would show it */
+    static std::string read_vfs(const node &self, const std::string &name)
+    {
+        ucs_string_buffer_t text;
+        char dir[128];
+
+        snprintf(dir, sizeof(dir), "/uct/worker/%p/iface/%p", self.worker,
+                 self.iface);
+        REQUIRE_OK(ucs_vfs_path_list_dir(
+                dir, [](const char *, void *) {}, nullptr));
+        ucs_string_buffer_init(&text);
+        REQUIRE_OK(ucs_vfs_path_read_file((dir + ("/efa/" + name)).c_str(),
+                                          &text));
+
+        std::string result = ucs_string_buffer_cstr(&text);
+        ucs_string_buffer_cleanup(&text);
+        return result;
+    }
+
     temp_dir dir;
 };
 
+
+TEST_F(base_stats, the_vfs_shows_counters_and_peers)
+{
+    node a, b;
+    endpoint ep(a, b.addr);
+
+    EXPECT_EQ("0\n", read_vfs(a, "counters/tx_packets"));
+    exercise(a, ep, b);
+
+    uint64_t before = a.stats().tx_packets;
+    uint64_t shown  = std::stoull(read_vfs(a, "counters/tx_packets"));
+    EXPECT_GT(before, 0u);
+    EXPECT_GE(shown, before);
+    EXPECT_LE(shown, a.stats().tx_packets);
+
+    /* The file is empty if the machine stalls for seconds */
+    EXPECT_TRUE(progress_until([&] {
+        return contains(read_vfs(a, "peers"),
+                        {"peer\tpeer='", "\ttroubled=false",
+                         "end\tpeer_count=1\n"});
+    }));
+}
 
 TEST_F(base_stats, each_interface_appends_one_line)
 {

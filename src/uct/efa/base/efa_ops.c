@@ -207,7 +207,7 @@ static ucs_status_t uct_efa_compat_invalidate(uct_ep_h ep, unsigned flags)
 
 uct_iface_internal_ops_t uct_efa_iface_internal_ops = {
         .iface_estimate_perf = uct_efa_iface_estimate_perf,
-        .iface_vfs_refresh   = (void *)ucs_empty_function,
+        .iface_vfs_refresh   = uct_efa_monitor_vfs_refresh,
         .ep_query            = UCT_EFA_UNSUPPORTED,
         .ep_invalidate       = uct_efa_compat_invalidate,
 #if UCT_EFA_UCX_SINCE(14)

@@ -12,9 +12,12 @@
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/sock.h>
+#include <ucs/vfs/base/vfs_cb.h>
+#include <ucs/vfs/base/vfs_obj.h>
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -23,8 +26,11 @@
 
 #define UCT_EFA_MONITOR_BACKLOG 16
 
-/* By the edge, or UCS's thread would spin while it lacks a descriptor for the
- * reader, or the worker's lock */
+/* Milliseconds for which a read of the VFS file "peers" awaits the worker */
+#define UCT_EFA_MONITOR_VFS_WAIT 5000
+
+/* The handlers are edge-triggered. Otherwise UCS's thread would spin while it
+ * cannot get the worker's lock, or a descriptor for the reader. */
 #define UCT_EFA_MONITOR_EVENTS \
     (UCS_EVENT_SET_EVREAD | UCS_EVENT_SET_EDGE_TRIGGERED)
 
@@ -35,8 +41,14 @@
                               __atomic_load_n(&link->stats._name, \
                                               __ATOMIC_RELAXED));
 
+#define UCT_EFA_MONITOR_VFS_COUNTER(_name) \
+    ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive, \
+                            &iface->link->stats._name, UCS_VFS_TYPE_ULONG, \
+                            "efa/counters/" #_name);
 
-/* A reader that misses something finds no last line, and asks again */
+
+/* Never waits. If the text does not fit the socket, the reader finds no last
+ * line, and asks again. */
 static void uct_efa_monitor_send(int fd, ucs_string_buffer_t *text)
 {
     send(fd, ucs_string_buffer_cstr(text), ucs_string_buffer_length(text),
@@ -44,7 +56,7 @@ static void uct_efa_monitor_send(int fd, ucs_string_buffer_t *text)
     ucs_string_buffer_cleanup(text);
 }
 
-/* Without the lock, so the counters may be from slightly different moments */
+/* Takes no lock, so the counters may be from slightly different moments */
 static void uct_efa_monitor_send_counters(const uct_efa_iface_t *iface, int fd)
 {
     ucs_string_buffer_t text   = UCS_STRING_BUFFER_INITIALIZER;
@@ -109,6 +121,15 @@ uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
     close(fd);
 }
 
+/* Has the list of peers sent to @a fd, which the monitor then owns. An earlier
+ * reader that still waits for its list is dropped. */
+static void uct_efa_monitor_request_peers(uct_efa_monitor_t *monitor, int fd)
+{
+    fd = __atomic_exchange_n(&monitor->reader_fd, fd, __ATOMIC_SEQ_CST);
+    eventfd_write(monitor->event_fd, 1);
+    ucs_close_fd(&fd);
+}
+
 static void
 uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
 {
@@ -116,7 +137,7 @@ uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
     unsigned i;
     int fd;
 
-    /* All that can have been waiting; a later one brings an edge of its own */
+    /* Accept all readers that can be waiting. A later one raises a new event. */
     for (i = 0; i <= UCT_EFA_MONITOR_BACKLOG; ++i) {
         fd = accept4(iface->monitor.listen_fd, NULL, NULL, SOCK_CLOEXEC);
         if (fd < 0) {
@@ -124,10 +145,7 @@ uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
         }
 
         uct_efa_monitor_send_counters(iface, fd);
-        fd = __atomic_exchange_n(&iface->monitor.reader_fd, fd,
-                                 __ATOMIC_SEQ_CST);
-        eventfd_write(iface->monitor.event_fd, 1);
-        ucs_close_fd(&fd);
+        uct_efa_monitor_request_peers(&iface->monitor, fd);
     }
 }
 
@@ -139,7 +157,8 @@ uct_efa_monitor_listen_in(uct_efa_monitor_t *monitor, const char *dir)
     uint64_t random;
     int fd;
 
-    /* The name is public, so it is not the interface's id, which guards packets */
+    /* Other users can see the name, so it must not be the interface's id, which
+     * guards against forged packets */
     if ((getrandom(&random, sizeof(random), 0) < 0) ||
         ((fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) <
          0)) {
@@ -149,7 +168,8 @@ uct_efa_monitor_listen_in(uct_efa_monitor_t *monitor, const char *dir)
     snprintf(addr.sun_path, sizeof(addr.sun_path),
              "%s/" UCT_EFA_LIVE_PREFIX "%016" PRIx64, dir, random);
 
-    /* The file takes the socket's mode, in case somebody opens it before it goes */
+    /* The file takes the socket's mode, which keeps other users out until the
+     * file is removed */
     if ((fchmod(fd, S_IRUSR | S_IWUSR) == 0) &&
         (bind(fd, (struct sockaddr *)&addr, sizeof(addr)) == 0)) {
         monitor->file_fd = open(addr.sun_path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -241,5 +261,42 @@ void uct_efa_monitor_stop(uct_efa_iface_t *iface)
         ucs_async_remove_handler(monitor->listen_fd, 1);
         ucs_async_remove_handler(monitor->event_fd, 1);
         uct_efa_monitor_close_fds(monitor);
+    }
+}
+
+/* UCS lets an interface close while one of its files is being read. So this does
+ * not wait for the worker's lock itself, but asks as ucx_efa_info does, and then
+ * touches the interface no more. */
+static void uct_efa_monitor_vfs_peers(void *obj, ucs_string_buffer_t *text,
+                                      void *arg_ptr, uint64_t arg_u64)
+{
+    uct_efa_iface_t *iface = obj;
+    struct pollfd answer;
+    char chunk[4096];
+    ssize_t length;
+    int fds[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0) {
+        return;
+    }
+
+    answer = (struct pollfd){.fd = fds[0], .events = POLLIN};
+    uct_efa_monitor_request_peers(&iface->monitor, fds[1]);
+    while ((poll(&answer, 1, UCT_EFA_MONITOR_VFS_WAIT) > 0) &&
+           ((length = read(answer.fd, chunk, sizeof(chunk))) > 0)) {
+        ucs_string_buffer_appendf(text, "%.*s", (int)length, chunk);
+    }
+
+    close(answer.fd);
+}
+
+void uct_efa_monitor_vfs_refresh(uct_iface_h tl_iface)
+{
+    uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
+
+    UCT_EFA_STATS_FOREACH(UCT_EFA_MONITOR_VFS_COUNTER)
+    if (iface->monitor.listen_fd >= 0) {
+        ucs_vfs_obj_add_ro_file(iface, uct_efa_monitor_vfs_peers, NULL, 0,
+                                "efa/peers");
     }
 }

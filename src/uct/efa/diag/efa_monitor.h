@@ -6,8 +6,9 @@
 #ifndef UCT_EFA_MONITOR_H_
 #define UCT_EFA_MONITOR_H_
 
-/* Answering "ucx_efa_info --pid", as efa_live.h says. Nothing here runs until
- * somebody asks, and nothing ever waits for the reader or for a lock. */
+/* Shows an interface's counters and peers to "ucx_efa_info --pid", as efa_live.h
+ * says, and in UCS's VFS. Nothing here runs until somebody asks, and the job's
+ * threads never wait for a reader. */
 
 #include <uct/efa/base/efa_takeover.h>
 
@@ -16,8 +17,8 @@ BEGIN_C_DECLS
 typedef struct uct_efa_monitor {
     int listen_fd; /* -1 if the interface cannot be watched */
     int file_fd;   /* Of the socket's file, for readers to connect through */
-    int event_fd;  /* Calls for the part that needs the worker's lock */
-    int reader_fd; /* Awaits that part; exchanged atomically */
+    int event_fd;  /* Asks the worker for the list of peers */
+    int reader_fd; /* Awaits that list; exchanged atomically */
 } uct_efa_monitor_t;
 
 
@@ -26,6 +27,10 @@ void uct_efa_monitor_start(uct_efa_iface_t *iface);
 
 
 void uct_efa_monitor_stop(uct_efa_iface_t *iface);
+
+
+/** UCT's iface_vfs_refresh: adds efa/counters/NAME and efa/peers to the interface's directory. */
+void uct_efa_monitor_vfs_refresh(uct_iface_h tl_iface);
 
 END_C_DECLS
 
