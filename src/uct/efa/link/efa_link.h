@@ -30,7 +30,7 @@ BEGIN_C_DECLS
 
 #define UCT_EFA_LINK_NAME_MAX 80
 
-/* Most bytes that a link quotes of a packet that was refused */
+/* The most bytes that a link keeps of a packet that met a closed port */
 #define UCT_EFA_LINK_MAX_QUOTE 16
 
 
@@ -67,7 +67,8 @@ typedef enum {
     /* The request whose context is 'ptr' ended with 'result' */
     UCT_EFA_LINK_EVENT_DONE,
     /* The port of the peer whose owner is 'ptr' no longer exists. The link's
-     * 'quote' has the first 'length' bytes of the packet that found it so. */
+     * 'quote' has the first 'length' bytes of the packet that met the closed
+     * port. */
     UCT_EFA_LINK_EVENT_GONE,
     /* The path to the peer whose owner is 'ptr' takes 'length' bytes at most */
     UCT_EFA_LINK_EVENT_MTU,
@@ -85,7 +86,8 @@ typedef struct uct_efa_link_event {
 } uct_efa_link_event_t;
 
 
-/* The two halves of an address. Only a link of the same kind can read them. */
+/* An address has a device half and a port half. Only a link of the same kind
+ * can read them. */
 typedef struct uct_efa_link_dev_addr {
     uint8_t raw[28];
 } uct_efa_link_dev_addr_t;
@@ -107,8 +109,9 @@ typedef struct uct_efa_link_peer {
     void *owner;   /* Names the peer in events; NULL asks for none */
     uint16_t mtu;  /* Largest packet that both ends take */
     uint8_t flags; /* The UCT_EFA_LINK_FLAG_RDMA_* that work with this peer */
-    /* Set by the owner while it has no endpoint here. A link that runs out of
-     * something may then take it away from this peer until the next request. */
+    /* The owner sets this while it has no endpoint to the peer. A link that
+     * runs out of address handles may then take this peer's until the next
+     * request. */
     uint8_t is_spare;
 } uct_efa_link_peer_t;
 
@@ -183,14 +186,15 @@ typedef struct uct_efa_link_ops {
     int (*rdma)(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
                 const uct_efa_link_rdma_t *request);
 
-    /* Returns a batch of events, in an array that lasts until the next poll.
-     * 0 means that nothing is left, or, long after the last event, send or arm,
-     * that nothing was a few microseconds ago. */
+    /* Returns a batch of events, in an array that lasts until the next poll. 0
+     * means that no event is waiting. Long after the last event, send or arm, a
+     * link may also return 0 without looking, for a few microseconds at a
+     * time. */
     unsigned (*poll)(uct_efa_link_t *link,
                      const uct_efa_link_event_t **events_p);
 
-    /* If @a data is in a packet of the last poll, let that packet last until
-     * another is kept */
+    /* If @a data lies in a packet of the last poll, that packet stays valid
+     * until the next call of this function that keeps one. */
     void (*keep)(uct_efa_link_t *link, const void *data);
 
     /* Clear event_fd, and have it become readable for the next event. Earlier
