@@ -80,7 +80,7 @@ other_configuration() {
 
     cc -shared -fPIC -D_GNU_SOURCE -I. -I"$EFA_TOP/src" -o loader.so \
         "$EFA_TOP"/src/ucp_glue/efa_loader*.c \
-        "$EFA_TOP/src/uct/efa/base/efa_abi.c" -ldl -lpthread
+        "$EFA_TOP/src/uct/efa/compat/efa_abi.c" -ldl -lpthread
     stays_out "$OLD_VERSION \([^)]*$2 $built" "$OLD_VERSION \([^)]*$2 $running" \
         env "LD_PRELOAD=$PWD/loader.so" ucx_info -d
 }
