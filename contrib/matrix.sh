@@ -15,62 +15,11 @@
 #   EFA_CASES=REGEX     only the cases that match, such as "perftest"
 #   EFA_CONDA_ROOT=DIR  where to keep the binaries; .cache/conda by default
 
-# shellcheck source=test/system/releases.sh
-. "$(dirname "$0")/../test/system/releases.sh"
-
-CONDA_ROOT=$(realpath -m "${EFA_CONDA_ROOT:-$EFA_CACHE_DIR/conda}")
-EFA_RESULTS=$SCRIPT_DIR/results
-
-# Whichever case comes first also downloads and builds
-CASE_LIMIT=1200
+set -uo pipefail
+# shellcheck source=contrib/common.sh
+. "$(dirname "$0")/common.sh"
 
 declare -A TREES
-
-# Usage: with_release RELEASE COMMAND...
-with_release() {
-    BUILD=$EFA_BUILD_ROOT/matrix/$1
-    STACK=$CONDA_ROOT/ucx-$1
-    EFA_RUN=$BUILD/install/bin/ucx_efa_run
-
-    conda_create "$STACK" "ucx=$1"
-    configure_in "$BUILD" --enable-werror --with-gtest --with-ucx="$STACK" \
-        --with-ucx-src="${TREES[$1]}" --prefix="$BUILD/install" CXXFLAGS=-O0
-    make_in "$BUILD/src/uct/efa" install
-    make_in "$BUILD/src/ucp_glue" install
-    make_in "$BUILD/src/tools/info" install
-    "${@:2}"
-}
-
-loads() {
-    capture "$EFA_RUN" "$STACK/bin/ucx_info" -d
-    expect "ucx_info's status" "$STATUS" -eq 0
-    expect_output 'Transport: efa'
-    expect_no_output '^efa: '
-}
-
-# The simulator's tests use no UCT, and are most of the time to compile.
-surface() {
-    make_in "$BUILD/test/gtest" gtest "gtest_OBJECTS=$(surface_objects | xargs)"
-
-    capture env -u UCX_EFA_STATS "$BUILD/test/gtest/gtest" \
-        --gtest_filter='base_*:ucp_*' --gtest_color=no --gtest_brief=1
-    cp output "$BUILD/gtest.log"
-    expect "the status" "$STATUS" -eq 0
-    expect_output '^\[  PASSED  \] [1-9]'
-}
-
-# Usage: test_release RELEASE
-test_release() {
-    local log=$EFA_BUILD_ROOT/matrix/$1/gtest.log
-
-    run_case "$1: builds and loads" with_release "$1" loads
-    run_case "$1: ucx_perftest" with_release "$1" perftest_each_kind
-    run_case "$1: the example" with_release "$1" example_survives
-
-    rm -f "$log"
-    run_case "$1: googletest" with_release "$1" surface
-    [ ! -f "$log" ] || sed -nE 's/^\[  (PASSED|SKIPPED|FAILED) +\] [0-9]/    &/p' "$log"
-}
 
 case ${1-} in
 -h | --help) print_usage && exit ;;
@@ -84,17 +33,23 @@ for tree in "$1"/*/; do
 done
 [ -n "${TREES[*]-}" ] || die "$1 holds no source tree of UCX"
 
+options=()
 releases=("${@:2}")
 (($# > 1)) || mapfile -t releases < <(printf '%s\n' "${!TREES[@]}" | sort -V)
 for release in "${releases[@]}"; do
     [ -n "${TREES[$release]-}" ] || die "$1 holds no source tree of UCX $release"
+    options+=("--ucx-tree=$release=${TREES[$release]}")
 done
 
 command -v micromamba >/dev/null || die "micromamba is not installed"
-need_packages "${TOOL_PACKAGES[@]}" g++ libgtest-dev libibverbs-dev iproute2
-for release in "${releases[@]}"; do
-    test_release "$release"
-done
+need_packages "${TOOL_PACKAGES[@]}" g++ libgtest-dev libibverbs-dev iproute2 \
+    "${PYTEST_PACKAGES[@]}"
 
-[ -s "$EFA_RESULTS" ] || die "EFA_CASES matches no case"
-print_totals
+EFA_RESULTS=$(mktemp)
+export EFA_RESULTS
+trap 'rm "$EFA_RESULTS"' EXIT
+
+"${PYTEST[@]}" --verbose "${options[@]}" "$EFA_TOP/test/system/matrix/test_releases.py"
+status=$?
+((status != 5)) || die "EFA_CASES matches no case"
+print_totals && exit "$status"

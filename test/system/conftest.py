@@ -5,6 +5,7 @@
 
 """Fixtures and scheduling of the system tests; see docs/testing.md."""
 
+import contextlib
 import fcntl
 import functools
 import os
@@ -40,14 +41,28 @@ def public_directory():
 
 # The run
 
+def pytest_addoption(parser):
+    soak = parser.getgroup("soak", "as those of contrib/soak.sh")
+    soak.addoption("--soak-profile", default="p5")
+    soak.addoption("--soak-seconds", type=int, default=30)
+    soak.addoption("--soak-seed", type=int, default=1)
+    soak.addoption("--soak-timeout", type=int, default=3)
+    soak.addoption("--soak-ucx", type=Path)
+    parser.addoption("--ucx-tree", action="append", default=[],
+                     metavar="RELEASE=DIR", help="for contrib/matrix.sh")
+
+
 def pytest_configure(config):
     for number in signal.SIGHUP, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
 
-    if not hasattr(config, "workerinput"):
+    # Workers inherit it, and so does pytest in a virtual machine
+    if "EFA_SHARED_DIR" not in os.environ:
         shared = public_directory()
         os.environ["EFA_SHARED_DIR"] = str(shared)
         config.add_cleanup(lambda: shutil.rmtree(shared))
+
+    if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Tally())
 
 
@@ -97,15 +112,19 @@ def case(request, monkeypatch):
     monkeypatch.chdir(root / "case")
     hosts_name = f"efa-{secrets.token_hex(3)}"
 
-    with (builds.locked("cores", fcntl.LOCK_EX if is_marked("alone")
-                        else fcntl.LOCK_SH),
+    if is_marked("compiling"):
+        niceness, cores = 5, contextlib.nullcontext()
+    else:
+        niceness, cores = 0, builds.locked(
+            "cores", fcntl.LOCK_EX if is_marked("alone") else fcntl.LOCK_SH)
+
+    with (cores,
           mock.patch.dict(os.environ, LC_ALL="C", PWD=str(root / "case"),
                           PATH=os.environ["PATH"] + ":/usr/sbin:/sbin",
                           OMPI_ALLOW_RUN_AS_ROOT="1",
                           OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
                           UCX_EFA_STATS=counters.setting),
-          Group(root, hosts_name, 10 if is_marked("compiling") else 0)
-          as group):
+          Group(root, hosts_name, niceness) as group):
         # UCX warns of any variable of this form that it does not know
         os.environ.pop("UCX_SRC", None)
         request.node.stash[CASE] = Case(group, counters, hosts_name)

@@ -69,6 +69,10 @@ def once(function):
     return wrapper
 
 
+def project_files():
+    return run(common_sh("project_files"), quiet=True).lines
+
+
 def make(directory, *arguments):
     __tracebackhide__ = True
     return run(common_sh("make_in", directory, arguments))
@@ -109,6 +113,8 @@ def _compile(program, compiler, *arguments):
     # The wrappers of MPI may name a compiler that is not installed with them
     run(compiler, "-g", WARNINGS, "-o", program, arguments,
         env={"OMPI_CC": "cc", "OSHMEM_CC": "cc", "MPICH_CC": "cc"})
+    # Some cases run it as another user
+    program.chmod(0o755)
 
 
 @dataclass(frozen=True)

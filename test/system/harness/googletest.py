@@ -34,8 +34,8 @@ def surface_objects():
             in sorted((TOP / "test/gtest" / directory).glob("*.cc"))]
 
 
-def run_cases(count_case, command, cases, env=None):
-    """Runs those cases, which must pass, and counts each of them."""
+def run_cases(count_case, command, cases, env=None, status=0):
+    """Runs those cases, and counts each of them."""
     process = run(command, f"--gtest_filter={cases}", "--gtest_color=no",
                   "--gtest_print_time=1", "--gtest_brief=0", status=None,
                   env={"UCX_EFA_STATS": None, **(env or {})})
@@ -43,4 +43,4 @@ def run_cases(count_case, command, cases, env=None):
             r"(?m)\[ +(OK|SKIPPED|FAILED) +\] (.* \(\d+ ms\))$",
             process.output):
         count_case(RESULTS[result], name)
-    return process.wait()
+    return process.wait(status)

@@ -10,6 +10,7 @@ import os
 import pwd
 import re
 import shlex
+import signal
 import subprocess
 import threading
 import time
@@ -22,6 +23,16 @@ FAILURE = object()
 
 # A line in which UCX or the transport reports trouble
 COMPLAINT = r"UCX +(WARN|ERROR)"
+
+# Seconds for a process to end in, once it has been asked
+CLEAN_UP_LIMIT = 20
+
+LEADER = """
+    trap '' HUP TERM
+    read _
+    [ ! -e "/run/netns/$1-a" ] || "$0" destroy "$1"
+    kill -KILL 0
+"""
 
 
 def words(*command):
@@ -51,8 +62,7 @@ class Group:
         self.niceness = niceness
         self.processes = []
         self.leader = subprocess.Popen(
-            ["sh", "-c", 'read _; [ ! -e "/run/netns/$1-a" ] ||'
-             '"$0" destroy "$1"; kill -KILL 0', HOSTS_SH, hosts_name],
+            ["sh", "-c", LEADER, HOSTS_SH, hosts_name],
             stdin=subprocess.PIPE, process_group=0)
 
     def __enter__(self):
@@ -61,10 +71,21 @@ class Group:
 
     def __exit__(self, *exception):
         Group.current = None
+        self._let_clean_up()
         self.leader.communicate()
         for process in self.processes:
             process.kill()
             process.wait(status=None)
+
+    def _let_clean_up(self):
+        """Asks first, if a process has hosts of its own to remove."""
+        tidy = [process for process in self.processes
+                if process.cleans_up and process.status is None]
+        if tidy:
+            os.killpg(self.leader.pid, signal.SIGTERM)
+            deadline = time.monotonic() + CLEAN_UP_LIMIT
+            wait_until(lambda: time.monotonic() > deadline or
+                       all(process.status is not None for process in tidy))
 
     def transcript(self):
         """The last commands, and those that still run, with their output."""
@@ -77,17 +98,19 @@ class Process:
     """A command of the current case. Its output goes to a file."""
 
     def __init__(self, command, env=None, input=None, cwd=None, split=False,
-                 quiet=False, in_background=False):
+                 quiet=False, cleans_up=False, in_background=False):
         """
-        env    further variables; a value of None removes one
-        input  bytes or text for its standard input
-        split  keeps standard error out of "output", and in "errors"
-        quiet  leaves it out of the transcript
+        env        further variables; a value of None removes one
+        input      bytes or text for its standard input
+        split      keeps standard error out of "output", and in "errors"
+        quiet      leaves it out of the transcript
+        cleans_up  gives it SIGTERM and some time, if the case ends first
         """
         group = Group.current
         self.command = words(command)
         self.env = env or {}
         self.quiet = quiet
+        self.cleans_up = cleans_up
         self.in_background = in_background
 
         log = group.logs / str(len(group.processes))
