@@ -242,27 +242,52 @@ stage_system() {
     done
 }
 
-check_sources() {
-    chrt --idle --pid 0 "$BASHPID"
-    stage_lint
-    stage_tidy
-    build_sanitized >/dev/null 2>&1
+# Usage: in_background NAME COMMAND...
+# Its output and its results are kept for collect_background.
+in_background() {
+    local results=$CHECK_DIR/results-$1
+
+    : >"$results"
+    EFA_RESULTS=$results "${@:2}" >"$results.out" 2>&1 &
+    background+=("$results")
 }
 
-# The sources are checked in the time that the tests leave idle.
-stage_all() {
-    local results=$CHECK_DIR/results-sources
+collect_background() {
+    local results
 
-    need_build || return
-    : >"$results"
-    EFA_RESULTS=$results check_sources >"$results.out" 2>&1 &
-
-    stage_gtest
-    stage_system
     wait
-    cat "$results.out"
-    cat "$results" >>"$EFA_RESULTS"
+    for results in "${background[@]}"; do
+        cat "$results.out"
+        cat "$results" >>"$EFA_RESULTS"
+    done
+}
+
+# Usage: when_idle COMMAND..., in a background job
+when_idle() {
+    chrt --idle --pid 0 "$BASHPID"
+    "$@"
+}
+
+check_sources() {
+    stage_lint
+    stage_tidy
+}
+
+# Linting and the second build take the time that the tests leave idle.
+stage_all() {
+    local background=() builder
+
+    need_packages "${SYSTEM_PACKAGES[@]}"
+    need_build || return
+    in_background gtest stage_gtest
+    in_background sources when_idle check_sources
+    when_idle build_sanitized >/dev/null 2>&1 &
+    builder=$!
+
+    stage_system
+    wait "$builder"
     stage_sanitizers
+    collect_background
 }
 
 (($# > 0)) || set -- all

@@ -143,6 +143,9 @@ def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     if report.failed and call.when != "teardown" and CASE in item.stash:
         case = item.stash[CASE]
+        # After a timeout, the stacks of pytest's own threads say nothing
+        report.sections = [section for section in report.sections
+                           if "+ Timeout +" not in section[1]]
         report.sections += [("commands", case.group.transcript()),
                             ("counters", case.counters.text())]
 

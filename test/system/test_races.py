@@ -33,9 +33,10 @@ def build():
     node = googletest.object_of("base/node")
     configure(stack.build, "--with-verbs", "--disable-static",
               "--enable-sanitizers=thread", "CFLAGS=-O1 -g1",
-              "CXXFLAGS=-O0 -g1",
-              f"CPPFLAGS=-include {SYSTEM}/mutants/mutant.h -D_GNU_SOURCE")
-    make_shared(stack.build, "src/uct/efa", "libefa_impl.la")
+              "CXXFLAGS=-O0 -g1")
+    # Not for configure, whose probes must include no header of their own
+    make_shared(stack.build, "src/uct/efa", "libefa_impl.la",
+                f"CPPFLAGS=-include {SYSTEM}/mutants/mutant.h -D_GNU_SOURCE")
     make_shared(stack.build, "test/gtest", node)
 
     plain = googletest.program().parent

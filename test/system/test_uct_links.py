@@ -17,7 +17,7 @@ from harness.builds import UCX_LIBRARIES, on_stacks
 from harness.emulator import FAULTS, Totals
 from harness.paths import EMU
 
-pytestmark = [pytest.mark.busy, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture
