@@ -32,10 +32,10 @@ static const card_t *hub;
 static uint8_t token[TOKEN_SIZE];
 
 
-/* In the hub's address, the token is followed by the port and its capabilities */
+/* In the hub's address, the token is followed by the port and no capabilities */
 static void find_token(uint16_t port)
 {
-    uint16_t mark[2]     = {port, 1};
+    uint16_t mark[2]     = {port, 0};
     const uint8_t *found = memmem(hub->address + TOKEN_SIZE,
                                   sizeof(hub->address) - TOKEN_SIZE, mark,
                                   sizeof(mark));

@@ -90,7 +90,7 @@ class Group:
     def transcript(self):
         """The last commands, and those that still run, with their output."""
         shown = [process for process in self.processes if not process.quiet]
-        return "\n".join(process.describe() for process in shown
+        return "\n".join(process.describe(60) for process in shown
                          if process.in_background or process in shown[-6:])
 
 
@@ -202,14 +202,14 @@ class Process:
                                      f"/proc/{self.pid}/net/tcp6"))
         self.wait_until(is_listening)
 
-    def describe(self):
+    def describe(self, line_count=10):
         settings = [f"{name}={value}" for name, value in self.env.items()
                     if value is not None]
         lines = [line for line in (self.output + self.errors).splitlines()
                  if not re.match(r"\[( +OK| RUN|-+) *\]|$", line)]
         state = "runs" if self.status is None else f"status {self.status}"
         return "\n".join([f"$ {shlex.join(settings + self.command)}",
-                          *lines[-60:], f"({state})"])
+                          *lines[-line_count:], f"({state})"])
 
 
 def start(*command, **options):
