@@ -20,7 +20,7 @@
 
 #include <uct/efa/base/efa_ep.h>
 #include <uct/efa/link/udp/efa_udp.h>
-#include <uct/efa/core/efa_proto.inl>
+#include <uct/efa/core/efa_chan.h>
 
 #include <malloc.h>
 
@@ -34,7 +34,7 @@
 typedef struct {
     uct_efa_link_t link;
     uint32_t port;
-    uct_efa_proto_t *proto;
+    uct_efa_core_t *core;
     uct_efa_chan_t *to_hub;
     uct_efa_chan_t *from_hub;
     unsigned long messages;
@@ -164,16 +164,16 @@ static scale_host_t *scale_open(uint32_t port)
             .peer_name    = scale_peer_name,
             .send         = scale_send,
             .poll         = scale_poll};
-    static const uct_efa_proto_ops_t ops = {.message = scale_on_message,
-                                            .fail    = scale_on_failure};
-    scale_host_t *host                   = scale_host(port);
-    uct_efa_proto_params_t params        = {.ops         = &ops,
-                                            .arg         = host,
-                                            .name        = "memory",
-                                            .link        = &host->link,
-                                            .regions     = regions,
-                                            .timeout     = 60 * UCT_EFA_SEC,
-                                            .credit_pool = 32 * UCS_MBYTE};
+    static const uct_efa_core_ops_t ops = {.message = scale_on_message,
+                                           .fail    = scale_on_failure};
+    scale_host_t *host                  = scale_host(port);
+    uct_efa_core_params_t params        = {.ops         = &ops,
+                                           .arg         = host,
+                                           .name        = "memory",
+                                           .link        = &host->link,
+                                           .regions     = regions,
+                                           .timeout     = 60 * UCT_EFA_SEC,
+                                           .credit_pool = 32 * UCS_MBYTE};
 
     params.id = params.seed = scale_id(port);
     host->port              = port;
@@ -186,7 +186,7 @@ static scale_host_t *scale_open(uint32_t port)
                                                         .bandwidth   = 1e9,
                                                         .remedy      = ""}};
     memcpy(&host->link.attr.addr.port, &port, sizeof(port));
-    scale_require(uct_efa_proto_create(&params, &host->proto) == UCS_OK,
+    scale_require(uct_efa_core_create(&params, &host->core) == UCS_OK,
                   "cannot create a core");
     return host;
 }
@@ -196,7 +196,7 @@ scale_connect(scale_host_t *from, const scale_host_t *to, void *owner)
 {
     uct_efa_chan_t *chan = NULL;
 
-    scale_require(uct_efa_chan_create(from->proto, scale_id(to->port),
+    scale_require(uct_efa_chan_create(from->core, scale_id(to->port),
                                       &to->link.attr.addr, owner,
                                       &chan) == UCS_OK,
                   "cannot create a channel");
@@ -214,12 +214,12 @@ static void scale_progress(scale_host_t *host)
 {
     now += UCT_EFA_USEC;
     scale_toggle(host);
-    uct_efa_proto_poll(host->proto, now, SCALE_QUEUE);
-    while (uct_efa_proto_dispatch(host->proto)) {
+    uct_efa_core_poll(host->core, now, SCALE_QUEUE);
+    while (uct_efa_core_dispatch(host->core)) {
     }
 
-    while (uct_efa_proto_has_output(host->proto) &&
-           uct_efa_proto_transmit(host->proto, now)) {
+    while (uct_efa_core_has_output(host->core) &&
+           uct_efa_core_transmit(host->core, now)) {
     }
 
     scale_toggle(host);
@@ -232,10 +232,10 @@ scale_message(scale_host_t *from, uct_efa_chan_t *chan, scale_host_t *to)
     void *dest             = NULL;
 
     scale_toggle(from);
-    scale_require(uct_efa_chan_am_short(chan, 1, sizeof(now), &dest) == UCS_OK,
+    scale_require(uct_efa_post_am_short(chan, 1, sizeof(now), &dest) == UCS_OK,
                   "cannot send");
     memcpy(dest, &now, sizeof(now));
-    uct_efa_proto_transmit(from->proto, now);
+    uct_efa_core_transmit(from->core, now);
     scale_toggle(from);
 
     scale_progress(to);
@@ -252,8 +252,8 @@ static void scale_exchange(scale_host_t *peer)
     for (;;) {
         due = (hub->queued + peer->queued > 0) ?
                       now :
-                      ucs_min(uct_efa_proto_deadline(hub->proto),
-                              uct_efa_proto_deadline(peer->proto));
+                      ucs_min(uct_efa_core_deadline(hub->core),
+                              uct_efa_core_deadline(peer->core));
         if (due > now + SCALE_PAUSE) {
             return;
         }
@@ -278,7 +278,7 @@ static void scale_add_peer(uint32_t port)
     peer->to_hub   = scale_connect(peer, hub, peer);
     scale_exchange(peer);
     if (port > SCALE_BUSY) {
-        uct_efa_proto_destroy(peer->proto);
+        uct_efa_core_destroy(peer->core);
     }
 }
 

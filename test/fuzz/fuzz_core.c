@@ -91,7 +91,7 @@ static void repeat(fuzz_input_t *input)
 static void pass_time(fuzz_input_t *input)
 {
     unsigned power    = fuzz_choose(input, 40);
-    uint64_t deadline = uct_efa_proto_deadline(owner_proto());
+    uint64_t deadline = uct_efa_core_deadline(owner_proto());
 
     if (power < 28) {
         now += UCT_EFA_USEC << power;
@@ -167,7 +167,7 @@ static void fall_silent(void)
             owner_drive(now, UINT_MAX);
         } while (mock.held_count == MOCK_MAX_HELD);
 
-        deadline = uct_efa_proto_deadline(owner_proto());
+        deadline = uct_efa_core_deadline(owner_proto());
         now      = (deadline == UCT_EFA_NEVER) ? now : ucs_max(now, deadline);
         now += SILENCE_LAG;
     }

@@ -36,7 +36,7 @@ typedef struct {
 
 
 static struct {
-    uct_efa_proto_t *proto;
+    uct_efa_core_t *core;
     uct_efa_regions_t *table;
     uct_efa_region_t regions[OWNER_REGIONS];
     uint8_t *memory[OWNER_REGIONS]; /* With guards; NULL once withdrawn */
@@ -135,14 +135,14 @@ static void owner_withdraw(unsigned index)
 
 void owner_open(mock_link_t *link, fuzz_input_t *input)
 {
-    static const uct_efa_proto_ops_t ops = {owner_message, owner_complete,
-                                            owner_call_unpack, owner_resume,
-                                            owner_fail};
-    uct_efa_proto_params_t params        = {.ops     = &ops,
-                                            .name    = "mock",
-                                            .link    = &link->super,
-                                            .id      = OWNER_ID,
-                                            .timeout = OWNER_TIMEOUT};
+    static const uct_efa_core_ops_t ops = {owner_message, owner_complete,
+                                           owner_call_unpack, owner_resume,
+                                           owner_fail};
+    uct_efa_core_params_t params        = {.ops     = &ops,
+                                           .name    = "mock",
+                                           .link    = &link->super,
+                                           .id      = OWNER_ID,
+                                           .timeout = OWNER_TIMEOUT};
 
     memset(&owner, 0, sizeof(owner));
     FUZZ_CHECK(uct_efa_regions_create(&owner.table) == UCS_OK);
@@ -154,7 +154,7 @@ void owner_open(mock_link_t *link, fuzz_input_t *input)
     params.regions     = owner.table;
     params.psn         = -(uint32_t)fuzz_take(input, 1);
     params.credit_pool = (64 * UCS_KBYTE) << fuzz_choose(input, 10);
-    FUZZ_CHECK(uct_efa_proto_create(&params, &owner.proto) == UCS_OK);
+    FUZZ_CHECK(uct_efa_core_create(&params, &owner.core) == UCS_OK);
 }
 
 static void owner_disconnect(owner_chan_t *chan)
@@ -170,7 +170,7 @@ void owner_close(void)
     unsigned i;
 
     FUZZ_CHECK(owner.outstanding == 0);
-    uct_efa_proto_destroy(owner.proto);
+    uct_efa_core_destroy(owner.core);
     for (i = 0; i < OWNER_REGIONS; ++i) {
         owner_withdraw(i);
     }
@@ -178,9 +178,9 @@ void owner_close(void)
     uct_efa_regions_destroy(owner.table);
 }
 
-uct_efa_proto_t *owner_proto(void)
+uct_efa_core_t *owner_proto(void)
 {
-    return owner.proto;
+    return owner.core;
 }
 
 const uct_efa_region_t *owner_region(unsigned index)
@@ -226,7 +226,7 @@ static void owner_unpack(void *arg, const void *data, size_t length)
 }
 
 static ucs_status_t owner_send(uct_efa_chan_t *chan, owner_op_t *op,
-                               const uct_efa_iov_t *iov, fuzz_input_t *input)
+                               const uct_efa_span_t *iov, fuzz_input_t *input)
 {
     static const uint8_t zeros[UCT_EFA_MAX_DIRECT];
     ucs_status_t status;
@@ -240,14 +240,14 @@ static ucs_status_t owner_send(uct_efa_chan_t *chan, owner_op_t *op,
             return UCS_OK;
         }
 
-        status = uct_efa_chan_am_short(chan, 1, op->length % 8192, &dest);
+        status = uct_efa_post_am_short(chan, 1, op->length % 8192, &dest);
         if (status == UCS_OK) {
             memset(dest, 0, op->length % 8192);
         }
 
         return status;
     case 1:
-        return uct_efa_chan_am_bcopy(chan, 2, UCT_EFA_AM_MAX, owner_pack, op,
+        return uct_efa_post_am_bcopy(chan, 2, UCT_EFA_AM_MAX, owner_pack, op,
                                      &length);
     default:
         length = ucs_min(UCT_EFA_AM_MAX - op->length, op->length % 100);
@@ -257,12 +257,12 @@ static ucs_status_t owner_send(uct_efa_chan_t *chan, owner_op_t *op,
             return UCS_OK;
         }
 
-        return uct_efa_chan_am_zcopy(chan, 3, op->data, length, iov, 1, op);
+        return uct_efa_post_am_zcopy(chan, 3, op->data, length, iov, 1, op);
     }
 }
 
 static ucs_status_t owner_access(uct_efa_chan_t *chan, owner_op_t *op,
-                                 const uct_efa_iov_t *iov, fuzz_input_t *input)
+                                 const uct_efa_span_t *iov, fuzz_input_t *input)
 {
     uct_efa_remote_t remote = {0x10000, 0x77, iov->lkey};
     unsigned choice         = fuzz_choose(input, 7);
@@ -271,29 +271,29 @@ static ucs_status_t owner_access(uct_efa_chan_t *chan, owner_op_t *op,
     op->is_read = (choice < 3);
     switch (choice) {
     case 0:
-        return uct_efa_chan_get_zcopy(chan, &remote, iov, op);
+        return uct_efa_post_get_zcopy(chan, &remote, iov, op);
     case 1:
-        return uct_efa_chan_get_bcopy(chan, &remote, op->length, owner_unpack,
+        return uct_efa_post_get_bcopy(chan, &remote, op->length, owner_unpack,
                                       op, op);
     case 2:
         if (op->length >= 4) {
-            return uct_efa_chan_atomic(chan, &remote, UCT_EFA_ATOMIC_SWAP,
+            return uct_efa_post_atomic(chan, &remote, UCT_EFA_ATOMIC_SWAP,
                                        (op->length < 8) ? 4 : 8, 1, 0, op->data,
                                        op);
         }
 
         return UCS_OK;
     case 3:
-        return uct_efa_chan_atomic(chan, &remote, UCT_EFA_ATOMIC_ADD, 8, 1, 0,
+        return uct_efa_post_atomic(chan, &remote, UCT_EFA_ATOMIC_ADD, 8, 1, 0,
                                    NULL, NULL);
     case 4:
-        return uct_efa_chan_put_short(chan, &remote, op->data,
+        return uct_efa_post_put_short(chan, &remote, op->data,
                                       ucs_min(op->length, 8192));
     case 5:
-        return uct_efa_chan_put_bcopy(chan, &remote, UCT_EFA_MAX_COPY,
+        return uct_efa_post_put_bcopy(chan, &remote, UCT_EFA_MAX_COPY,
                                       owner_pack, op, &length);
     default:
-        return uct_efa_chan_put_zcopy(chan, &remote, iov, op);
+        return uct_efa_post_put_zcopy(chan, &remote, iov, op);
     }
 }
 
@@ -302,26 +302,26 @@ owner_control(uct_efa_chan_t *chan, owner_op_t *op, fuzz_input_t *input)
 {
     switch (fuzz_choose(input, 5)) {
     case 0:
-        return uct_efa_chan_flush(chan, op);
+        return uct_efa_post_flush(chan, op);
     case 1:
-        return uct_efa_chan_fence(chan);
+        return uct_efa_post_fence(chan);
     case 2:
-        return uct_efa_chan_check(chan, op);
+        return uct_efa_post_check(chan, op);
     case 3:
         return uct_efa_chan_cancel(chan, op);
     default:
-        uct_efa_proto_flush(owner.proto, op, &op->awaited);
+        uct_efa_core_flush(owner.core, op, &op->awaited);
         return (op->awaited > 0) ? UCS_INPROGRESS : UCS_OK;
     }
 }
 
 static void owner_post(uct_efa_chan_t *chan, fuzz_input_t *input)
 {
-    unsigned choice   = fuzz_take(input, 1);
-    owner_op_t *op    = owner_op_create(1 +
-                                        fuzz_length(input, UCT_EFA_AM_MAX - 1));
-    uct_efa_iov_t iov = {op->data, op->length,
-                         (choice & 0x80) ? OWNER_LKEY : UCT_EFA_LINK_NO_KEY};
+    unsigned choice    = fuzz_take(input, 1);
+    owner_op_t *op     = owner_op_create(1 +
+                                         fuzz_length(input, UCT_EFA_AM_MAX - 1));
+    uct_efa_span_t iov = {op->data, op->length,
+                          (choice & 0x80) ? OWNER_LKEY : UCT_EFA_LINK_NO_KEY};
     ucs_status_t status;
 
     uct_efa_chan_set_burst(chan, !!(choice & 0x40));
@@ -348,7 +348,7 @@ static int owner_connect(owner_chan_t *chan)
     uct_efa_link_addr_t addr = mock_link_address(port);
 
     return (chan->handle != NULL) ||
-           (uct_efa_chan_create(owner.proto, OWNER_PEER_ID + port, &addr, chan,
+           (uct_efa_chan_create(owner.core, OWNER_PEER_ID + port, &addr, chan,
                                 &chan->handle) == UCS_OK);
 }
 
@@ -361,7 +361,7 @@ static void owner_start_closing(void)
     }
 
     owner.is_closing = 1;
-    uct_efa_proto_close(owner.proto);
+    uct_efa_core_close(owner.core);
 }
 
 void owner_act(fuzz_input_t *input)
@@ -394,14 +394,14 @@ void owner_drive(uint64_t now, unsigned max_messages)
 
     owner.now              = now;
     owner.allowed_messages = max_messages;
-    uct_efa_proto_poll(owner.proto, now, max_messages);
+    uct_efa_core_poll(owner.core, now, max_messages);
     owner.allowed_messages = 0;
 
-    while ((max_messages > 0) && uct_efa_proto_dispatch(owner.proto)) {
+    while ((max_messages > 0) && uct_efa_core_dispatch(owner.core)) {
         FUZZ_CHECK(++turns < OWNER_MAX_TURNS);
     }
 
-    while (uct_efa_proto_transmit(owner.proto, now)) {
+    while (uct_efa_core_transmit(owner.core, now)) {
         FUZZ_CHECK(++turns < OWNER_MAX_TURNS);
     }
 }

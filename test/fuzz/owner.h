@@ -11,7 +11,7 @@
 
 #include "mock_link.h"
 
-#include <uct/efa/core/efa_proto.inl>
+#include <uct/efa/core/efa_chan.h>
 
 #define OWNER_ID      0x1111111111111111ul
 #define OWNER_PEER_ID 0x2222222222222200ul /* Plus the port */
@@ -25,7 +25,7 @@ void owner_open(mock_link_t *link, fuzz_input_t *input);
 void owner_close(void);
 
 
-uct_efa_proto_t *owner_proto(void);
+uct_efa_core_t *owner_proto(void);
 
 
 /** The region as peers know it, even after it was withdrawn */

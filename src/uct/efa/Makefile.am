@@ -24,8 +24,6 @@ libefa_impl_la_SOURCES  = \
 	efa_stats.h \
 	efa_stats_target.h \
 	efa_text.h \
-	util/efa_problem.c \
-	util/efa_problem.h \
 	base/efa_burst.h \
 	base/efa_close.c \
 	base/efa_close.h \
@@ -33,6 +31,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_component.h \
 	base/efa_ep.c \
 	base/efa_ep.h \
+	base/efa_ep_ops.c \
+	base/efa_ep_ops.h \
 	base/efa_iface.c \
 	base/efa_iface.h \
 	base/efa_loss.c \
@@ -47,8 +47,6 @@ libefa_impl_la_SOURCES  = \
 	base/efa_progress.h \
 	base/efa_quirks.c \
 	base/efa_quirks.h \
-	base/efa_send.c \
-	base/efa_send.h \
 	base/efa_settings.c \
 	base/efa_settings.h \
 	base/efa_takeover.c \
@@ -56,76 +54,105 @@ libefa_impl_la_SOURCES  = \
 	base/efa_takeover.inl \
 	compat/efa_compat.c \
 	compat/efa_compat.h \
-	core/efa_abort.c \
-	core/efa_abort.h \
-	core/efa_ack.c \
-	core/efa_ack.h \
-	core/efa_am.c \
-	core/efa_am.h \
-	core/efa_batch.c \
-	core/efa_batch.h \
-	core/efa_buf.h \
 	core/efa_cause.c \
 	core/efa_cause.h \
-	core/efa_cc.c \
-	core/efa_cc.h \
 	core/efa_chan.c \
 	core/efa_chan.h \
-	core/efa_credit.c \
-	core/efa_credit.h \
-	core/efa_cut.c \
-	core/efa_cut.h \
-	core/efa_direct.c \
-	core/efa_direct.h \
-	core/efa_done.c \
-	core/efa_done.h \
-	core/efa_flow.c \
-	core/efa_flow.h \
-	core/efa_op.c \
-	core/efa_op.h \
-	core/efa_order.c \
-	core/efa_order.h \
-	core/efa_owed.c \
-	core/efa_owed.h \
-	core/efa_pkt.c \
-	core/efa_pkt.h \
+	core/efa_core.c \
+	core/efa_core.h \
+	core/efa_core_def.h \
+	core/efa_env.h \
 	core/efa_pool.c \
 	core/efa_pool.h \
-	core/efa_post.c \
-	core/efa_post.h \
-	core/efa_proto.c \
-	core/efa_proto.h \
-	core/efa_proto.inl \
-	core/efa_queues.c \
-	core/efa_queues.h \
-	core/efa_reorder.c \
-	core/efa_reorder.h \
-	core/efa_rma.c \
-	core/efa_rma.h \
-	core/efa_rx.c \
-	core/efa_rx.h \
-	core/efa_survey.c \
-	core/efa_survey.h \
-	core/efa_timer.c \
-	core/efa_timer.h \
-	core/efa_tx.c \
-	core/efa_tx.h \
-	core/efa_types.h \
+	core/conn/efa_conn.c \
+	core/conn/efa_conn.h \
+	core/conn/efa_input.c \
+	core/conn/efa_input.h \
+	core/conn/efa_output.c \
+	core/conn/efa_output.h \
+	core/conn/efa_timer.c \
+	core/conn/efa_timer.h \
+	core/path/efa_cc.c \
+	core/path/efa_cc.h \
+	core/path/efa_path.c \
+	core/path/efa_path.h \
+	core/recv/efa_ack_policy.c \
+	core/recv/efa_ack_policy.h \
+	core/recv/efa_buf.h \
+	core/recv/efa_grant.c \
+	core/recv/efa_grant.h \
+	core/recv/efa_message.c \
+	core/recv/efa_message.h \
+	core/recv/efa_parts.c \
+	core/recv/efa_parts.h \
+	core/recv/efa_recv.c \
+	core/recv/efa_recv.h \
+	core/recv/efa_recv_state.h \
+	core/recv/efa_target.c \
+	core/recv/efa_target.h \
+	core/recv/efa_window.c \
+	core/recv/efa_window.h \
+	core/send/efa_abort.c \
+	core/send/efa_abort.h \
+	core/send/efa_batch.c \
+	core/send/efa_batch.h \
+	core/send/efa_board.c \
+	core/send/efa_board.h \
+	core/send/efa_by_ack.c \
+	core/send/efa_by_ack.h \
+	core/send/efa_by_device.c \
+	core/send/efa_by_device.h \
+	core/send/efa_direct.h \
+	core/send/efa_feedback.c \
+	core/send/efa_feedback.h \
+	core/send/efa_notify.c \
+	core/send/efa_notify.h \
+	core/send/efa_op.c \
+	core/send/efa_op.h \
+	core/send/efa_order.c \
+	core/send/efa_order.h \
+	core/send/efa_owed.c \
+	core/send/efa_owed.h \
+	core/send/efa_post.c \
+	core/send/efa_post.h \
+	core/send/efa_probe.c \
+	core/send/efa_probe.h \
+	core/send/efa_queue.c \
+	core/send/efa_queue.h \
+	core/send/efa_quota.c \
+	core/send/efa_quota.h \
+	core/send/efa_reply.c \
+	core/send/efa_reply.h \
+	core/send/efa_segment.c \
+	core/send/efa_segment.h \
+	core/send/efa_send.c \
+	core/send/efa_send.h \
+	core/send/efa_send_state.h \
+	core/send/efa_transmit.c \
+	core/send/efa_transmit.h \
+	core/send/efa_turn.h \
 	diag/efa_monitor.c \
 	diag/efa_monitor.h \
 	diag/efa_report.c \
 	diag/efa_report.h \
+	diag/efa_survey.c \
+	diag/efa_survey.h \
 	diag/efa_trace.c \
 	diag/efa_trace.h \
+	mem/efa_intervals.c \
+	mem/efa_intervals.h \
 	mem/efa_mappings.c \
 	mem/efa_mappings.h \
 	mem/efa_pages.c \
 	mem/efa_pages.h \
 	mem/efa_region.c \
 	mem/efa_region.h \
-	mem/efa_spans.c \
-	mem/efa_spans.h \
+	mem/efa_span.h \
 	util/efa_index.h \
+	util/efa_problem.c \
+	util/efa_problem.h \
+	util/efa_task.c \
+	util/efa_task.h \
 	wire/efa_wire.c \
 	wire/efa_wire.h
 

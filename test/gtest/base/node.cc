@@ -9,7 +9,7 @@
 extern "C" {
 #include <uct/efa/base/efa_component.h>
 #include <uct/efa/base/efa_takeover.inl>
-#include <uct/efa/core/efa_types.h>
+#include <uct/efa/core/efa_chan.h>
 }
 
 #include "node.h"
@@ -223,7 +223,8 @@ size_t heap_in_use()
 
     for (node *each : open_nodes) {
         stopped.emplace_back(*each);
-        spare += free_bytes(((uct_efa_iface_t *)each->iface)->proto->pools);
+        spare += free_bytes(
+                ((uct_efa_iface_t *)each->iface)->core->conns.env.pools);
     }
 
     return heap_bytes() - spare;

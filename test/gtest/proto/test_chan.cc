@@ -42,10 +42,10 @@ TEST_P(proto_chan, is_not_flushed_before_its_failure_is_reported)
     a.sleep(SEC);
     ab.post({PUT_SHORT, 8, UCT_EFA_ACCESS_BAD_KEY});
     site.run_for(WHILE);
-    EXPECT_EQ(UCS_INPROGRESS, uct_efa_proto_flush(a.proto, nullptr, &count));
+    EXPECT_EQ(UCS_INPROGRESS, uct_efa_core_flush(a.core, nullptr, &count));
     site.settle();
     EXPECT_TRUE(ab.has_failed);
-    EXPECT_EQ(UCS_OK, uct_efa_proto_flush(a.proto, nullptr, &count));
+    EXPECT_EQ(UCS_OK, uct_efa_core_flush(a.core, nullptr, &count));
 }
 
 TEST_P(proto_chan, keeps_copied_puts_in_order)

@@ -123,9 +123,9 @@ TEST_P(proto_close, warns_of_undelivered_data)
     ab.post({AM_SHORT, 8});
     a.close();
     site.run_for(TIMEOUT - WHILE);
-    EXPECT_NE(nullptr, a.proto);
+    EXPECT_NE(nullptr, a.core);
     site.run_for(SEC);
-    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ(nullptr, a.core);
     EXPECT_NE(std::string::npos, a.first_loss.find("port 1 was lost"));
     ASSERT_EQ(1u, site.home.warnings.size());
     EXPECT_NE(std::string::npos, site.home.warnings[0].find("port 1"));
@@ -148,7 +148,7 @@ TEST_P(proto_close, does_not_wait_for_what_was_cancelled)
 
     a.close();
     site.run_for(SEC + WHILE);
-    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ(nullptr, a.core);
     EXPECT_EQ("", a.first_loss);
 }
 
@@ -160,7 +160,7 @@ TEST_P(proto_close, knows_data_to_a_dead_peer_for_lost)
     ab.post({AM_SHORT, 8});
     a.close();
     site.run_for(WHILE);
-    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ(nullptr, a.core);
     EXPECT_NE(std::string::npos, a.first_loss.find("port 1 is gone"));
 }
 
@@ -174,7 +174,7 @@ TEST_P(proto_close, loses_nothing_to_a_peer_that_took_all_and_ended)
     b.kill();
     a.close();
     site.run_for(WHILE);
-    EXPECT_EQ(nullptr, a.proto);
+    EXPECT_EQ(nullptr, a.core);
     EXPECT_EQ("", a.first_loss);
 }
 

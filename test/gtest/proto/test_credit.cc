@@ -60,7 +60,7 @@ TEST_P(proto_credit, bounds_the_memory_of_a_sleeping_receiver)
         EXPECT_EQ((chan == &ab) ? 0u : 2000u, chan->received);
     }
 
-    EXPECT_EQ(0u, uct_efa_proto_memory(b.proto));
+    EXPECT_EQ(0u, uct_efa_core_memory(b.core));
 }
 
 TEST_P(proto_credit, bounds_the_memory_of_the_sender)
@@ -131,9 +131,9 @@ TEST_P(proto_credit, resumes_an_access_that_lacked_only_room)
 
     /* All room is back before the owner asks to be told of it */
     site.run_for(10 * WHILE);
-    ASSERT_FALSE(uct_efa_proto_has_input(a.proto));
+    ASSERT_FALSE(uct_efa_core_has_input(a.core));
     uct_efa_chan_wait(other.handle);
-    EXPECT_TRUE(uct_efa_proto_has_input(a.proto));
+    EXPECT_TRUE(uct_efa_core_has_input(a.core));
     uct_efa_chan_destroy(other.handle);
     other.handle = nullptr;
 }

@@ -15,7 +15,7 @@ class proto_expiry : public proto_test {
 protected:
     size_t flows_of(const host &server) const
     {
-        return kh_size(&server.proto->by_flow_id);
+        return kh_size(&server.core->conns.by_id);
     }
 
     /** Have 'b' make a channel to an interface that it never sends to. */
@@ -23,7 +23,7 @@ protected:
     {
         uct_efa_chan_t *chan = nullptr;
 
-        EXPECT_EQ(UCS_OK, uct_efa_chan_create(b.proto, id, &a.device.attr.addr,
+        EXPECT_EQ(UCS_OK, uct_efa_chan_create(b.core, id, &a.device.attr.addr,
                                               nullptr, &chan));
         return chan;
     }
@@ -35,9 +35,9 @@ protected:
         uct_efa_chan_t *chan;
 
         ASSERT_EQ(UCS_OK,
-                  uct_efa_chan_create(client.proto, b.id, &b.device.attr.addr,
+                  uct_efa_chan_create(client.core, b.id, &b.device.attr.addr,
                                       nullptr, &chan));
-        uct_efa_chan_check(chan, nullptr);
+        uct_efa_post_check(chan, nullptr);
         client.transmit();
         uct_efa_chan_destroy(chan);
         client.close();

@@ -162,7 +162,7 @@ TEST_P(proto_format, atomic)
     const uct_efa_remote_t remote = {0x1128, 0x2200000000, UCT_EFA_LINK_NO_KEY};
 
     ab.may_be_refused = true;
-    uct_efa_chan_atomic(ab.handle, &remote, UCT_EFA_ATOMIC_CSWAP, 8, 0x33, 0x44,
+    uct_efa_post_atomic(ab.handle, &remote, UCT_EFA_ATOMIC_CSWAP, 8, 0x33, 0x44,
                         nullptr, nullptr);
     a.wake_soon();
     expect_sent(a, "0c05" + next_of_a() +

@@ -67,8 +67,8 @@ TEST_P(proto_junk, costs_nothing_without_the_id_of_the_interface)
     inject(bytes);
     EXPECT_EQ(1u, b.device.stats.drop_stale);
     EXPECT_EQ(0u, b.device.peer_count());
-    EXPECT_EQ(0u, uct_efa_proto_memory(b.proto));
-    EXPECT_EQ(UCT_EFA_NEVER, uct_efa_proto_deadline(b.proto));
+    EXPECT_EQ(0u, uct_efa_core_memory(b.core));
+    EXPECT_EQ(UCT_EFA_NEVER, uct_efa_core_deadline(b.core));
 }
 
 TEST_P(proto_junk, drops_a_hello_with_a_bad_address)
@@ -136,7 +136,7 @@ TEST_P(proto_junk, drops_a_packet_beyond_the_window)
     header_of(bytes).psn += 1 + UCT_EFA_WINDOW;
     inject(bytes);
     EXPECT_EQ(1u, b.device.stats.drop_overrun + b.device.stats.drop_stale);
-    EXPECT_EQ(0u, uct_efa_proto_memory(b.proto));
+    EXPECT_EQ(0u, uct_efa_core_memory(b.core));
 }
 
 SIM_TEST_SUITE(proto_junk, model::UDP, model::SRD);

@@ -107,7 +107,7 @@ TEST_P(proto_mtu, keeps_no_part_of_a_packet_that_has_arrived)
     expect_put_within(WHILE);
     b.device.receive(sent_by(a, UCT_EFA_PKT_PART).at(0));
     site.settle();
-    EXPECT_EQ(0u, uct_efa_proto_memory(b.proto));
+    EXPECT_EQ(0u, uct_efa_core_memory(b.core));
 }
 
 SIM_TEST_SUITE(proto_mtu, model::UDP, model::UD);

@@ -99,7 +99,7 @@ TEST_P(proto_order, lets_other_bytes_pass_a_put_that_waits)
     EXPECT_FALSE(has_landed(*waiting));
     EXPECT_TRUE(has_landed(*small));
     EXPECT_TRUE(has_landed(*large));
-    EXPECT_EQ(2u, uct_efa_proto_answer_count(b.proto));
+    EXPECT_EQ(2u, uct_efa_core_answer_count(b.core));
 
     is_lost = nullptr;
     site.settle();
@@ -137,7 +137,7 @@ TEST_P(proto_order, keeps_a_message_and_an_atomic_behind_a_put_that_waits)
 
     site.run_for(WHILE);
     EXPECT_EQ(received, ab.received);
-    EXPECT_EQ(0u, uct_efa_proto_write_count(b.proto));
+    EXPECT_EQ(0u, uct_efa_core_write_count(b.core));
 }
 
 /* Whoever takes the lock next may change the bytes that the get is to read */
@@ -151,11 +151,11 @@ TEST_P(proto_order, keeps_a_swap_behind_a_get_of_other_bytes_but_not_an_add)
     ab.post(at(2000, ATOMIC_POST, 8));
     ab.post(swap);
     site.run_for(WHILE);
-    EXPECT_EQ(1u, uct_efa_proto_write_count(b.proto));
+    EXPECT_EQ(1u, uct_efa_core_write_count(b.core));
 
     is_lost = nullptr;
     site.settle();
-    EXPECT_EQ(2u, uct_efa_proto_write_count(b.proto));
+    EXPECT_EQ(2u, uct_efa_core_write_count(b.core));
 }
 
 TEST_P(proto_order, applies_an_atomic_after_the_puts_before_it)

@@ -199,7 +199,7 @@ TEST_P(proto_reliable, keeps_a_deadline_while_the_link_has_its_rdma)
     ab.post({GET_ZCOPY, 1000});
     a.transmit();
     ASSERT_EQ(1u, a.device.stats.rdma_reads);
-    EXPECT_NE(UCT_EFA_NEVER, uct_efa_proto_deadline(a.proto));
+    EXPECT_NE(UCT_EFA_NEVER, uct_efa_core_deadline(a.core));
 }
 
 TEST_P(proto_reliable, uses_native_rdma_even_for_a_first_access)
@@ -293,7 +293,7 @@ TEST_P(proto_reliable, still_flushes_a_destroyed_channel_after_a_cancel)
     site.settle();
     other.destroy();
     ab.post({CANCEL});
-    EXPECT_EQ(UCS_INPROGRESS, uct_efa_proto_flush(a.proto, nullptr, &count));
+    EXPECT_EQ(UCS_INPROGRESS, uct_efa_core_flush(a.core, nullptr, &count));
 }
 
 SIM_TEST_SUITE(proto_reliable, model::SRD);

@@ -8,8 +8,8 @@
 
 #include "proto_test.h"
 
-#include <uct/efa/core/efa_survey.h>
-#include <uct/efa/core/efa_types.h>
+#include <uct/efa/diag/efa_survey.h>
+#include <uct/efa/core/efa_chan.h>
 
 #include <set>
 
@@ -52,7 +52,7 @@ TEST_P(proto_runs, need_far_less_memory_than_their_packets)
 {
     put_packets(56);
     ASSERT_EQ(56u, sent_by(a, UCT_EFA_PKT_PUT).size());
-    EXPECT_LT(uct_efa_proto_memory(a.proto), 56 * sizeof(uct_efa_pkt_t) / 2);
+    EXPECT_LT(uct_efa_core_memory(a.core), 56 * sizeof(uct_efa_pkt_t) / 2);
 }
 
 TEST_P(proto_runs, ask_once_for_an_acknowledgement)
@@ -93,8 +93,8 @@ TEST_P(proto_runs, count_as_their_packets_in_a_survey)
     unsigned unacked = 0;
 
     put_packets(10);
-    uct_efa_proto_survey(
-            a.proto, 0, 1,
+    uct_efa_survey(
+            a.core, 0, 1,
             [](void *arg, const uct_efa_peer_info_t *info) {
                 *(unsigned *)arg = info->unacked;
             },
@@ -110,7 +110,7 @@ TEST_P(proto_runs, recover_from_loss_without_memory)
     for (const std::set<unsigned> &places : losses) {
         lose_places(UCT_EFA_PKT_PUT, places);
         operation *put = put_packets(10);
-        famine none(a.proto->pools.mp[0]);
+        famine none(a.core->conns.env.pools.mp[0]);
 
         site.run_for(10 * WHILE);
         EXPECT_EQ(UCS_OK, put->status);
@@ -121,9 +121,9 @@ TEST_P(proto_runs, go_whole_through_a_small_window_without_memory)
 {
     lose_places(UCT_EFA_PKT_PUT, {0});
     operation *put = put_packets(10);
-    famine none(a.proto->pools.mp[0]);
+    famine none(a.core->conns.env.pools.mp[0]);
 
-    ab.handle->flow->tx.cc.cwnd = 4 * PUT_PAYLOAD;
+    ab.handle->send->path->cc.cwnd = 4 * PUT_PAYLOAD;
     site.run_for(WHILE);
     EXPECT_EQ(UCS_OK, put->status);
 }

@@ -35,7 +35,7 @@ static struct {
 
 /* A wait for an interface's peers */
 typedef struct {
-    int (*is_done)(const uct_efa_proto_t *);
+    int (*is_done)(const uct_efa_core_t *);
     int delivers; /* While data is owed, only the core's timeout ends the wait */
     uint64_t patience;
     uint64_t began_at;
@@ -45,7 +45,7 @@ typedef struct {
 
 static uct_efa_close_wait_t
 uct_efa_close_begin(uct_efa_iface_t *iface, int delivers,
-                    int (*is_done)(const uct_efa_proto_t *))
+                    int (*is_done)(const uct_efa_core_t *))
 {
     uint64_t gave_up_at = UCT_EFA_LOAD(uct_efa_close_state.gave_up_at);
     uint64_t now        = uct_efa_iface_now(iface);
@@ -76,24 +76,25 @@ uct_efa_close_is_over(uct_efa_iface_t *iface, uct_efa_close_wait_t *wait)
 {
     uint64_t heard_at;
 
-    if (uct_efa_proto_has_operations(iface->proto)) {
+    if (uct_efa_core_has_operations(iface->core)) {
         wait->patience = UCT_EFA_CLOSE_PATIENCE;
     }
 
-    if (wait->delivers && uct_efa_proto_owes_data(iface->proto)) {
+    if (wait->delivers && uct_efa_core_owes_data(iface->core)) {
         wait->since = uct_efa_iface_now(iface);
         return 0;
     }
 
     /* A peer that is heard but does not answer lacks our last acknowledgements.
      * If we left, it would take its data for lost. */
-    heard_at = uct_efa_proto_last_heard(iface->proto);
+    heard_at = uct_efa_core_last_heard(iface->core);
     if (wait->delivers && (heard_at > wait->since) &&
-        ((heard_at - wait->began_at) < iface->proto->params.timeout)) {
+        ((heard_at - wait->began_at) <
+         uct_efa_core_params(iface->core)->timeout)) {
         wait->since = heard_at;
     }
 
-    return wait->is_done(iface->proto) || uct_efa_close_gives_up(iface, wait);
+    return wait->is_done(iface->core) || uct_efa_close_gives_up(iface, wait);
 }
 
 /* The worker's lock is not taken: the peer that we wait for may be another
@@ -102,11 +103,11 @@ void uct_efa_close_linger(uct_efa_iface_t *iface)
 {
     struct pollfd event = {.fd = iface->link->attr.event_fd, .events = POLLIN};
     uct_efa_close_wait_t wait = uct_efa_close_begin(iface, 1,
-                                                    uct_efa_proto_is_closed);
+                                                    uct_efa_core_is_closed);
     int is_busy;
 
-    uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
-    uct_efa_proto_close(iface->proto);
+    uct_efa_core_serve(iface->core, uct_efa_iface_now(iface));
+    uct_efa_core_close(iface->core);
     for (;;) {
         iface->link->ops->arm(iface->link);
         is_busy = uct_efa_progress_drain(iface);
@@ -128,8 +129,8 @@ static int uct_efa_close_exit_step(uct_efa_iface_t *iface,
                                    int is_locked)
 {
     if (is_first) {
-        uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
-        uct_efa_proto_ping(iface->proto, wait->delivers);
+        uct_efa_core_serve(iface->core, uct_efa_iface_now(iface));
+        uct_efa_core_ping(iface->core, wait->delivers);
     }
 
     uct_efa_progress_drain(iface);
@@ -149,7 +150,7 @@ static int uct_efa_close_exit_step(uct_efa_iface_t *iface,
 static void uct_efa_close_at_exit(uct_efa_iface_t *iface, int has_succeeded)
 {
     uct_efa_close_wait_t wait = uct_efa_close_begin(iface, has_succeeded,
-                                                    uct_efa_proto_is_answered);
+                                                    uct_efa_core_is_answered);
     uint64_t entered_at       = wait.since;
     unsigned steps            = 0;
     int is_over               = 0;

@@ -30,7 +30,7 @@ static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
 
     if (dev_addr->driver == iface->driver_id) {
         addr   = (uct_efa_link_addr_t){dev_addr->link, iface_addr->link};
-        status = uct_efa_chan_create(iface->proto, iface_addr->id, &addr, ep,
+        status = uct_efa_chan_create(iface->core, iface_addr->id, &addr, ep,
                                      &ep->chan);
     }
 
@@ -83,7 +83,7 @@ static void uct_efa_ep_await_device(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
 
     while (!iface->in_progress && (now >= iface->next_wait_at) &&
            uct_efa_chan_is_on_device(ep->chan)) {
-        uct_efa_proto_poll(iface->proto, now, 0);
+        uct_efa_core_poll(iface->core, now, 0);
         now = uct_efa_iface_now(iface);
         if (now >= end) {
             /* A dead host may have many endpoints, and each would wait again */
@@ -132,7 +132,7 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     } else if (uct_efa_pending_blocks(ep, UCT_EFA_PENDING_MESSAGE)) {
         status = UCS_ERR_NO_RESOURCE;
     } else {
-        status = uct_efa_compat_status(uct_efa_chan_flush(ep->chan, comp));
+        status = uct_efa_compat_status(uct_efa_post_flush(ep->chan, comp));
     }
 
     if (status == UCS_ERR_NO_RESOURCE) {
@@ -153,7 +153,7 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     uct_efa_takeover_lock(iface);
     status = uct_efa_pending_blocks(ep, UCT_EFA_PENDING_BARRIER) ?
                      uct_efa_pending_fence(ep) :
-                     uct_efa_chan_fence(ep->chan);
+                     uct_efa_post_fence(ep->chan);
     uct_efa_progress_push(iface);
     uct_efa_takeover_unlock(iface);
     return status;
@@ -173,7 +173,7 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     }
 
     uct_efa_takeover_lock(iface);
-    status = uct_efa_compat_status(uct_efa_chan_check(ep->chan, comp));
+    status = uct_efa_compat_status(uct_efa_post_check(ep->chan, comp));
     uct_efa_progress_push(iface);
     uct_efa_takeover_unlock(iface);
     return status;

@@ -11,7 +11,7 @@
 #include "efa_pending.h"
 #include "efa_progress.h"
 #include "efa_quirks.h"
-#include "efa_send.h"
+#include "efa_ep_ops.h"
 
 #include <uct/efa/diag/efa_report.h>
 
@@ -193,7 +193,7 @@ static ucs_status_t uct_efa_iface_flush(uct_iface_h tl_iface, unsigned flags,
     if (iface->pending_count > 0) {
         status = (comp != NULL) ? UCS_ERR_NO_RESOURCE : UCS_INPROGRESS;
     } else {
-        status = uct_efa_proto_flush(iface->proto, comp, &count);
+        status = uct_efa_core_flush(iface->core, comp, &count);
     }
 
     /* The caller has counted one completion, if it is told to expect any */
@@ -216,7 +216,7 @@ static ucs_status_t uct_efa_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_efa_ep_t *ep;
 
     uct_efa_takeover_lock(iface);
-    status = uct_efa_proto_fence(iface->proto);
+    status = uct_efa_core_fence(iface->core);
     if (iface->pending_count > 0) {
         ucs_list_for_each(ep, &iface->eps, list) {
             status = (status == UCS_OK) ? uct_efa_pending_fence(ep) : status;
@@ -269,17 +269,17 @@ static uct_iface_ops_t uct_efa_iface_ops = {
         .iface_get_address        = uct_efa_iface_get_address,
         .iface_is_reachable       = uct_efa_iface_is_reachable};
 
-static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
-                                               const uct_efa_md_t *md,
-                                               uint64_t timeout)
+static ucs_status_t uct_efa_iface_create_core(uct_efa_iface_t *iface,
+                                              const uct_efa_md_t *md,
+                                              uint64_t timeout)
 {
-    uct_efa_proto_params_t params = {.ops         = &uct_efa_progress_ops,
-                                     .arg         = iface,
-                                     .name        = iface->name,
-                                     .link        = iface->link,
-                                     .regions     = md->regions,
-                                     .timeout     = timeout,
-                                     .credit_pool = UCT_EFA_IFACE_CREDIT_POOL};
+    uct_efa_core_params_t params = {.ops         = &uct_efa_progress_ops,
+                                    .arg         = iface,
+                                    .name        = iface->name,
+                                    .link        = iface->link,
+                                    .regions     = md->regions,
+                                    .timeout     = timeout,
+                                    .credit_pool = UCT_EFA_IFACE_CREDIT_POOL};
     uint64_t random[3];
     ucs_status_t status;
 
@@ -294,7 +294,7 @@ static ucs_status_t uct_efa_iface_create_proto(uct_efa_iface_t *iface,
     params.psn  = random[2];
 
     params.puts_end_in_order = uct_efa_quirk_puts_end_in_order();
-    return uct_efa_proto_create(&params, &iface->proto);
+    return uct_efa_core_create(&params, &iface->core);
 }
 
 static void uct_efa_iface_init_fields(uct_efa_iface_t *iface,
@@ -379,24 +379,24 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
         goto err_free_path;
     }
 
-    status = uct_efa_iface_create_proto(self, md,
-                                        uct_efa_iface_config_timeout(config));
+    status = uct_efa_iface_create_core(self, md,
+                                       uct_efa_iface_config_timeout(config));
     if (status != UCS_OK) {
         goto err_close_link;
     }
 
-    uct_efa_trace_start(&self->trace, self->proto);
+    uct_efa_trace_start(&self->trace, self->core);
     status = uct_efa_takeover_start(self);
     if (status != UCS_OK) {
-        goto err_destroy_proto;
+        goto err_destroy_core;
     }
 
     uct_efa_monitor_start(self);
     uct_efa_close_watch(self);
     return UCS_OK;
 
-err_destroy_proto:
-    uct_efa_proto_destroy(self->proto);
+err_destroy_core:
+    uct_efa_core_destroy(self->core);
 err_close_link:
     self->link->ops->close(self->link);
 err_free_path:
@@ -418,7 +418,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
     uct_efa_takeover_stop(self);
     uct_efa_close_linger(self);
     uct_efa_report_write(self);
-    uct_efa_proto_destroy(self->proto);
+    uct_efa_core_destroy(self->core);
     self->link->ops->close(self->link);
     ucs_arbiter_cleanup(&self->arbiter);
     ucs_free(self->stats_path);

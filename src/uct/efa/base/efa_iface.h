@@ -15,7 +15,7 @@
 #include "efa_takeover.h"
 
 #include <uct/efa/diag/efa_monitor.h>
-#include <uct/efa/core/efa_proto.inl>
+#include <uct/efa/core/efa_chan.h>
 #include <uct/efa/diag/efa_trace.h>
 
 BEGIN_C_DECLS
@@ -47,7 +47,7 @@ typedef struct uct_efa_ep uct_efa_ep_t;
 
 struct uct_efa_iface {
     uct_base_iface_t super;
-    uct_efa_proto_t *proto;
+    uct_efa_core_t *core;
     uct_efa_link_t *link;
     ucs_async_context_t *async;
     double nsec_per_tick;

@@ -134,7 +134,7 @@ void uct_efa_loss_check(uct_efa_iface_t *iface, int may_ask_ucp)
 {
     uct_efa_failure_t failure;
 
-    if (!uct_efa_proto_has_lost_data(iface->proto, &failure)) {
+    if (!uct_efa_core_has_lost_data(iface->core, &failure)) {
         return;
     }
 

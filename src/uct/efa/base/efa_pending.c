@@ -117,7 +117,7 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
 
     uct_efa_takeover_lock(iface);
     if (uct_efa_pending_blocks(ep, ep->refused) ||
-        !uct_efa_chan_can_post(ep->chan)) {
+        !uct_efa_post_is_possible(ep->chan)) {
         uct_efa_pending_push(ep, req, ep->refused);
         UCT_TL_EP_STAT_PEND(&ep->super);
         status = UCS_OK;
@@ -136,7 +136,7 @@ static ucs_status_t uct_efa_pending_fence_run(uct_pending_req_t *req)
 
     /* It is called as the user's requests are, from outside the interface */
     uct_efa_takeover_lock(iface);
-    status = uct_efa_chan_fence(fence->ep->chan);
+    status = uct_efa_post_fence(fence->ep->chan);
     uct_efa_takeover_unlock(iface);
     if (status != UCS_OK) {
         return UCS_ERR_NO_RESOURCE;

@@ -45,7 +45,7 @@ static void uct_efa_progress_unpack(void *arg, uct_efa_unpack_func_t func,
     uct_efa_takeover_enter(arg, depth);
 }
 
-const uct_efa_proto_ops_t uct_efa_progress_ops = {
+const uct_efa_core_ops_t uct_efa_progress_ops = {
         .message  = uct_efa_progress_message,
         .complete = uct_efa_progress_complete,
         .unpack   = uct_efa_progress_unpack,
@@ -60,7 +60,7 @@ uct_efa_progress_transmit(uct_efa_iface_t *iface, uint64_t now)
     int has_more;
 
     do {
-        has_more = uct_efa_proto_transmit(iface->proto, now);
+        has_more = uct_efa_core_transmit(iface->core, now);
         now      = uct_efa_iface_now(iface);
     } while (has_more);
 
@@ -82,7 +82,7 @@ int uct_efa_progress_drain(uct_efa_iface_t *iface)
     uint64_t now;
 
     do {
-        count = uct_efa_proto_serve(iface->proto, uct_efa_iface_now(iface));
+        count = uct_efa_core_serve(iface->core, uct_efa_iface_now(iface));
         now   = uct_efa_progress_transmit_now(iface);
     } while ((count > 0) && (++round < UCT_EFA_PROGRESS_DRAIN_ROUNDS));
 
@@ -116,10 +116,10 @@ uct_efa_progress_send_burst(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
         return;
     }
 
-    uct_efa_proto_poll(iface->proto, uct_efa_iface_now(iface), 0);
+    uct_efa_core_poll(iface->core, uct_efa_iface_now(iface), 0);
     now = uct_efa_iface_now(iface);
     uct_efa_burst_sent(&iface->burst, start, now);
-    if (uct_efa_proto_has_output(iface->proto)) {
+    if (uct_efa_core_has_output(iface->core)) {
         uct_efa_burst_hold(&iface->burst, now);
     }
     uct_efa_takeover_drained(iface, now, 0);
@@ -132,7 +132,7 @@ void uct_efa_progress_posted(uct_efa_ep_t *ep, int is_held, uint64_t now)
     if (!is_held) {
         uct_efa_progress_sent(iface, now,
                               uct_efa_progress_transmit(iface, now));
-    } else if (uct_efa_chan_has_burst(ep->chan)) {
+    } else if (uct_efa_chan_fills_batch(ep->chan)) {
         uct_efa_progress_send_burst(ep, iface);
     } else if (!iface->in_progress) {
         uct_efa_burst_hold(&iface->burst, now);
@@ -145,7 +145,7 @@ static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_iface_t *iface)
     unsigned count = 0;
 
     while ((count < UCT_EFA_PROGRESS_MAX_REPORTS) &&
-           uct_efa_proto_dispatch(iface->proto)) {
+           uct_efa_core_dispatch(iface->core)) {
         ++count;
     }
 
@@ -168,15 +168,15 @@ unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
         }
 
         iface->in_progress = 1;
-        count              = uct_efa_proto_poll(iface->proto, now,
-                                                UCT_EFA_PROGRESS_MAX_MESSAGES);
-        if (uct_efa_proto_has_reports(iface->proto)) {
+        count              = uct_efa_core_poll(iface->core, now,
+                                               UCT_EFA_PROGRESS_MAX_MESSAGES);
+        if (uct_efa_core_has_reports(iface->core)) {
             count += uct_efa_progress_report(iface);
         }
 
         uct_efa_pending_dispatch(iface);
         iface->in_progress = 0;
-        if (uct_efa_proto_has_output(iface->proto)) {
+        if (uct_efa_core_has_output(iface->core)) {
             now = uct_efa_progress_transmit_now(iface);
         }
 

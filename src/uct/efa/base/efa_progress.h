@@ -13,7 +13,7 @@
 
 BEGIN_C_DECLS
 
-extern const uct_efa_proto_ops_t uct_efa_progress_ops;
+extern const uct_efa_core_ops_t uct_efa_progress_ops;
 
 
 /** Takes the lock itself. */

@@ -120,13 +120,11 @@ static int uct_efa_takeover_has_news(uct_efa_iface_t *iface, unsigned events)
 {
     const uct_efa_takeover_t *takeover = &iface->takeover;
 
-    return uct_efa_proto_has_input(iface->proto) ||
-           (takeover->told_answers !=
-            uct_efa_proto_answer_count(iface->proto)) ||
-           (takeover->seen_writes != uct_efa_proto_write_count(iface->proto)) ||
+    return uct_efa_core_has_input(iface->core) ||
+           (takeover->told_answers != uct_efa_core_answer_count(iface->core)) ||
+           (takeover->seen_writes != uct_efa_core_write_count(iface->core)) ||
            ((events & UCT_EVENT_SEND_COMP) &&
-            (takeover->seen_retires !=
-             uct_efa_proto_retire_count(iface->proto)));
+            (takeover->seen_retires != uct_efa_core_retire_count(iface->core)));
 }
 
 static int uct_efa_takeover_should_wake(uct_efa_iface_t *iface)
@@ -147,7 +145,7 @@ static void uct_efa_takeover_step(uct_efa_iface_t *iface)
     is_busy = uct_efa_progress_drain(iface);
     now     = uct_efa_iface_now(iface);
     uct_efa_takeover_set(iface, 1, now,
-                         is_busy ? now : uct_efa_proto_deadline(iface->proto));
+                         is_busy ? now : uct_efa_core_deadline(iface->core));
 }
 
 /* Whether the lock's holder is elsewhere, and will wait for us if it comes back.
@@ -251,7 +249,7 @@ void uct_efa_takeover_hand_over(uct_efa_iface_t *iface, uint64_t now)
     uct_efa_takeover_t *takeover = &iface->takeover;
 
     if (uct_efa_takeover_is_far(takeover, now) &&
-        (uct_efa_proto_deadline(iface->proto) <
+        (uct_efa_core_deadline(iface->core) <
          UCT_EFA_LOAD(takeover->timer_at))) {
         uct_efa_takeover_set(iface, UCT_EFA_LOAD(takeover->is_watching), now,
                              now + UCT_EFA_TAKEOVER_DELAY);
@@ -303,7 +301,7 @@ ucs_status_t uct_efa_iface_event_fd_get(uct_iface_h tl_iface, int *fd_p)
 
 static void uct_efa_takeover_tell_answer(uct_efa_iface_t *iface)
 {
-    uint64_t count  = uct_efa_proto_answer_count(iface->proto);
+    uint64_t count  = uct_efa_core_answer_count(iface->core);
     uint64_t untold = ucs_min(count - iface->takeover.told_answers,
                               UCT_EFA_TAKEOVER_MAX_UNTOLD);
 

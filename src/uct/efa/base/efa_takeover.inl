@@ -72,8 +72,8 @@ static UCS_F_ALWAYS_INLINE void uct_efa_takeover_unlock(uct_efa_iface_t *iface)
 static UCS_F_ALWAYS_INLINE void
 uct_efa_takeover_mark_seen(uct_efa_iface_t *iface)
 {
-    iface->takeover.seen_writes  = uct_efa_proto_write_count(iface->proto);
-    iface->takeover.seen_retires = uct_efa_proto_retire_count(iface->proto);
+    iface->takeover.seen_writes  = uct_efa_core_write_count(iface->core);
+    iface->takeover.seen_retires = uct_efa_core_retire_count(iface->core);
 }
 
 

@@ -113,33 +113,22 @@ uct_efa_cause_t uct_efa_cause_of_access(uint8_t access)
     }
 }
 
-void uct_efa_cause_describe(const uct_efa_proto_t *proto, uct_efa_cause_t cause,
+void uct_efa_cause_describe(const uct_efa_env_t *env, uct_efa_cause_t cause,
                             const char *peer, uct_efa_failure_t *failure)
 {
     const uct_efa_cause_info_t *info = &uct_efa_causes[cause];
     char duration[32]                = "";
 
-    if (cause <= UCT_EFA_CAUSE_ONE_WAY) {
+    if (uct_efa_cause_is_timeout(cause)) {
         snprintf(duration, sizeof(duration), " (waited %g s)",
-                 (double)proto->params.timeout / UCT_EFA_SEC);
+                 (double)env->params.timeout / UCT_EFA_SEC);
     }
 
     snprintf(failure->text, sizeof(failure->text), "peer %s %s%s", peer,
              info->what, duration);
     failure->remedy       = (info->remedy != NULL) ? info->remedy :
-                                                     proto->link->attr.remedy;
+                                                     env->link->attr.remedy;
     failure->is_peer_down = uct_efa_cause_is_gone(cause) ||
                             (cause == UCT_EFA_CAUSE_CLOSED);
     failure->is_data_lost = (cause != UCT_EFA_CAUSE_CLOSED);
-}
-
-void uct_efa_chan_failure(const uct_efa_chan_t *chan,
-                          uct_efa_failure_t *failure)
-{
-    const uct_efa_proto_t *proto = chan->flow->proto;
-    char name[UCT_EFA_LINK_NAME_MAX];
-
-    proto->link->ops->peer_name(chan->flow->peer, name, sizeof(name));
-    uct_efa_cause_describe(proto, chan->cause, name, failure);
-    failure->is_data_lost &= !!(chan->flags & UCT_EFA_CHAN_LOST);
 }

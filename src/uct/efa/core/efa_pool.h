@@ -24,7 +24,7 @@
 BEGIN_C_DECLS
 
 /* Room for the structure in front of a buffer's data */
-#define UCT_EFA_POOL_HEADROOM 192
+#define UCT_EFA_POOL_HEADROOM 208
 
 #define UCT_EFA_POOL_COUNT 5
 
@@ -38,7 +38,7 @@ typedef struct uct_efa_pools {
 
 static const uint32_t uct_efa_pool_sizes[UCT_EFA_POOL_COUNT] = {
         120, /* With its pool header, two cache lines */
-        UCT_EFA_POOL_HEADROOM + 312, UCT_EFA_POOL_HEADROOM + 2304,
+        UCT_EFA_POOL_HEADROOM + 296, UCT_EFA_POOL_HEADROOM + 2304,
         UCT_EFA_POOL_HEADROOM + UCT_EFA_LINK_MAX_MTU,
         UCT_EFA_POOL_HEADROOM + UCT_EFA_AM_MAX};
 

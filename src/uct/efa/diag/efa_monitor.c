@@ -5,10 +5,11 @@
 
 #include "efa_monitor.h"
 
+#include "efa_survey.h"
+
 #include <uct/efa/base/efa_component.h>
 #include <uct/efa/base/efa_takeover.inl>
 #include <uct/efa/efa_live.h>
-#include <uct/efa/core/efa_survey.h>
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/sock.h>
@@ -111,9 +112,9 @@ uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
     }
 
     uct_efa_takeover_lock(iface);
-    count = uct_efa_proto_survey(iface->proto, uct_efa_iface_now(iface),
-                                 UCT_EFA_LIVE_MAX_PEERS,
-                                 uct_efa_monitor_add_peer, &text);
+    count = uct_efa_survey(iface->core, uct_efa_iface_now(iface),
+                           UCT_EFA_LIVE_MAX_PEERS, uct_efa_monitor_add_peer,
+                           &text);
     uct_efa_takeover_unlock(iface);
     ucs_string_buffer_appendf(&text, UCT_EFA_LIVE_END "\tpeer_count=%zu\n",
                               count);

@@ -5,7 +5,7 @@
 
 #include "efa_trace.h"
 
-#include <uct/efa/core/efa_flow.h>
+#include <uct/efa/core/efa_chan.h>
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
@@ -97,7 +97,7 @@ static void uct_efa_trace_log(const uct_efa_trace_t *trace, const char *verb,
     }
 
     ucs_log(UCT_EFA_TRACE_LEVEL, "efa %s: %s %s, %zu bytes: %s",
-            trace->proto->params.name, verb, name, length, text);
+            uct_efa_core_params(trace->core)->name, verb, name, length, text);
 }
 
 /* @a peer is NULL for a packet that has arrived */
@@ -107,7 +107,7 @@ static void uct_efa_trace_packet(const uct_efa_trace_t *trace,
 {
     UCS_STRING_BUFFER_ONSTACK(line, UCT_EFA_TRACE_LINE_MAX);
     const char *verb = (peer != NULL) ? "TX to" : "RX from";
-    uct_efa_flow_t *flow;
+    uct_efa_conn_t *conn;
     uct_efa_view_t view;
 
     if (uct_efa_wire_parse(packet, length, &view) != UCT_EFA_PARSE_OK) {
@@ -116,8 +116,8 @@ static void uct_efa_trace_packet(const uct_efa_trace_t *trace,
     }
 
     if (peer == NULL) {
-        flow = uct_efa_flow_find(trace->proto, view.hdr->flow);
-        peer = (flow != NULL) ? flow->peer : NULL;
+        conn = uct_efa_conn_find(&trace->core->conns, view.hdr->flow);
+        peer = (conn != NULL) ? conn->path.peer : NULL;
     }
 
     uct_efa_trace_format(&view, &line);
@@ -185,15 +185,15 @@ uct_efa_trace_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     return count;
 }
 
-void uct_efa_trace_start(uct_efa_trace_t *trace, uct_efa_proto_t *proto)
+void uct_efa_trace_start(uct_efa_trace_t *trace, uct_efa_core_t *core)
 {
-    uct_efa_link_t *link = proto->link;
+    uct_efa_link_t *link = uct_efa_core_params(core)->link;
 
     if (ucs_global_opts.log_component.log_level < UCS_LOG_LEVEL_TRACE_DATA) {
         return;
     }
 
-    *trace          = (uct_efa_trace_t){*link->ops, link->ops, proto};
+    *trace          = (uct_efa_trace_t){*link->ops, link->ops, core};
     trace->ops.send = uct_efa_trace_send;
     trace->ops.poll = uct_efa_trace_poll;
     trace->ops.rdma = (link->ops->rdma != NULL) ? uct_efa_trace_rdma : NULL;

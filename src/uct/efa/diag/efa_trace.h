@@ -10,14 +10,14 @@
  * between the core and its link, so without it the data path has not even a
  * branch for it. */
 
-#include <uct/efa/core/efa_proto.h>
+#include <uct/efa/core/efa_chan.h>
 
 BEGIN_C_DECLS
 
 typedef struct uct_efa_trace {
     uct_efa_link_ops_t ops;
     const uct_efa_link_ops_t *link_ops;
-    uct_efa_proto_t *proto;
+    uct_efa_core_t *core;
 } uct_efa_trace_t;
 
 
@@ -25,7 +25,7 @@ typedef struct uct_efa_trace {
  * Start to trace, if the log level asks for it. @a trace must outlive the
  * core's link.
  */
-void uct_efa_trace_start(uct_efa_trace_t *trace, uct_efa_proto_t *proto);
+void uct_efa_trace_start(uct_efa_trace_t *trace, uct_efa_core_t *core);
 
 END_C_DECLS
 

@@ -10,7 +10,7 @@
  * time, also from inside free(). Ranges are in bytes, and stand for every page
  * of the region that they touch. */
 
-#include "efa_spans.h"
+#include "efa_intervals.h"
 
 BEGIN_C_DECLS
 

@@ -23,7 +23,7 @@
 /* A cache above us may have joined several buffers into one region, so each of
  * its pages has a fate of its own. */
 typedef struct {
-    uct_efa_span_t span;
+    uct_efa_interval_t interval;
     uct_efa_region_t region;
     uct_efa_pages_t pages; /* Its storage follows the entry */
 } uct_efa_region_entry_t;
@@ -46,7 +46,7 @@ struct uct_efa_regions {
     int joins_neighbours;
     /* Taken inside free() too, so nothing is allocated or freed under it */
     pthread_mutex_t address_lock;
-    uct_efa_span_t *by_address;
+    uct_efa_interval_t *by_address;
 };
 
 
@@ -108,8 +108,8 @@ uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region)
         return UCS_ERR_NO_MEMORY;
     }
 
-    entry->span.range = range;
-    entry->region     = *region;
+    entry->interval.range = range;
+    entry->region         = *region;
     uct_efa_pages_init(&entry->pages, range, entry + 1);
 
     pthread_rwlock_wrlock(&regions->lock);
@@ -125,7 +125,7 @@ uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region)
     pthread_rwlock_unlock(&regions->lock);
 
     pthread_mutex_lock(&regions->address_lock);
-    uct_efa_spans_insert(&regions->by_address, &entry->span);
+    uct_efa_intervals_insert(&regions->by_address, &entry->interval);
     pthread_mutex_unlock(&regions->address_lock);
     return UCS_OK;
 }
@@ -142,7 +142,7 @@ void uct_efa_regions_remove(uct_efa_regions_t *regions,
     kh_del(uct_efa_region, &regions->by_key, iter);
 
     pthread_mutex_lock(&regions->address_lock);
-    uct_efa_spans_remove(&regions->by_address, &entry->span);
+    uct_efa_intervals_remove(&regions->by_address, &entry->interval);
     pthread_mutex_unlock(&regions->address_lock);
     pthread_rwlock_unlock(&regions->lock);
     ucs_free(entry);
@@ -186,13 +186,14 @@ static void uct_efa_regions_quiesce(uct_efa_regions_t *regions)
     }
 }
 
-static void uct_efa_region_mark(uct_efa_span_t *span, void *arg)
+static void uct_efa_region_mark(uct_efa_interval_t *interval, void *arg)
 {
     const uct_efa_region_news_t *news = arg;
 
-    uct_efa_pages_mark(
-            &ucs_container_of(span, uct_efa_region_entry_t, span)->pages,
-            news->range, news->mark);
+    uct_efa_pages_mark(&ucs_container_of(interval, uct_efa_region_entry_t,
+                                         interval)
+                                ->pages,
+                       news->range, news->mark);
 }
 
 void uct_efa_regions_mark(uct_efa_regions_t *regions, uct_efa_range_t range,
@@ -209,8 +210,8 @@ void uct_efa_regions_mark(uct_efa_regions_t *regions, uct_efa_range_t range,
         pthread_mutex_lock(&regions->address_lock);
     }
 
-    count = uct_efa_spans_visit(regions->by_address, range, uct_efa_region_mark,
-                                &news);
+    count = uct_efa_intervals_visit(regions->by_address, range,
+                                    uct_efa_region_mark, &news);
     pthread_mutex_unlock(&regions->address_lock);
     if (count > 0) {
         uct_efa_regions_quiesce(regions);
@@ -253,8 +254,8 @@ static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_probe(
     probe.window.start = access.start - before;
     probe.window.end =
             uct_efa_range_make(access.end, UCT_EFA_REGION_PROBE_REACH).end;
-    probe.window       = uct_efa_range_overlap(probe.window, entry->span.range);
-    probe.is_write     = (right != UCT_EFA_RIGHT_GET);
+    probe.window   = uct_efa_range_overlap(probe.window, entry->interval.range);
+    probe.is_write = (right != UCT_EFA_RIGHT_GET);
     probe.is_disturbed = uct_efa_pages_any(&entry->pages, access,
                                            UCT_EFA_PAGE_DISTURBED);
     if (!regions->probe(regions->probe_arg, &probe)) {
@@ -289,40 +290,42 @@ static UCS_F_ALWAYS_INLINE uct_efa_access_t uct_efa_region_check(
 
 /* Of the regions that follow, the one that starts last is the neighbour. Others
  * are larger registrations that a cache may have kept. */
-static void uct_efa_region_pick_next(uct_efa_span_t *span, void *arg)
+static void uct_efa_region_pick_next(uct_efa_interval_t *interval, void *arg)
 {
-    uct_efa_span_t **next_p = arg;
+    uct_efa_interval_t **next_p = arg;
 
-    if ((*next_p == NULL) || (span->range.start > (*next_p)->range.start)) {
-        *next_p = span;
+    if ((*next_p == NULL) || (interval->range.start > (*next_p)->range.start)) {
+        *next_p = interval;
     }
 }
 
 static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_check_neighbours(
-        uct_efa_regions_t *regions, uct_efa_span_t *span,
+        uct_efa_regions_t *regions, uct_efa_interval_t *interval,
         uct_efa_range_t access, unsigned right)
 {
     uct_efa_access_t result = UCT_EFA_ACCESS_OK;
     uct_efa_range_t part, next_byte;
 
-    while (span != NULL) {
-        part = uct_efa_range_overlap(span->range, access);
+    while (interval != NULL) {
+        part = uct_efa_range_overlap(interval->range, access);
         if (part.start < part.end) {
             result = uct_efa_region_check(
                     regions,
-                    ucs_container_of(span, uct_efa_region_entry_t, span), part,
-                    right);
+                    ucs_container_of(interval, uct_efa_region_entry_t,
+                                     interval),
+                    part, right);
         }
 
-        if ((result != UCT_EFA_ACCESS_OK) || (span->range.end >= access.end)) {
+        if ((result != UCT_EFA_ACCESS_OK) ||
+            (interval->range.end >= access.end)) {
             return result;
         }
 
-        next_byte = uct_efa_range_make(span->range.end, 1);
-        span      = NULL;
+        next_byte = uct_efa_range_make(interval->range.end, 1);
+        interval  = NULL;
         pthread_mutex_lock(&regions->address_lock);
-        uct_efa_spans_visit(regions->by_address, next_byte,
-                            uct_efa_region_pick_next, &span);
+        uct_efa_intervals_visit(regions->by_address, next_byte,
+                                uct_efa_region_pick_next, &interval);
         pthread_mutex_unlock(&regions->address_lock);
     }
 
@@ -350,7 +353,7 @@ uct_efa_access_t uct_efa_regions_check(uct_efa_regions_t *regions, uint64_t key,
 
     return (regions->joins_neighbours && (address >= entry->region.address) &&
             (access.end != UINT64_MAX)) ?
-                   uct_efa_region_check_neighbours(regions, &entry->span,
+                   uct_efa_region_check_neighbours(regions, &entry->interval,
                                                    access, right) :
                    UCT_EFA_ACCESS_BAD_RANGE;
 }

@@ -26,6 +26,9 @@ BEGIN_C_DECLS
 /* Sequence numbers skipped between one epoch and the next */
 #define UCT_EFA_EPOCH_GAP UCS_BIT(20)
 
+/* Longest that a receiver which is polling keeps an acknowledgement back */
+#define UCT_EFA_ACK_DELAY (100 * UCT_EFA_USEC)
+
 #define UCT_EFA_AM_ID_MAX 32
 #define UCT_EFA_AM_MAX    (66 * 1024ul)
 #define UCT_EFA_RMA_MAX   UCS_BIT(30)
@@ -257,9 +260,23 @@ static UCS_F_ALWAYS_INLINE int32_t uct_efa_psn_diff(uint32_t psn, uint32_t base)
 }
 
 
+static UCS_F_ALWAYS_INLINE int uct_efa_pkt_type_has_psn(uct_efa_pkt_type_t type)
+{
+    return type >= UCT_EFA_PKT_NOP;
+}
+
+
+/* Whether packets of this type always take effect in the order of their PSNs */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_pkt_type_is_ordered(uct_efa_pkt_type_t type)
+{
+    return type >= UCT_EFA_PKT_AM;
+}
+
+
 /* Whether, on a reliable link, packets of this type go unacknowledged */
 static UCS_F_ALWAYS_INLINE int
-uct_efa_pkt_type_is_plain(uct_efa_pkt_type_t type)
+uct_efa_pkt_type_is_unacked(uct_efa_pkt_type_t type)
 {
     return (type >= UCT_EFA_PKT_REPLY) && (type <= UCT_EFA_PKT_AM_FRAG);
 }

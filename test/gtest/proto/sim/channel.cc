@@ -14,7 +14,7 @@ channel::channel(host &source, host &target, uint8_t id) :
     from(source), to(target), am_id(id), m_world(source.home)
 {
     SIM_TRACE(m_world, "create " + name());
-    if (uct_efa_chan_create(from.proto, to.id, &to.device.attr.addr, this,
+    if (uct_efa_chan_create(from.core, to.id, &to.device.attr.addr, this,
                             &handle) != UCS_OK) {
         m_world.fail(name() + " cannot be created");
     }
@@ -42,7 +42,7 @@ operation *channel::post(request req)
         req.length += 8;
     }
 
-    bool had_room = uct_efa_chan_can_post(handle) != 0;
+    bool had_room = uct_efa_post_is_possible(handle) != 0;
     operation &op = from.site.create_op(*this, req);
 
     op.position         = ops.size();

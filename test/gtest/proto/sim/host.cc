@@ -29,12 +29,12 @@ public:
             m_covered.emplace_back(chan, chan->ops.size());
         }
 
-        ucs_status_t status = uct_efa_proto_flush(
-                owner.proto, static_cast<completion *>(this), &awaited);
+        ucs_status_t status = uct_efa_core_flush(
+                owner.core, static_cast<completion *>(this), &awaited);
         if (status == UCS_OK) {
             confirm();
         } else if (status == UCS_ERR_NO_RESOURCE) {
-            if (!uct_efa_proto_has_input(owner.proto) &&
+            if (!uct_efa_core_has_input(owner.core) &&
                 std::none_of(owner.outgoing.begin(), owner.outgoing.end(),
                              awaits_failure)) {
                 owner.home.fail("a flush of " + owner.name() + " was put off");
@@ -76,7 +76,7 @@ private:
 };
 
 
-const uct_efa_proto_ops_t host::OPS = {
+const uct_efa_core_ops_t host::OPS = {
         [](void *arg, uint8_t id, void *data, size_t length) {
             static_cast<host *>(arg)->receive(id, data, length);
         },
@@ -103,7 +103,7 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
     m_config(config),
     m_name(std::to_string(port) + char('a' + (serial_number % 26)))
 {
-    uct_efa_proto_params_t params = {};
+    uct_efa_core_params_t params = {};
 
     uct_efa_regions_create(&regions);
     params.ops               = &OPS;
@@ -117,7 +117,7 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
     params.timeout           = site.timeout;
     params.credit_pool       = config.credit_pool;
     params.puts_end_in_order = config.puts_end_in_order;
-    if (uct_efa_proto_create(&params, &proto) != UCS_OK) {
+    if (uct_efa_core_create(&params, &core) != UCS_OK) {
         home.fail("a core cannot be created");
     }
 
@@ -157,7 +157,7 @@ void host::called_back()
 
 bool host::may_hold_messages() const
 {
-    return !is_running() || m_is_polling || uct_efa_proto_has_input(proto);
+    return !is_running() || m_is_polling || uct_efa_core_has_input(core);
 }
 
 void host::wake_at(uint64_t time)
@@ -168,7 +168,7 @@ void host::wake_at(uint64_t time)
 
     m_wake_time = time;
     home.after(time - home.now(), [this, time] {
-        if ((m_wake_time == time) && (proto != nullptr)) {
+        if ((m_wake_time == time) && (core != nullptr)) {
             drive();
         }
     });
@@ -185,8 +185,8 @@ void host::transmit()
 {
     unsigned turns = 0;
 
-    while (uct_efa_proto_has_output(proto) &&
-           uct_efa_proto_transmit(proto, home.now())) {
+    while (uct_efa_core_has_output(core) &&
+           uct_efa_core_transmit(core, home.now())) {
         if (++turns == MAX_TURNS) {
             home.fail(name() + " transmits for ever");
             return;
@@ -219,26 +219,26 @@ void host::dawdle_now()
 
 void host::serve()
 {
-    uct_efa_proto_serve(proto, home.now());
+    uct_efa_core_serve(core, home.now());
     transmit();
     m_wake_time = UCT_EFA_NEVER;
     if (device.has_events()) {
         wake_soon();
     }
 
-    wake_at(std::max(uct_efa_proto_deadline(proto), home.now() + 1));
+    wake_at(std::max(uct_efa_core_deadline(core), home.now() + 1));
 }
 
 void host::starve(uint64_t duration, unsigned pools)
 {
-    if ((proto == nullptr) || is_starving()) {
+    if ((core == nullptr) || is_starving()) {
         return;
     }
 
     SIM_TRACE(home, name() + " runs out of memory");
     for (unsigned i = 0; i < UCT_EFA_POOL_COUNT; ++i) {
         if (pools & UCS_BIT(i)) {
-            m_famines.emplace_back(proto->pools.mp[i]);
+            m_famines.emplace_back(core->conns.env.pools.mp[i]);
         }
     }
 
@@ -261,12 +261,12 @@ void host::drive()
 
     m_allowed    = is_asleep() ? 0 : m_config.max_messages;
     m_is_polling = true;
-    uct_efa_proto_poll(proto, home.now(), m_allowed);
+    uct_efa_core_poll(core, home.now(), m_allowed);
     m_is_polling = false;
     m_allowed    = 0;
-    peak_memory  = std::max(peak_memory, uct_efa_proto_memory(proto));
+    peak_memory  = std::max(peak_memory, uct_efa_core_memory(core));
 
-    while (!is_asleep() && uct_efa_proto_dispatch(proto)) {
+    while (!is_asleep() && uct_efa_core_dispatch(core)) {
         dawdle_now();
         if (++turns == MAX_TURNS) {
             home.fail(name() + " dispatches for ever");
@@ -279,23 +279,22 @@ void host::drive()
     }
 
     transmit();
-    if (m_is_closing && uct_efa_proto_owes_data(proto)) {
+    if (m_is_closing && uct_efa_core_owes_data(core)) {
         m_patience = home.now() + SEC;
     }
 
     if (m_is_closing &&
-        (uct_efa_proto_is_closed(proto) || (home.now() >= m_patience))) {
+        (uct_efa_core_is_closed(core) || (home.now() >= m_patience))) {
         finish_closing();
         return;
     }
 
     m_wake_time = UCT_EFA_NEVER;
-    if (device.has_events() ||
-        (!is_asleep() && uct_efa_proto_has_input(proto))) {
+    if (device.has_events() || (!is_asleep() && uct_efa_core_has_input(core))) {
         wake_soon();
     }
 
-    wake_at(std::max(uct_efa_proto_deadline(proto), home.now() + 1));
+    wake_at(std::max(uct_efa_core_deadline(core), home.now() + 1));
     wake_at(is_asleep() ? m_asleep_until : m_patience);
 }
 
@@ -318,7 +317,7 @@ void host::flush()
 void host::fence()
 {
     SIM_TRACE(home, "fence " + name());
-    if (uct_efa_proto_fence(proto) != UCS_OK) {
+    if (uct_efa_core_fence(core) != UCS_OK) {
         if (!is_starving()) {
             home.fail("a fence of " + name() + " was not taken");
         }
@@ -346,7 +345,7 @@ void host::close()
         }
     }
 
-    uct_efa_proto_close(proto);
+    uct_efa_core_close(core);
     wake_soon();
 }
 
@@ -354,25 +353,25 @@ void host::finish_closing()
 {
     uct_efa_failure_t failure;
 
-    if (uct_efa_proto_has_lost_data(proto, &failure)) {
+    if (uct_efa_core_has_lost_data(core, &failure)) {
         first_loss = failure.text;
     }
 
-    has_closed_cleanly = uct_efa_proto_is_closed(proto) != 0;
+    has_closed_cleanly = uct_efa_core_is_closed(core) != 0;
     home.count(has_closed_cleanly ? "closed" : "gave up closing");
     kill();
 }
 
 void host::kill()
 {
-    if (proto == nullptr) {
+    if (core == nullptr) {
         return;
     }
 
     SIM_TRACE(home, name() + " is gone");
     m_famines.clear();
-    uct_efa_proto_destroy(proto);
-    proto = nullptr;
+    uct_efa_core_destroy(core);
+    core = nullptr;
     device.close();
     if (device.peer_count() != 0) {
         home.fail(name() + " left peers on its link");
@@ -399,8 +398,8 @@ void host::audit()
         }
     }
 
-    if ((uct_efa_proto_deadline(proto) != UCT_EFA_NEVER) ||
-        uct_efa_proto_has_input(proto)) {
+    if ((uct_efa_core_deadline(core) != UCT_EFA_NEVER) ||
+        uct_efa_core_has_input(core)) {
         home.fail(name() + " is not idle");
     }
 }

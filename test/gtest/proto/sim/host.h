@@ -75,7 +75,7 @@ public:
 
     bool is_running() const
     {
-        return (proto != nullptr) && !m_is_closing;
+        return (core != nullptr) && !m_is_closing;
     }
 
     bool has_abandoned_work() const
@@ -96,7 +96,7 @@ public:
     link &device;
     const uint64_t id;
     uct_efa_regions_t *regions = nullptr;
-    uct_efa_proto_t *proto     = nullptr;
+    uct_efa_core_t *core       = nullptr;
     std::vector<channel *> outgoing;
     std::vector<channel *> incoming; /* By the id of their messages */
     /* Failures from this time on may not have been dispatched yet */
@@ -110,7 +110,7 @@ public:
 private:
     class flush_all;
 
-    static const uct_efa_proto_ops_t OPS;
+    static const uct_efa_core_ops_t OPS;
 
     void receive(uint8_t am_id, const void *data, size_t length);
     void wake_at(uint64_t time);

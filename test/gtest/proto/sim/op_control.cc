@@ -20,12 +20,12 @@ private:
     {
         switch (req.kind) {
         case FLUSH:
-            return uct_efa_chan_flush(chan.handle, comp());
+            return uct_efa_post_flush(chan.handle, comp());
         case FENCE:
-            return uct_efa_chan_fence(chan.handle);
+            return uct_efa_post_fence(chan.handle);
         case CHECK:
             m_was_dead = !chan.to.device.is_up();
-            return uct_efa_chan_check(chan.handle, comp());
+            return uct_efa_post_check(chan.handle, comp());
         default:
             chan.expect_cancel();
             return uct_efa_chan_cancel(chan.handle, comp());

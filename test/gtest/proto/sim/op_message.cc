@@ -36,7 +36,7 @@ private:
         void *dest          = nullptr;
 
         if (req.kind == AM_APPEND) {
-            dest = uct_efa_chan_am_append(chan.handle, chan.am_id, req.length);
+            dest = uct_efa_post_am_append(chan.handle, chan.am_id, req.length);
         }
 
         if (dest != nullptr) {
@@ -45,7 +45,7 @@ private:
             m_world.count("direct");
             return UCS_OK;
         } else {
-            result = uct_efa_chan_am_short(chan.handle, chan.am_id, req.length,
+            result = uct_efa_post_am_short(chan.handle, chan.am_id, req.length,
                                            &dest);
         }
 
@@ -73,7 +73,7 @@ private:
                 {req.length, std::max<size_t>(req.length, 8192),
                  UCT_EFA_AM_MAX});
         size_t length       = 0;
-        ucs_status_t result = uct_efa_chan_am_bcopy(chan.handle, chan.am_id,
+        ucs_status_t result = uct_efa_post_am_bcopy(chan.handle, chan.am_id,
                                                     max_length, pack, this,
                                                     &length);
 
@@ -90,7 +90,7 @@ private:
         size_t offset = std::min(req.length,
                                  rng.log_range(0, UCT_EFA_MAX_AM_HEADER));
         buffer header(chan.from.network, offset);
-        uct_efa_iov_t iov[UCT_EFA_MAX_IOV];
+        uct_efa_span_t iov[UCT_EFA_MAX_IOV];
         unsigned count = 0;
 
         memcpy(header.data(), content(id), offset);
@@ -111,7 +111,7 @@ private:
             return UCS_OK;
         }
 
-        return uct_efa_chan_am_zcopy(chan.handle, chan.am_id, header.data(),
+        return uct_efa_post_am_zcopy(chan.handle, chan.am_id, header.data(),
                                      header.size, iov, count, comp());
     }
 

@@ -33,7 +33,7 @@ void operation::fail(const std::string &what) const
     m_world.fail(name() + " " + what);
 }
 
-uct_efa_iov_t operation::lend(const uint8_t *bytes, size_t length)
+uct_efa_span_t operation::lend(const uint8_t *bytes, size_t length)
 {
     buffer &lent = m_local.emplace_back(chan.from.network, length);
 
@@ -46,7 +46,7 @@ uct_efa_iov_t operation::lend(const uint8_t *bytes, size_t length)
         lent.register_with(chan.from.device, length, id);
     }
 
-    return {lent.data(), uint32_t(length), lent.key};
+    return {lent.data(), uint32_t(length), lent.key, UCS_MEMORY_TYPE_HOST};
 }
 
 size_t operation::pack(void *dest, void *arg)
@@ -75,26 +75,26 @@ ucs_status_t operation::post_put()
     size_t length;
 
     if (req.kind == PUT_BCOPY) {
-        return uct_efa_chan_put_bcopy(chan.handle, &remote,
+        return uct_efa_post_put_bcopy(chan.handle, &remote,
                                       m_world.rng.pick<size_t>(
                                               {req.length, UCT_EFA_MAX_COPY}),
                                       pack, this, &length);
     }
 
-    uct_efa_iov_t iov = lend(content(id), req.length);
+    uct_efa_span_t iov = lend(content(id), req.length);
     return (req.kind == PUT_SHORT) ?
-                   uct_efa_chan_put_short(chan.handle, &remote, iov.buffer,
+                   uct_efa_post_put_short(chan.handle, &remote, iov.buffer,
                                           iov.length) :
-                   uct_efa_chan_put_zcopy(chan.handle, &remote, &iov, comp());
+                   uct_efa_post_put_zcopy(chan.handle, &remote, &iov, comp());
 }
 
 ucs_status_t operation::post_get()
 {
-    uct_efa_iov_t iov = lend(nullptr, req.length);
+    uct_efa_span_t iov = lend(nullptr, req.length);
 
     return (req.kind == GET_ZCOPY) ?
-                   uct_efa_chan_get_zcopy(chan.handle, &remote, &iov, comp()) :
-                   uct_efa_chan_get_bcopy(chan.handle, &remote, req.length,
+                   uct_efa_post_get_zcopy(chan.handle, &remote, &iov, comp()) :
+                   uct_efa_post_get_bcopy(chan.handle, &remote, req.length,
                                           unpack, this, comp());
 }
 
@@ -103,7 +103,7 @@ ucs_status_t operation::post_atomic(uct_efa_atomic_op_t opcode, uint64_t value,
 {
     bool fetches = req.kind == ATOMIC_FETCH;
 
-    return uct_efa_chan_atomic(chan.handle, &remote, opcode, req.length, value,
+    return uct_efa_post_atomic(chan.handle, &remote, opcode, req.length, value,
                                compare,
                                fetches ? lend(nullptr, req.length).buffer :
                                          nullptr,

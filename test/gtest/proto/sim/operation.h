@@ -141,7 +141,7 @@ protected:
     }
 
     /** A local buffer for the core to read from, or if NULL to write to. */
-    uct_efa_iov_t lend(const uint8_t *bytes, size_t length);
+    uct_efa_span_t lend(const uint8_t *bytes, size_t length);
 
     /** A uct_efa_pack_func_t for the operation's content. */
     static size_t pack(void *dest, void *arg);

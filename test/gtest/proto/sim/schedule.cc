@@ -241,7 +241,7 @@ void schedule::check_memory()
 
     m_site.settle();
     for (const host &each : m_site.hosts) {
-        size_t left = each.is_running() ? uct_efa_proto_memory(each.proto) : 0;
+        size_t left = each.is_running() ? uct_efa_core_memory(each.core) : 0;
         if ((left > 0) && !may_await_a_gap(each)) {
             m_world.fail(each.name() + " is idle and holds " +
                          std::to_string(left) + " bytes");

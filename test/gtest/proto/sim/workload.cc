@@ -194,7 +194,7 @@ void workload::burst(channel &chan)
                                            op_kind(m_rng.below(ATOMIC_POST));
 
         chan.enqueue({kind, m_rng.log_range((kind <= AM_ZCOPY) ? 0 : 1, 300)});
-        if (uct_efa_chan_has_burst(chan.handle) || m_rng.percent(5)) {
+        if (uct_efa_chan_fills_batch(chan.handle) || m_rng.percent(5)) {
             uct_efa_chan_transmit(chan.handle, m_site.home.now());
         }
     }

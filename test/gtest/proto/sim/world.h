@@ -9,7 +9,7 @@
 
 #include "random.h"
 
-#include <uct/efa/core/efa_proto.inl>
+#include <uct/efa/core/efa_chan.h>
 
 #include <functional>
 #include <map>
