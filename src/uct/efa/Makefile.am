@@ -24,7 +24,6 @@ libefa_impl_la_SOURCES  = \
 	efa_stats.h \
 	efa_stats_target.h \
 	efa_text.h \
-	base/efa_burst.h \
 	base/efa_close.c \
 	base/efa_close.h \
 	base/efa_component.c \
@@ -33,6 +32,7 @@ libefa_impl_la_SOURCES  = \
 	base/efa_ep.h \
 	base/efa_ep_ops.c \
 	base/efa_ep_ops.h \
+	base/efa_ep_state.h \
 	base/efa_iface.c \
 	base/efa_iface.h \
 	base/efa_loss.c \
@@ -49,21 +49,20 @@ libefa_impl_la_SOURCES  = \
 	base/efa_quirks.h \
 	base/efa_settings.c \
 	base/efa_settings.h \
-	base/efa_takeover.c \
-	base/efa_takeover.h \
-	base/efa_takeover.inl \
+	base/efa_tl.c \
+	base/efa_tl.h \
 	compat/efa_compat.c \
 	compat/efa_compat.h \
-	core/efa_cause.c \
-	core/efa_cause.h \
 	core/efa_chan.c \
 	core/efa_chan.h \
 	core/efa_core.c \
 	core/efa_core.h \
-	core/efa_core_def.h \
-	core/efa_env.h \
-	core/efa_pool.c \
-	core/efa_pool.h \
+	core/common/efa_cause.c \
+	core/common/efa_cause.h \
+	core/common/efa_core_def.h \
+	core/common/efa_env.h \
+	core/common/efa_pool.c \
+	core/common/efa_pool.h \
 	core/conn/efa_conn.c \
 	core/conn/efa_conn.h \
 	core/conn/efa_input.c \
@@ -139,6 +138,18 @@ libefa_impl_la_SOURCES  = \
 	diag/efa_survey.h \
 	diag/efa_trace.c \
 	diag/efa_trace.h \
+	engine/efa_async.c \
+	engine/efa_async.h \
+	engine/efa_drive.c \
+	engine/efa_drive.h \
+	engine/efa_engine.c \
+	engine/efa_engine.h \
+	engine/efa_engine_state.h \
+	engine/efa_hold.h \
+	engine/efa_lock.c \
+	engine/efa_lock.h \
+	engine/efa_wakeup.c \
+	engine/efa_wakeup.h \
 	mem/efa_intervals.c \
 	mem/efa_intervals.h \
 	mem/efa_mappings.c \

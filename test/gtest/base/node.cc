@@ -8,7 +8,7 @@
 
 extern "C" {
 #include <uct/efa/base/efa_component.h>
-#include <uct/efa/base/efa_takeover.inl>
+#include <uct/efa/base/efa_iface.h>
 #include <uct/efa/core/efa_chan.h>
 }
 
@@ -224,7 +224,7 @@ size_t heap_in_use()
     for (node *each : open_nodes) {
         stopped.emplace_back(*each);
         spare += free_bytes(
-                ((uct_efa_iface_t *)each->iface)->core->conns.env.pools);
+                ((uct_efa_iface_t *)each->iface)->engine.core->conns.env.pools);
     }
 
     return heap_bytes() - spare;
@@ -553,23 +553,23 @@ bool node::may_use_rdma(op kind) const
 
 uct_efa_stats_t node::stats() const
 {
-    uct_efa_takeover_lock((uct_efa_iface_t *)iface);
+    uct_efa_lock(&((uct_efa_iface_t *)iface)->engine);
     uct_efa_stats_t copy = link()->stats;
-    uct_efa_takeover_unlock((uct_efa_iface_t *)iface);
+    uct_efa_unlock(&((uct_efa_iface_t *)iface)->engine);
     return copy;
 }
 
 unsigned node::burst_start() const
 {
-    uct_efa_takeover_lock((uct_efa_iface_t *)iface);
-    unsigned start = ((uct_efa_iface_t *)iface)->burst.start;
-    uct_efa_takeover_unlock((uct_efa_iface_t *)iface);
+    uct_efa_lock(&((uct_efa_iface_t *)iface)->engine);
+    unsigned start = ((uct_efa_iface_t *)iface)->engine.hold.start;
+    uct_efa_unlock(&((uct_efa_iface_t *)iface)->engine);
     return start;
 }
 
 uct_efa_link *node::link() const
 {
-    return ((uct_efa_iface_t *)iface)->link;
+    return ((uct_efa_iface_t *)iface)->engine.link;
 }
 
 std::string node::link_name() const
@@ -579,7 +579,7 @@ std::string node::link_name() const
 
 freeze::freeze(node &target) : m_node(&target)
 {
-    uct_efa_takeover_lock((uct_efa_iface_t *)target.iface);
+    uct_efa_lock(&((uct_efa_iface_t *)target.iface)->engine);
     target.is_asleep = true;
 }
 
@@ -592,7 +592,7 @@ void freeze::end()
 {
     if (m_node != nullptr) {
         m_node->is_asleep = false;
-        uct_efa_takeover_unlock((uct_efa_iface_t *)m_node->iface);
+        uct_efa_unlock(&((uct_efa_iface_t *)m_node->iface)->engine);
         m_node = nullptr;
     }
 }

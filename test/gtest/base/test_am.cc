@@ -7,7 +7,7 @@
 #include "fixture.h"
 
 #include <ucs/async/async_fwd.h>
-#include <uct/efa/base/efa_burst.h>
+#include <uct/efa/engine/efa_hold.h>
 
 namespace surface {
 
@@ -339,43 +339,43 @@ TEST_F(base_am, a_burst_starts_longer_only_after_one_that_was_left)
 /* The takeover never sees work that is shorter than its delay */
 TEST(base_burst, starts_longer_after_work_that_kept_messages_waiting)
 {
-    uct_efa_burst_t burst;
+    uct_efa_hold_t burst;
 
-    uct_efa_burst_init(&burst);
-    uct_efa_burst_hold(&burst, UCT_EFA_SEC);
-    uct_efa_burst_progress(&burst, UCT_EFA_SEC + (5 * UCT_EFA_USEC));
-    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+    uct_efa_hold_init(&burst, 1);
+    uct_efa_hold_add(&burst, UCT_EFA_SEC);
+    uct_efa_hold_progress(&burst, UCT_EFA_SEC + (5 * UCT_EFA_USEC));
+    EXPECT_EQ((unsigned)UCT_EFA_HOLD_MIN_START, burst.start);
 
-    uct_efa_burst_progress(&burst, UCT_EFA_SEC + (200 * UCT_EFA_USEC));
-    EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
+    uct_efa_hold_progress(&burst, UCT_EFA_SEC + (200 * UCT_EFA_USEC));
+    EXPECT_EQ(2u * UCT_EFA_HOLD_MIN_START, burst.start);
 }
 
 TEST(base_burst, starts_longer_only_if_the_takeover_found_the_application_away)
 {
-    uct_efa_burst_share_t share = {};
-    uint64_t now                = UCT_EFA_SEC;
-    uct_efa_burst_t burst;
+    uct_efa_hold_share_t share = {};
+    uint64_t now               = UCT_EFA_SEC;
+    uct_efa_hold_t burst;
     auto take_over = [&](uint64_t before, uint64_t after) {
-        uct_efa_burst_hold(&burst, now);
+        uct_efa_hold_add(&burst, now);
         now += before * UCT_EFA_USEC;
-        uct_efa_burst_taken(&burst, now);
+        uct_efa_hold_taken(&burst, now);
         now += after * UCT_EFA_USEC;
-        uct_efa_burst_post(&burst, &share, now);
+        uct_efa_hold_post(&burst, &share, now);
     };
 
-    uct_efa_burst_init(&burst);
+    uct_efa_hold_init(&burst, 1);
     take_over(100, 5);
-    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+    EXPECT_EQ((unsigned)UCT_EFA_HOLD_MIN_START, burst.start);
 
     now += UCT_EFA_SEC;
-    uct_efa_burst_post(&burst, &share, now);
-    EXPECT_EQ((unsigned)UCT_EFA_BURST_MIN_START, burst.start);
+    uct_efa_hold_post(&burst, &share, now);
+    EXPECT_EQ((unsigned)UCT_EFA_HOLD_MIN_START, burst.start);
 
     take_over(100, 500);
-    EXPECT_EQ(2u * UCT_EFA_BURST_MIN_START, burst.start);
+    EXPECT_EQ(2u * UCT_EFA_HOLD_MIN_START, burst.start);
 
     take_over(1000, 5);
-    EXPECT_EQ(4u * UCT_EFA_BURST_MIN_START, burst.start);
+    EXPECT_EQ(4u * UCT_EFA_HOLD_MIN_START, burst.start);
 }
 
 TEST_F(base_am, senders_to_a_slow_receiver_all_advance)

@@ -123,6 +123,9 @@ TEST_F(base_settings, choices)
     expect_read("EXIT_ON_LOSS", "off", no);
     expect_read("EXIT_ON_LOSS", "auto", {"auto", "try", ""});
     expect_read("EXIT_ON_LOSS", "refused", {"2", "on,off", "o"});
+    expect_read("HOLD", "on", yes);
+    expect_read("HOLD", "off", no);
+    expect_read("HOLD", "refused", {"1ms"});
     expect_read("SPLICE", "y", yes);
     expect_read("SPLICE", "n", no);
     expect_read("SPLICE", "auto", {"Auto", ""});

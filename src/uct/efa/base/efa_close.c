@@ -4,7 +4,7 @@
  */
 
 #include "efa_close.h"
-#include "efa_progress.h"
+#include "efa_loss.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -48,7 +48,7 @@ uct_efa_close_begin(uct_efa_iface_t *iface, int delivers,
                     int (*is_done)(const uct_efa_core_t *))
 {
     uint64_t gave_up_at = UCT_EFA_LOAD(uct_efa_close_state.gave_up_at);
-    uint64_t now        = uct_efa_iface_now(iface);
+    uint64_t now        = uct_efa_engine_now(&iface->engine);
     int is_weary        = (gave_up_at != 0) &&
                    (now < (gave_up_at + UCT_EFA_CLOSE_PATIENCE));
 
@@ -61,7 +61,7 @@ uct_efa_close_begin(uct_efa_iface_t *iface, int delivers,
 static int
 uct_efa_close_gives_up(uct_efa_iface_t *iface, const uct_efa_close_wait_t *wait)
 {
-    uint64_t now = uct_efa_iface_now(iface);
+    uint64_t now = uct_efa_engine_now(&iface->engine);
 
     if ((now - wait->since) < wait->patience) {
         return 0;
@@ -76,41 +76,43 @@ uct_efa_close_is_over(uct_efa_iface_t *iface, uct_efa_close_wait_t *wait)
 {
     uint64_t heard_at;
 
-    if (uct_efa_core_has_operations(iface->core)) {
+    if (uct_efa_core_has_operations(iface->engine.core)) {
         wait->patience = UCT_EFA_CLOSE_PATIENCE;
     }
 
-    if (wait->delivers && uct_efa_core_owes_data(iface->core)) {
-        wait->since = uct_efa_iface_now(iface);
+    if (wait->delivers && uct_efa_core_owes_data(iface->engine.core)) {
+        wait->since = uct_efa_engine_now(&iface->engine);
         return 0;
     }
 
     /* A peer that is heard but does not answer lacks our last acknowledgements.
      * If we left, it would take its data for lost. */
-    heard_at = uct_efa_core_last_heard(iface->core);
+    heard_at = uct_efa_core_last_heard(iface->engine.core);
     if (wait->delivers && (heard_at > wait->since) &&
         ((heard_at - wait->began_at) <
-         uct_efa_core_params(iface->core)->timeout)) {
+         uct_efa_core_params(iface->engine.core)->timeout)) {
         wait->since = heard_at;
     }
 
-    return wait->is_done(iface->core) || uct_efa_close_gives_up(iface, wait);
+    return wait->is_done(iface->engine.core) ||
+           uct_efa_close_gives_up(iface, wait);
 }
 
 /* The worker's lock is not taken: the peer that we wait for may be another
  * interface of the same worker. */
 void uct_efa_close_linger(uct_efa_iface_t *iface)
 {
-    struct pollfd event = {.fd = iface->link->attr.event_fd, .events = POLLIN};
+    struct pollfd event       = {.fd     = iface->engine.link->attr.event_fd,
+                                 .events = POLLIN};
     uct_efa_close_wait_t wait = uct_efa_close_begin(iface, 1,
                                                     uct_efa_core_is_closed);
     int is_busy;
 
-    uct_efa_core_serve(iface->core, uct_efa_iface_now(iface));
-    uct_efa_core_close(iface->core);
+    uct_efa_core_serve(iface->engine.core, uct_efa_engine_now(&iface->engine));
+    uct_efa_core_close(iface->engine.core);
     for (;;) {
-        iface->link->ops->arm(iface->link);
-        is_busy = uct_efa_progress_drain(iface);
+        iface->engine.link->ops->arm(iface->engine.link);
+        is_busy = uct_efa_drive_drain(&iface->engine);
         if (uct_efa_close_is_over(iface, &wait)) {
             break;
         }
@@ -129,11 +131,12 @@ static int uct_efa_close_exit_step(uct_efa_iface_t *iface,
                                    int is_locked)
 {
     if (is_first) {
-        uct_efa_core_serve(iface->core, uct_efa_iface_now(iface));
-        uct_efa_core_ping(iface->core, wait->delivers);
+        uct_efa_core_serve(iface->engine.core,
+                           uct_efa_engine_now(&iface->engine));
+        uct_efa_core_ping(iface->engine.core, wait->delivers);
     }
 
-    uct_efa_progress_drain(iface);
+    uct_efa_drive_drain(&iface->engine);
     if (!uct_efa_close_is_over(iface, wait)) {
         return 0;
     }
@@ -156,21 +159,21 @@ static void uct_efa_close_at_exit(uct_efa_iface_t *iface, int has_succeeded)
     int is_over               = 0;
 
     while (!is_over) {
-        if (uct_efa_takeover_try_lock(iface)) {
+        if (uct_efa_lock_try(&iface->engine)) {
             is_over = uct_efa_close_exit_step(iface, &wait, steps++ == 0, 1);
-            uct_efa_takeover_unlock(iface);
-        } else if (uct_efa_takeover_try_borrow(iface)) {
+            uct_efa_unlock(&iface->engine);
+        } else if (uct_efa_lock_try_borrow(&iface->engine)) {
             is_over = uct_efa_close_exit_step(iface, &wait, steps++ == 0, 0);
-            uct_efa_takeover_end_borrow();
+            uct_efa_lock_unclaim();
         } else {
             /* A signal's handler may have called exit() from inside our code */
-            is_over = (uct_efa_iface_now(iface) - entered_at) >=
+            is_over = (uct_efa_engine_now(&iface->engine) - entered_at) >=
                       UCT_EFA_CLOSE_PATIENCE;
             sched_yield();
             continue;
         }
 
-        entered_at = uct_efa_iface_now(iface);
+        entered_at = uct_efa_engine_now(&iface->engine);
         usleep(is_over ? 0 : UCT_EFA_CLOSE_EXIT_PAUSE);
     }
 }

@@ -4,9 +4,9 @@
  */
 
 #include "efa_component.h"
-#include "efa_iface.h"
 #include "efa_md.h"
 #include "efa_ops.h"
+#include "efa_tl.h"
 
 #include <uct/efa/compat/efa_abi.h>
 #include <uct/efa/diag/efa_report.h>
@@ -31,13 +31,11 @@
 /* A memory domain's name is its link's, then the link's own name for it */
 #define UCT_EFA_MD_NAME_SEPARATOR "/"
 
-static const struct {
-    const char *name;
-    const uct_efa_driver_t *driver; /* NULL if this build lacks it */
-} uct_efa_links[UCT_EFA_DRIVER_LAST] = {
-        [UCT_EFA_DRIVER_SRD] = {"srd", UCT_EFA_IF_VERBS(&uct_efa_srd_driver)},
-        [UCT_EFA_DRIVER_UD]  = {"ud", UCT_EFA_IF_VERBS(&uct_efa_ud_driver)},
-        [UCT_EFA_DRIVER_UDP] = {"udp", &uct_efa_udp_driver}};
+/* NULL if this build lacks the link */
+static const uct_efa_driver_t *const uct_efa_drivers[UCT_EFA_DRIVER_LAST] = {
+        [UCT_EFA_DRIVER_SRD] = UCT_EFA_IF_VERBS(&uct_efa_srd_driver),
+        [UCT_EFA_DRIVER_UD]  = UCT_EFA_IF_VERBS(&uct_efa_ud_driver),
+        [UCT_EFA_DRIVER_UDP] = &uct_efa_udp_driver};
 
 
 typedef struct {
@@ -46,18 +44,13 @@ typedef struct {
 } uct_efa_md_list_t;
 
 
-const char *uct_efa_link_name(uct_efa_driver_id_t id)
-{
-    return uct_efa_links[id].name;
-}
-
 static uct_efa_driver_id_t uct_efa_link_find(const char *name, size_t length)
 {
     uct_efa_driver_id_t id = 0;
 
     while ((id < UCT_EFA_DRIVER_LAST) &&
-           ((strlen(uct_efa_links[id].name) != length) ||
-            (strncasecmp(uct_efa_links[id].name, name, length) != 0))) {
+           ((strlen(uct_efa_link_name(id)) != length) ||
+            (strncasecmp(uct_efa_link_name(id), name, length) != 0))) {
         ++id;
     }
 
@@ -91,7 +84,7 @@ static ucs_status_t uct_efa_links_parse(const char *setting, unsigned *set_p)
             return UCS_ERR_INVALID_PARAM;
         }
 
-        if (uct_efa_links[id].driver == NULL) {
+        if (uct_efa_drivers[id] == NULL) {
             uct_efa_error(NULL,
                           "UCX_EFA_LINKS asks for %s, but this plugin was "
                           "built without rdma-core",
@@ -113,13 +106,13 @@ uct_efa_md_list_add(uct_efa_md_list_t *list, uct_efa_driver_id_t id)
     ucs_status_t status;
     unsigned i, count;
 
-    if (uct_efa_links[id].driver == NULL) {
+    if (uct_efa_drivers[id] == NULL) {
         return uct_efa_pci_check_none("this plugin was built without rdma-core",
                                       "build it again with "
                                       "libibverbs-dev installed");
     }
 
-    status = uct_efa_links[id].driver->query_domains(&domains, &count);
+    status = uct_efa_drivers[id]->query_domains(&domains, &count);
     if (status != UCS_OK) {
         return status;
     }
@@ -136,7 +129,7 @@ uct_efa_md_list_add(uct_efa_md_list_t *list, uct_efa_driver_id_t id)
     for (i = 0; i < count; ++i) {
         ucs_snprintf_zero(items[list->count++].md_name, sizeof(items->md_name),
                           "%s" UCT_EFA_MD_NAME_SEPARATOR "%s",
-                          uct_efa_links[id].name, domains[i].name);
+                          uct_efa_link_name(id), domains[i].name);
     }
 
     ucs_free(domains);
@@ -165,7 +158,7 @@ static ucs_status_t uct_efa_md_list_fill(uct_efa_md_list_t *list, unsigned set)
                              "UCX_EFA_LINKS asks for %s, but this host has no "
                              "device for it",
                              "see what 'ibv_devinfo' lists",
-                             uct_efa_links[id].name);
+                             uct_efa_link_name(id));
             }
         }
     }
@@ -300,7 +293,7 @@ static void uct_efa_md_check_links(const uct_efa_md_config_t *config,
                 NULL,
                 "using %s, as ucp_config_modify() cannot change UCX_EFA_LINKS",
                 "set it in the environment or in ucx.conf",
-                uct_efa_links[id].name);
+                uct_efa_link_name(id));
     }
 }
 
@@ -313,7 +306,7 @@ uct_efa_component_md_open(uct_component_t *component, const char *name,
     const uct_efa_job_t *job = uct_efa_job();
     ucs_status_t status;
 
-    if ((id == UCT_EFA_DRIVER_LAST) || (uct_efa_links[id].driver == NULL) ||
+    if ((id == UCT_EFA_DRIVER_LAST) || (uct_efa_drivers[id] == NULL) ||
         (name[length] == '\0')) {
         uct_efa_error(NULL, "there is no memory domain '%s'",
                       "choose one that 'ucx_info -d' lists", name);
@@ -325,11 +318,16 @@ uct_efa_component_md_open(uct_component_t *component, const char *name,
         uct_efa_md_check_links((const uct_efa_md_config_t *)config, id);
     }
 
-    status = uct_efa_md_open(uct_efa_links[id].driver, name + length + 1,
+    status = uct_efa_md_open(uct_efa_drivers[id], name + length + 1,
                              (const uct_efa_md_config_t *)config, md_p);
     if (status != UCS_OK) {
         uct_efa_job_note_fault();
-    } else if ((job != NULL) && (job->demand == UCT_EFA_ALLOWED)) {
+        return status;
+    }
+
+    (*md_p)->ops       = &uct_efa_md_ops;
+    (*md_p)->component = component;
+    if ((job != NULL) && (job->demand == UCT_EFA_ALLOWED)) {
         status = uct_efa_md_check_iface_config(*md_p);
         if (status != UCS_OK) {
             uct_efa_warn(NULL,

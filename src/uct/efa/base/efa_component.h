@@ -15,10 +15,6 @@ BEGIN_C_DECLS
 
 extern uct_component_t uct_efa_component;
 
-
-/** As in UCX_EFA_LINKS. */
-const char *uct_efa_link_name(uct_efa_driver_id_t id);
-
 END_C_DECLS
 
 #endif

@@ -6,7 +6,6 @@
 #include "efa_ep.h"
 #include "efa_loss.h"
 #include "efa_pending.h"
-#include "efa_progress.h"
 
 #define UCT_EFA_EP_DEVICE_WAIT (200 * UCT_EFA_MSEC)
 
@@ -30,8 +29,8 @@ static ucs_status_t uct_efa_ep_connect(uct_efa_ep_t *ep, uct_efa_iface_t *iface,
 
     if (dev_addr->driver == iface->driver_id) {
         addr   = (uct_efa_link_addr_t){dev_addr->link, iface_addr->link};
-        status = uct_efa_chan_create(iface->core, iface_addr->id, &addr, ep,
-                                     &ep->chan);
+        status = uct_efa_chan_create(iface->engine.core, iface_addr->id, &addr,
+                                     ep, &ep->chan);
     }
 
     if (status == UCS_ERR_INVALID_ADDR) {
@@ -59,17 +58,17 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
     }
 
     UCS_CLASS_CALL_SUPER_INIT(uct_base_ep_t, &iface->super);
-    self->burst = (uct_efa_burst_share_t){0, 0};
+    self->burst = (uct_efa_hold_share_t){0, 0};
     uct_efa_pending_init(self);
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     status = uct_efa_ep_connect(self, iface, iface_addr);
     if (status == UCS_OK) {
         ucs_list_add_tail(&iface->eps, &self->list);
         uct_efa_loss_ep_created(iface);
     }
 
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(&iface->engine);
     return status;
 }
 
@@ -78,13 +77,13 @@ static UCS_CLASS_INIT_FUNC(uct_efa_ep_t, const uct_ep_params_t *params)
  * or cancelled has none there, and does not wait. */
 static void uct_efa_ep_await_device(uct_efa_ep_t *ep, uct_efa_iface_t *iface)
 {
-    uint64_t now = uct_efa_iface_now(iface);
+    uint64_t now = uct_efa_engine_now(&iface->engine);
     uint64_t end = now + UCT_EFA_EP_DEVICE_WAIT;
 
-    while (!iface->in_progress && (now >= iface->next_wait_at) &&
+    while (!iface->engine.in_progress && (now >= iface->next_wait_at) &&
            uct_efa_chan_is_on_device(ep->chan)) {
-        uct_efa_core_poll(iface->core, now, 0);
-        now = uct_efa_iface_now(iface);
+        uct_efa_core_poll(iface->engine.core, now, 0);
+        now = uct_efa_engine_now(&iface->engine);
         if (now >= end) {
             /* A dead host may have many endpoints, and each would wait again */
             iface->next_wait_at = now + UCT_EFA_EP_DEVICE_WAIT;
@@ -96,7 +95,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
 {
     uct_efa_iface_t *iface = uct_efa_ep_iface(self);
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     ucs_list_del(&self->list);
     uct_efa_ep_await_device(self, iface);
     if (uct_efa_chan_has_debt(self->chan)) {
@@ -105,8 +104,8 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_ep_t)
 
     uct_efa_chan_destroy(self->chan);
     uct_efa_pending_cleanup(self);
-    uct_efa_progress_push(iface);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_engine_push(&iface->engine);
+    uct_efa_unlock(&iface->engine);
 }
 
 UCS_CLASS_DEFINE(uct_efa_ep_t, uct_base_ep_t);
@@ -126,7 +125,7 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status;
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     if (flags & UCT_FLUSH_FLAG_CANCEL) {
         status = uct_efa_chan_cancel(ep->chan, comp);
     } else if (uct_efa_pending_blocks(ep, UCT_EFA_PENDING_MESSAGE)) {
@@ -139,8 +138,8 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         ep->refused = UCT_EFA_PENDING_MESSAGE;
     }
 
-    uct_efa_progress_push(iface);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_engine_push(&iface->engine);
+    uct_efa_unlock(&iface->engine);
     return status;
 }
 
@@ -150,12 +149,12 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status;
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     status = uct_efa_pending_blocks(ep, UCT_EFA_PENDING_BARRIER) ?
                      uct_efa_pending_fence(ep) :
                      uct_efa_post_fence(ep->chan);
-    uct_efa_progress_push(iface);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_engine_push(&iface->engine);
+    uct_efa_unlock(&iface->engine);
     return status;
 }
 
@@ -172,10 +171,10 @@ uct_efa_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         return UCS_ERR_INVALID_PARAM;
     }
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     status = uct_efa_compat_status(uct_efa_post_check(ep->chan, comp));
-    uct_efa_progress_push(iface);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_engine_push(&iface->engine);
+    uct_efa_unlock(&iface->engine);
     return status;
 }
 
@@ -184,10 +183,10 @@ ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep)
     uct_efa_ep_t *ep       = ucs_derived_of(tl_ep, uct_efa_ep_t);
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     uct_efa_chan_invalidate(ep->chan);
-    uct_efa_progress_push(iface);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_engine_push(&iface->engine);
+    uct_efa_unlock(&iface->engine);
     return UCS_OK;
 }
 
@@ -205,11 +204,11 @@ void uct_efa_ep_failed(void *owner, ucs_status_t status)
     iface->loss.has_reported = 1;
     should_exit = failure.is_data_lost && uct_efa_loss_is_fatal(iface, 1);
 
-    depth      = uct_efa_takeover_leave(iface);
+    depth      = uct_efa_lock_leave(&iface->engine);
     is_handled = (uct_iface_handle_ep_err(&iface->super.super, &ep->super.super,
                                           uct_efa_compat_status(status)) ==
                   UCS_OK);
-    uct_efa_takeover_enter(iface, depth);
+    uct_efa_lock_enter(&iface->engine, depth);
     if (!is_handled) {
         should_exit = failure.is_data_lost && uct_efa_loss_is_fatal(iface, 0);
     }

@@ -8,32 +8,9 @@
 
 /* The endpoint: its life, its flushes and its failure */
 
-#include "efa_iface.h"
+#include "efa_ep_state.h"
 
 BEGIN_C_DECLS
-
-/* What a pending request is taken to be, from the call that was refused */
-typedef enum {
-    UCT_EFA_PENDING_BARRIER, /* A fence, or unknown: nothing passes it */
-    UCT_EFA_PENDING_MESSAGE, /* Or a flush */
-    UCT_EFA_PENDING_ACCESS   /* A put, get or atomic */
-} uct_efa_pending_kind_t;
-
-
-struct uct_efa_ep {
-    uct_base_ep_t super;
-    uct_efa_chan_t *chan;
-    uct_efa_burst_share_t burst;
-    unsigned pending_count;
-    uint8_t has_failed;
-    uint8_t refused; /* The kind that the next pending request is taken for */
-    /* Requests so far, by kind; they wrap. Messages are not counted. */
-    uint32_t barriers_added, barriers_ended;
-    uint32_t accesses_added, accesses_ended;
-    ucs_arbiter_group_t pending;
-    ucs_arbiter_group_t pending_accesses;
-    ucs_list_link_t list;
-};
 
 UCS_CLASS_DECLARE_NEW_FUNC(uct_efa_ep_t, uct_ep_t, const uct_ep_params_t *);
 UCS_CLASS_DECLARE_DELETE_FUNC(uct_efa_ep_t, uct_ep_t);
@@ -58,12 +35,6 @@ ucs_status_t uct_efa_ep_invalidate(uct_ep_h tl_ep);
 
 /** Tell the user. Ends the process if data was lost and nobody takes the error. */
 void uct_efa_ep_failed(void *owner, ucs_status_t status);
-
-
-static UCS_F_ALWAYS_INLINE uct_efa_iface_t *uct_efa_ep_iface(uct_efa_ep_t *ep)
-{
-    return (uct_efa_iface_t *)ep->super.super.iface;
-}
 
 END_C_DECLS
 

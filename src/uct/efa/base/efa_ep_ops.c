@@ -6,7 +6,6 @@
 #include "efa_ep_ops.h"
 #include "efa_md.h"
 #include "efa_pending.h"
-#include "efa_progress.h"
 
 #include <uct/base/uct_iov.inl>
 
@@ -72,7 +71,7 @@ static UCS_F_ALWAYS_INLINE void uct_efa_call_lock(uct_efa_call_t *call,
 {
     call->kind = kind;
     call->ep   = ucs_derived_of(tl_ep, uct_efa_ep_t);
-    uct_efa_takeover_lock(uct_efa_ep_iface(call->ep));
+    uct_efa_lock(&uct_efa_ep_iface(call->ep)->engine);
 }
 
 /* Returns whether the operation may be posted */
@@ -88,13 +87,14 @@ static UCS_F_ALWAYS_INLINE int uct_efa_call_admit(uct_efa_call_t *call)
     }
 
     /* What callbacks post leaves together, when the progress call ends */
-    if (!iface->in_progress) {
-        call->now     = uct_efa_iface_now(iface);
-        call->is_held = uct_efa_burst_post(&iface->burst, &ep->burst,
-                                           call->now);
+    if (!iface->engine.in_progress) {
+        call->now     = uct_efa_engine_now(&iface->engine);
+        call->is_held = uct_efa_hold_post(&iface->engine.hold, &ep->burst,
+                                          call->now);
     }
 
-    uct_efa_chan_set_burst(ep->chan, call->is_held && !iface->in_progress);
+    uct_efa_chan_set_burst(ep->chan,
+                           call->is_held && !iface->engine.in_progress);
     return 1;
 }
 
@@ -112,16 +112,17 @@ uct_efa_call_end(const uct_efa_call_t *call, ucs_status_t status)
     uct_efa_iface_t *iface = uct_efa_ep_iface(call->ep);
 
     if (ucs_likely(!UCS_STATUS_IS_ERR(status))) {
-        uct_efa_progress_posted(call->ep, call->is_held, call->now);
+        uct_efa_engine_posted(&iface->engine, call->ep->chan, call->is_held,
+                              call->now);
     } else {
         call->ep->refused = call->kind;
         if (call->now != 0) {
             /* What is held is what will free the resources */
-            uct_efa_progress_push(iface);
+            uct_efa_engine_push(&iface->engine);
         }
     }
 
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(&iface->engine);
     return uct_efa_compat_status(status);
 }
 
@@ -181,14 +182,14 @@ uct_efa_call_direct(const uct_efa_call_t *call, uint8_t id, uint64_t header,
     uct_efa_iface_t *iface = uct_efa_ep_iface(call->ep);
 
     /* What is held for other peers leaves with the first that is not */
-    if (call->is_held || (iface->burst.held > 0) ||
+    if (call->is_held || uct_efa_hold_has_any(&iface->engine.hold) ||
         !uct_efa_chan_am_direct(call->ep->chan, id, header, payload, total,
                                 call->now)) {
         return 0;
     }
 
     /* A device takes it in far less than the shortest pause between bursts */
-    uct_efa_progress_sent(iface, call->now, call->now);
+    uct_efa_engine_sent(&iface->engine, call->now, call->now);
     return 1;
 }
 
@@ -209,7 +210,7 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
     if (uct_efa_chan_is_bundling(call.ep->chan) &&
         !uct_efa_pending_blocks(call.ep, UCT_EFA_PENDING_MESSAGE) &&
         ((dest = uct_efa_post_am_append(call.ep->chan, id, total)) != NULL)) {
-        ++uct_efa_ep_iface(call.ep)->burst.appended;
+        uct_efa_hold_append(&uct_efa_ep_iface(call.ep)->engine.hold);
         uct_efa_call_fill_short(dest, header, payload, length);
     } else if (!uct_efa_call_admit(&call)) {
         return uct_efa_call_end(&call, UCS_ERR_NO_RESOURCE);
@@ -222,7 +223,7 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
         return uct_efa_call_end(&call, status);
     }
 
-    uct_efa_takeover_unlock(uct_efa_ep_iface(call.ep));
+    uct_efa_unlock(&uct_efa_ep_iface(call.ep)->engine);
     return UCS_OK;
 }
 
@@ -257,10 +258,10 @@ ucs_status_t uct_efa_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
 static size_t uct_efa_call_pack(void *dest, void *arg)
 {
     const uct_efa_call_packer_t *packer = arg;
-    unsigned depth                      = uct_efa_takeover_leave(packer->iface);
-    size_t length                       = packer->func(dest, packer->arg);
+    unsigned depth = uct_efa_lock_leave(&packer->iface->engine);
+    size_t length  = packer->func(dest, packer->arg);
 
-    uct_efa_takeover_enter(packer->iface, depth);
+    uct_efa_lock_enter(&packer->iface->engine, depth);
     return length;
 }
 

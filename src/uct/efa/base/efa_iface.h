@@ -6,17 +6,15 @@
 #ifndef UCT_EFA_IFACE_H_
 #define UCT_EFA_IFACE_H_
 
-/* The interface: a link, a reliability core on it, and whoever drives them.
- * uct_efa_takeover_lock() guards all of it. */
+/* The interface's state, and what it tells UCP about itself. uct_efa_lock() on its
+ * engine guards all of it. efa_tl.c opens and closes it. */
 
-#include "efa_burst.h"
-#include "efa_loss.h"
 #include "efa_settings.h"
-#include "efa_takeover.h"
 
 #include <uct/efa/diag/efa_monitor.h>
-#include <uct/efa/core/efa_chan.h>
+#include <uct/efa/diag/efa_report.h>
 #include <uct/efa/diag/efa_trace.h>
+#include <uct/efa/engine/efa_engine.h>
 
 BEGIN_C_DECLS
 
@@ -45,17 +43,19 @@ UCT_EFA_CHECK_SIZE(uct_efa_iface_addr_t, 51);
 typedef struct uct_efa_ep uct_efa_ep_t;
 
 
-struct uct_efa_iface {
+/* Owned by efa_loss.c */
+typedef struct uct_efa_loss {
+    ucs_on_off_auto_value_t setting;
+    ucs_ternary_auto_value_t expects_errors; /* UCS_AUTO until it is known */
+    int has_reported; /* An endpoint has failed, and the error handler knows */
+} uct_efa_loss_t;
+
+
+typedef struct uct_efa_iface {
     uct_base_iface_t super;
-    uct_efa_core_t *core;
-    uct_efa_link_t *link;
-    ucs_async_context_t *async;
-    double nsec_per_tick;
-    int in_progress; /* It is calling the user back */
+    uct_efa_engine_t engine;
     int needs_memh;
     uct_efa_loss_t loss;
-    uct_efa_burst_t burst;
-    uct_efa_takeover_t takeover;
     ucs_arbiter_t arbiter;
     uct_efa_ep_t *dispatching; /* Its pending request is running */
     unsigned pending_count;    /* On endpoints that have not failed */
@@ -68,11 +68,7 @@ struct uct_efa_iface {
     uct_efa_monitor_t monitor;
     uct_efa_trace_t trace;
     char name[UCT_DEVICE_NAME_MAX];
-};
-
-UCS_CLASS_DECLARE_NEW_FUNC(uct_efa_iface_t, uct_iface_t, uct_md_h, uct_worker_h,
-                           const uct_iface_params_t *,
-                           const uct_iface_config_t *);
+} uct_efa_iface_t;
 
 
 /* A message of 8 KiB with UCP's header */
@@ -89,11 +85,20 @@ int uct_efa_iface_can_reach(uct_iface_h tl_iface,
                             const char **reason_p);
 
 
-static UCS_F_ALWAYS_INLINE uint64_t
-uct_efa_iface_now(const uct_efa_iface_t *iface)
-{
-    return (int64_t)((double)(int64_t)ucs_get_time() * iface->nsec_per_tick);
-}
+int uct_efa_iface_is_reachable(uct_iface_h tl_iface,
+                               const uct_device_addr_t *dev_addr,
+                               const uct_iface_addr_t *iface_addr);
+
+
+ucs_status_t uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr);
+
+
+ucs_status_t
+uct_efa_iface_get_device_address(uct_iface_h tl_iface, uct_device_addr_t *addr);
+
+
+ucs_status_t
+uct_efa_iface_get_address(uct_iface_h tl_iface, uct_iface_addr_t *addr);
 
 END_C_DECLS
 

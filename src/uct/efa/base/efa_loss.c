@@ -5,8 +5,6 @@
 
 #include "efa_loss.h"
 
-#include <uct/efa/diag/efa_report.h>
-
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/vfs/base/vfs_obj.h>
 
@@ -134,7 +132,7 @@ void uct_efa_loss_check(uct_efa_iface_t *iface, int may_ask_ucp)
 {
     uct_efa_failure_t failure;
 
-    if (!uct_efa_core_has_lost_data(iface->core, &failure)) {
+    if (!uct_efa_core_has_lost_data(iface->engine.core, &failure)) {
         return;
     }
 
@@ -159,7 +157,7 @@ void uct_efa_loss_exit(uct_efa_iface_t *iface, const char *consequence)
 {
     uct_efa_error(iface->name, "ending the process, which has lost data and %s",
                   "see UCX_EFA_EXIT_ON_LOSS", consequence);
-    uct_efa_report_write(iface);
+    uct_efa_report_write(iface->stats_path, &iface->engine);
     ucs_log_flush();
     fflush(stdout);
 

@@ -9,19 +9,9 @@
 /* Whether lost data ends the process: UCX_EFA_EXIT_ON_LOSS. Callers hold the
  * worker's lock, or are closing the interface. */
 
-#include <uct/efa/compat/efa_compat.h>
+#include "efa_iface.h"
 
 BEGIN_C_DECLS
-
-typedef struct uct_efa_iface uct_efa_iface_t;
-
-
-typedef struct uct_efa_loss {
-    ucs_on_off_auto_value_t setting;
-    ucs_ternary_auto_value_t expects_errors; /* UCS_AUTO until it is known */
-    int has_reported; /* An endpoint has failed, and the error handler knows */
-} uct_efa_loss_t;
-
 
 /** The new endpoint may be the program's first in an error handling mode. */
 void uct_efa_loss_ep_created(uct_efa_iface_t *iface);

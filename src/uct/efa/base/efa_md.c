@@ -4,8 +4,6 @@
  */
 
 #include "efa_md.h"
-#include "efa_ops.h"
-#include "efa_component.h"
 #include "efa_quirks.h"
 
 #include <ucs/arch/atomic.h>
@@ -80,9 +78,7 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
 
     ucs_atomic_add32(&uct_efa_retired.md_count, 1);
     pthread_mutex_init(&md->key_lock, NULL);
-    md->super.ops       = &uct_efa_md_ops;
-    md->super.component = &uct_efa_component;
-    *md_p               = &md->super;
+    *md_p = &md->super;
     return UCS_OK;
 
 err_close_domain:

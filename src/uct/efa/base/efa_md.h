@@ -51,6 +51,7 @@ typedef struct uct_efa_rkey {
 UCT_EFA_CHECK_SIZE(uct_efa_rkey_t, 32);
 
 
+/** The caller sets the ops and the component. */
 ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
                              const uct_efa_md_config_t *config, uct_md_h *md_p);
 

@@ -205,9 +205,16 @@ static ucs_status_t uct_efa_compat_invalidate(uct_ep_h ep, unsigned flags)
     return uct_efa_ep_invalidate(ep);
 }
 
+static void uct_efa_compat_vfs_refresh(uct_iface_h tl_iface)
+{
+    uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
+
+    uct_efa_monitor_add_vfs_files(&iface->monitor, iface);
+}
+
 uct_iface_internal_ops_t uct_efa_iface_internal_ops = {
         .iface_estimate_perf = uct_efa_iface_estimate_perf,
-        .iface_vfs_refresh   = uct_efa_monitor_vfs_refresh,
+        .iface_vfs_refresh   = uct_efa_compat_vfs_refresh,
         .ep_query            = UCT_EFA_UNSUPPORTED,
         .ep_invalidate       = uct_efa_compat_invalidate,
 #if UCT_EFA_UCX_SINCE(14)

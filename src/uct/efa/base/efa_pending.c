@@ -4,7 +4,6 @@
  */
 
 #include "efa_pending.h"
-#include "efa_progress.h"
 
 
 typedef struct {
@@ -71,7 +70,7 @@ static void uct_efa_pending_push(uct_efa_ep_t *ep, uct_pending_req_t *req,
     uct_efa_pending_count(ep, 1);
     if (is_first) {
         uct_efa_chan_wait(ep->chan);
-        uct_efa_progress_push(uct_efa_ep_iface(ep));
+        uct_efa_engine_push(&uct_efa_ep_iface(ep)->engine);
     }
 }
 
@@ -115,7 +114,7 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
     uct_efa_iface_t *iface = uct_efa_ep_iface(ep);
     ucs_status_t status    = UCS_ERR_BUSY;
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     if (uct_efa_pending_blocks(ep, ep->refused) ||
         !uct_efa_post_is_possible(ep->chan)) {
         uct_efa_pending_push(ep, req, ep->refused);
@@ -124,7 +123,7 @@ uct_efa_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req, unsigned flags)
     }
 
     ep->refused = UCT_EFA_PENDING_BARRIER;
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(&iface->engine);
     return status;
 }
 
@@ -135,9 +134,9 @@ static ucs_status_t uct_efa_pending_fence_run(uct_pending_req_t *req)
     ucs_status_t status;
 
     /* It is called as the user's requests are, from outside the interface */
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     status = uct_efa_post_fence(fence->ep->chan);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(&iface->engine);
     if (status != UCS_OK) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -204,9 +203,9 @@ ucs_arbiter_cb_result_t uct_efa_pending_run(ucs_arbiter_t *arbiter,
     }
 
     iface->dispatching = ep;
-    depth              = uct_efa_takeover_leave(iface);
+    depth              = uct_efa_lock_leave(&iface->engine);
     status             = req->func(req);
-    uct_efa_takeover_enter(iface, depth);
+    uct_efa_lock_enter(&iface->engine, depth);
     iface->dispatching = NULL;
     ep->refused        = UCT_EFA_PENDING_BARRIER;
 
@@ -280,7 +279,7 @@ void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
     ucs_queue_head_t all;
     unsigned depth;
 
-    uct_efa_takeover_lock(iface);
+    uct_efa_lock(&iface->engine);
     uct_efa_pending_take_all(ep, &all);
     while (!ucs_queue_is_empty(&all)) {
         priv = ucs_queue_pull_elem_non_empty(&all, uct_efa_pending_priv_t,
@@ -289,11 +288,11 @@ void uct_efa_ep_pending_purge(uct_ep_h tl_ep, uct_pending_purge_callback_t cb,
         if (req->func == uct_efa_pending_fence_run) {
             ucs_free(req);
         } else if (cb != NULL) {
-            depth = uct_efa_takeover_leave(iface);
+            depth = uct_efa_lock_leave(&iface->engine);
             cb(req, arg);
-            uct_efa_takeover_enter(iface, depth);
+            uct_efa_lock_enter(&iface->engine, depth);
         }
     }
 
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(&iface->engine);
 }

@@ -12,7 +12,7 @@
  * gets and atomics must complete meanwhile. So those have a queue of their own,
  * and pass pending messages. All else keeps the order in which it was added. */
 
-#include "efa_ep.h"
+#include "efa_ep_state.h"
 
 BEGIN_C_DECLS
 

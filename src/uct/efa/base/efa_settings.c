@@ -250,6 +250,15 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
                        ucs_config_clone_int,
                        "on, off or auto, as in UCX_EFA_EXIT_ON_LOSS=off")},
 
+  {"HOLD", "auto",
+   "Whether operations that are posted in quick succession wait, so that they\n"
+   "share packets. They leave with the next progress call, or after 1 ms. With\n"
+   "off, each leaves at once, at a far lower message rate. auto is on.",
+   ucs_offsetof(uct_efa_iface_config_t, hold),
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_on_off, ucs_config_sprintf_on_off_auto,
+                       ucs_config_clone_int,
+                       "on, off or auto, as in UCX_EFA_HOLD=off")},
+
   {"PORT_RANGE", "0",
    "UDP ports to use, for firewalls. Each worker takes one on each device.\n"
    "0 lets the system choose.",

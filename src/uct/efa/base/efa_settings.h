@@ -27,6 +27,7 @@ typedef struct uct_efa_iface_config {
     uct_iface_config_t super;
     ucs_time_t timeout;
     ucs_on_off_auto_value_t exit_on_loss;
+    ucs_on_off_auto_value_t hold;
     char *stats;
     ucs_ternary_auto_value_t unused_splice;
     uct_efa_link_config_t link;

@@ -7,9 +7,8 @@
 
 #include "efa_survey.h"
 
-#include <uct/efa/base/efa_component.h>
-#include <uct/efa/base/efa_takeover.inl>
 #include <uct/efa/efa_live.h>
+#include <uct/efa/engine/efa_lock.h>
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/sock.h>
@@ -43,9 +42,9 @@
                                               __ATOMIC_RELAXED));
 
 #define UCT_EFA_MONITOR_VFS_COUNTER(_name) \
-    ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive, \
-                            &iface->link->stats._name, UCS_VFS_TYPE_ULONG, \
-                            "efa/counters/" #_name);
+    ucs_vfs_obj_add_ro_file(obj, ucs_vfs_show_primitive, \
+                            &monitor->engine->link->stats._name, \
+                            UCS_VFS_TYPE_ULONG, "efa/counters/" #_name);
 
 
 /* Never waits. If the text does not fit the socket, the reader finds no last
@@ -58,10 +57,11 @@ static void uct_efa_monitor_send(int fd, ucs_string_buffer_t *text)
 }
 
 /* Takes no lock, so the counters may be from slightly different moments */
-static void uct_efa_monitor_send_counters(const uct_efa_iface_t *iface, int fd)
+static void
+uct_efa_monitor_send_counters(const uct_efa_engine_t *engine, int fd)
 {
     ucs_string_buffer_t text   = UCS_STRING_BUFFER_INITIALIZER;
-    const uct_efa_link_t *link = iface->link;
+    const uct_efa_link_t *link = engine->link;
     unsigned flags             = link->attr.flags;
 
     ucs_string_buffer_appendf(
@@ -69,7 +69,7 @@ static void uct_efa_monitor_send_counters(const uct_efa_iface_t *iface, int fd)
             UCT_EFA_LIVE_INTERFACE
             "\tdevice='%s\tlink='%s\tmtu=%u\treliable=%s\trdma_read=%s"
             "\trdma_write=%s\trx_buffer=%zu\n" UCT_EFA_LIVE_COUNTERS,
-            iface->name, uct_efa_link_name(iface->driver_id), link->attr.mtu,
+            engine->name, engine->link_name, link->attr.mtu,
             UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RELIABLE),
             UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RDMA_READ),
             UCT_EFA_MONITOR_BOOL(flags & UCT_EFA_LINK_FLAG_RDMA_WRITE),
@@ -99,23 +99,24 @@ uct_efa_monitor_add_peer(void *text, const uct_efa_peer_info_t *peer)
 static void
 uct_efa_monitor_send_peers(int id, ucs_event_set_types_t events, void *arg)
 {
-    ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
-    uct_efa_iface_t *iface   = arg;
+    ucs_string_buffer_t text   = UCS_STRING_BUFFER_INITIALIZER;
+    uct_efa_monitor_t *monitor = arg;
     eventfd_t calls;
     size_t count;
     int fd;
 
-    eventfd_read(iface->monitor.event_fd, &calls);
-    fd = __atomic_exchange_n(&iface->monitor.reader_fd, -1, __ATOMIC_SEQ_CST);
+    eventfd_read(monitor->event_fd, &calls);
+    fd = __atomic_exchange_n(&monitor->reader_fd, -1, __ATOMIC_SEQ_CST);
     if (fd < 0) {
         return;
     }
 
-    uct_efa_takeover_lock(iface);
-    count = uct_efa_survey(iface->core, uct_efa_iface_now(iface),
+    uct_efa_lock(monitor->engine);
+    count = uct_efa_survey(monitor->engine->core,
+                           uct_efa_engine_now(monitor->engine),
                            UCT_EFA_LIVE_MAX_PEERS, uct_efa_monitor_add_peer,
                            &text);
-    uct_efa_takeover_unlock(iface);
+    uct_efa_unlock(monitor->engine);
     ucs_string_buffer_appendf(&text, UCT_EFA_LIVE_END "\tpeer_count=%zu\n",
                               count);
     uct_efa_monitor_send(fd, &text);
@@ -134,19 +135,19 @@ static void uct_efa_monitor_request_peers(uct_efa_monitor_t *monitor, int fd)
 static void
 uct_efa_monitor_accept(int id, ucs_event_set_types_t events, void *arg)
 {
-    uct_efa_iface_t *iface = arg;
+    uct_efa_monitor_t *monitor = arg;
     unsigned i;
     int fd;
 
     /* Accept all readers that can be waiting. A later one raises a new event. */
     for (i = 0; i <= UCT_EFA_MONITOR_BACKLOG; ++i) {
-        fd = accept4(iface->monitor.listen_fd, NULL, NULL, SOCK_CLOEXEC);
+        fd = accept4(monitor->listen_fd, NULL, NULL, SOCK_CLOEXEC);
         if (fd < 0) {
             return;
         }
 
-        uct_efa_monitor_send_counters(iface, fd);
-        uct_efa_monitor_request_peers(&iface->monitor, fd);
+        uct_efa_monitor_send_counters(monitor->engine, fd);
+        uct_efa_monitor_request_peers(monitor, fd);
     }
 }
 
@@ -203,22 +204,22 @@ static void uct_efa_monitor_close_fds(uct_efa_monitor_t *monitor)
     ucs_close_fd(&monitor->reader_fd);
 }
 
-static ucs_status_t uct_efa_monitor_add_handlers(uct_efa_iface_t *iface)
+static ucs_status_t uct_efa_monitor_add_handlers(uct_efa_monitor_t *monitor)
 {
-    const uct_efa_monitor_t *monitor = &iface->monitor;
+    ucs_async_context_t *context = monitor->engine->context;
     ucs_status_t status;
 
-    status = ucs_async_set_event_handler(iface->async->mode, monitor->event_fd,
+    status = ucs_async_set_event_handler(context->mode, monitor->event_fd,
                                          UCT_EFA_MONITOR_EVENTS,
-                                         uct_efa_monitor_send_peers, iface,
-                                         iface->async);
+                                         uct_efa_monitor_send_peers, monitor,
+                                         context);
     if (status != UCS_OK) {
         return status;
     }
 
-    status = ucs_async_set_event_handler(iface->async->mode, monitor->listen_fd,
+    status = ucs_async_set_event_handler(context->mode, monitor->listen_fd,
                                          UCT_EFA_MONITOR_EVENTS,
-                                         uct_efa_monitor_accept, iface, NULL);
+                                         uct_efa_monitor_accept, monitor, NULL);
     if (status != UCS_OK) {
         ucs_async_remove_handler(monitor->event_fd, 1);
     }
@@ -226,26 +227,25 @@ static ucs_status_t uct_efa_monitor_add_handlers(uct_efa_iface_t *iface)
     return status;
 }
 
-void uct_efa_monitor_start(uct_efa_iface_t *iface)
+void uct_efa_monitor_start(uct_efa_monitor_t *monitor, uct_efa_engine_t *engine)
 {
-    uct_efa_monitor_t *monitor = &iface->monitor;
-    const char *cause          = NULL;
+    const char *cause = NULL;
     ucs_status_t status;
 
-    *monitor = (uct_efa_monitor_t){-1, -1, -1, -1};
-    if (!uct_efa_takeover_can_wake(&iface->takeover)) {
+    *monitor = (uct_efa_monitor_t){engine, -1, -1, -1, -1};
+    if (!uct_efa_engine_has_thread(engine)) {
         return; /* There is no thread to answer */
     }
 
     if (!uct_efa_monitor_listen(monitor) ||
         ((monitor->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)) {
         cause = strerror(errno);
-    } else if ((status = uct_efa_monitor_add_handlers(iface)) != UCS_OK) {
+    } else if ((status = uct_efa_monitor_add_handlers(monitor)) != UCS_OK) {
         cause = ucs_status_string(status);
     }
 
     if (cause != NULL) {
-        uct_efa_diag(iface->name,
+        uct_efa_diag(engine->name,
                      "ucx_efa_info cannot watch this interface: %s",
                      "check 'ulimit -n', and that the sandbox allows Unix "
                      "sockets in /dev/shm or /tmp",
@@ -254,10 +254,8 @@ void uct_efa_monitor_start(uct_efa_iface_t *iface)
     }
 }
 
-void uct_efa_monitor_stop(uct_efa_iface_t *iface)
+void uct_efa_monitor_stop(uct_efa_monitor_t *monitor)
 {
-    uct_efa_monitor_t *monitor = &iface->monitor;
-
     if (monitor->listen_fd >= 0) {
         ucs_async_remove_handler(monitor->listen_fd, 1);
         ucs_async_remove_handler(monitor->event_fd, 1);
@@ -271,7 +269,7 @@ void uct_efa_monitor_stop(uct_efa_iface_t *iface)
 static void uct_efa_monitor_vfs_peers(void *obj, ucs_string_buffer_t *text,
                                       void *arg_ptr, uint64_t arg_u64)
 {
-    uct_efa_iface_t *iface = obj;
+    uct_efa_monitor_t *monitor = arg_ptr;
     struct pollfd answer;
     char chunk[4096];
     ssize_t length;
@@ -282,7 +280,7 @@ static void uct_efa_monitor_vfs_peers(void *obj, ucs_string_buffer_t *text,
     }
 
     answer = (struct pollfd){.fd = fds[0], .events = POLLIN};
-    uct_efa_monitor_request_peers(&iface->monitor, fds[1]);
+    uct_efa_monitor_request_peers(monitor, fds[1]);
     while ((poll(&answer, 1, UCT_EFA_MONITOR_VFS_WAIT) > 0) &&
            ((length = read(answer.fd, chunk, sizeof(chunk))) > 0)) {
         ucs_string_buffer_appendf(text, "%.*s", (int)length, chunk);
@@ -291,13 +289,11 @@ static void uct_efa_monitor_vfs_peers(void *obj, ucs_string_buffer_t *text,
     close(answer.fd);
 }
 
-void uct_efa_monitor_vfs_refresh(uct_iface_h tl_iface)
+void uct_efa_monitor_add_vfs_files(uct_efa_monitor_t *monitor, void *obj)
 {
-    uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
-
     UCT_EFA_STATS_FOREACH(UCT_EFA_MONITOR_VFS_COUNTER)
-    if (iface->monitor.listen_fd >= 0) {
-        ucs_vfs_obj_add_ro_file(iface, uct_efa_monitor_vfs_peers, NULL, 0,
+    if (monitor->listen_fd >= 0) {
+        ucs_vfs_obj_add_ro_file(obj, uct_efa_monitor_vfs_peers, monitor, 0,
                                 "efa/peers");
     }
 }

@@ -10,11 +10,12 @@
  * says, and in UCS's VFS. Nothing here runs until somebody asks, and the job's
  * threads never wait for a reader. */
 
-#include <uct/efa/base/efa_takeover.h>
+#include <uct/efa/engine/efa_engine_state.h>
 
 BEGIN_C_DECLS
 
 typedef struct uct_efa_monitor {
+    uct_efa_engine_t *engine;
     int listen_fd; /* -1 if the interface cannot be watched */
     int file_fd;   /* Of the socket's file, for readers to connect through */
     int event_fd;  /* Asks the worker for the list of peers */
@@ -23,14 +24,15 @@ typedef struct uct_efa_monitor {
 
 
 /** A job can do without, so a failure is only logged. */
-void uct_efa_monitor_start(uct_efa_iface_t *iface);
+void uct_efa_monitor_start(uct_efa_monitor_t *monitor,
+                           uct_efa_engine_t *engine);
 
 
-void uct_efa_monitor_stop(uct_efa_iface_t *iface);
+void uct_efa_monitor_stop(uct_efa_monitor_t *monitor);
 
 
-/** UCT's iface_vfs_refresh: adds efa/counters/NAME and efa/peers to the interface's directory. */
-void uct_efa_monitor_vfs_refresh(uct_iface_h tl_iface);
+/** Add efa/counters/NAME and efa/peers to the directory of @a obj. */
+void uct_efa_monitor_add_vfs_files(uct_efa_monitor_t *monitor, void *obj);
 
 END_C_DECLS
 

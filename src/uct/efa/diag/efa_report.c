@@ -5,7 +5,6 @@
 
 #include "efa_report.h"
 
-#include <uct/efa/base/efa_component.h>
 #include <uct/efa/efa_stats_target.h>
 
 #include <ucs/datastruct/string_buffer.h>
@@ -90,28 +89,26 @@ ucs_status_t uct_efa_report_init(const char *setting, char **path_p)
     return UCS_OK;
 }
 
-void uct_efa_report_write(const uct_efa_iface_t *iface)
+void uct_efa_report_write(const char *path, const uct_efa_engine_t *engine)
 {
-    const uct_efa_stats_t *stats = &iface->link->stats;
+    const uct_efa_stats_t *stats = &engine->link->stats;
     ucs_string_buffer_t line     = UCS_STRING_BUFFER_INITIALIZER;
     int fd;
 
-    if ((iface->stats_path == NULL) ||
-        ((fd = uct_efa_report_open(iface->stats_path)) < 0)) {
+    if ((path == NULL) || ((fd = uct_efa_report_open(path)) < 0)) {
         return;
     }
 
     ucs_string_buffer_appendf(&line, "efa_stats pid=%d device=%s link=%s",
-                              getpid(), iface->name,
-                              uct_efa_link_name(iface->driver_id));
+                              getpid(), engine->name, engine->link_name);
     UCT_EFA_STATS_FOREACH(UCT_EFA_REPORT_COUNTER)
     ucs_string_buffer_appendf(&line, "\n");
 
     /* In one call, so that the lines of several processes do not mix */
     if (write(fd, ucs_string_buffer_cstr(&line),
               ucs_string_buffer_length(&line)) < 0) {
-        uct_efa_error(iface->name, "cannot write to UCX_EFA_STATS '%s': %m", "",
-                      iface->stats_path);
+        uct_efa_error(engine->name, "cannot write to UCX_EFA_STATS '%s': %m",
+                      "", path);
     }
 
     ucs_string_buffer_cleanup(&line);

@@ -8,7 +8,7 @@
 
 /* Writing the counters where UCX_EFA_STATS says */
 
-#include <uct/efa/base/efa_iface.h>
+#include <uct/efa/engine/efa_engine_state.h>
 
 BEGIN_C_DECLS
 
@@ -22,7 +22,8 @@ BEGIN_C_DECLS
 ucs_status_t uct_efa_report_init(const char *setting, char **path_p);
 
 
-void uct_efa_report_write(const uct_efa_iface_t *iface);
+/** @a path is from uct_efa_report_init(). */
+void uct_efa_report_write(const char *path, const uct_efa_engine_t *engine);
 
 END_C_DECLS
 

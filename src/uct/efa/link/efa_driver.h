@@ -31,6 +31,15 @@ typedef enum {
 } uct_efa_driver_id_t;
 
 
+/** As in UCX_EFA_LINKS. */
+static inline const char *uct_efa_link_name(uct_efa_driver_id_t id)
+{
+    static const char *const names[UCT_EFA_DRIVER_LAST] = {"srd", "ud", "udp"};
+
+    return names[id];
+}
+
+
 typedef enum {
     UCT_EFA_IP_AUTO,
     UCT_EFA_IP_V4,

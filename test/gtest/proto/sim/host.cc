@@ -194,6 +194,13 @@ void host::transmit()
     }
 }
 
+void host::check_invariants()
+{
+    if (const char *broken = uct_efa_core_check(core)) {
+        home.fail(name() + " breaks an invariant: " + broken);
+    }
+}
+
 void host::dawdle(uint64_t duration)
 {
     m_dawdle_time = duration;
@@ -221,6 +228,7 @@ void host::serve()
 {
     uct_efa_core_serve(core, home.now());
     transmit();
+    check_invariants();
     m_wake_time = UCT_EFA_NEVER;
     if (device.has_events()) {
         wake_soon();
@@ -264,7 +272,8 @@ void host::drive()
     uct_efa_core_poll(core, home.now(), m_allowed);
     m_is_polling = false;
     m_allowed    = 0;
-    peak_memory  = std::max(peak_memory, uct_efa_core_memory(core));
+    check_invariants();
+    peak_memory = std::max(peak_memory, uct_efa_core_memory(core));
 
     while (!is_asleep() && uct_efa_core_dispatch(core)) {
         dawdle_now();
@@ -279,6 +288,7 @@ void host::drive()
     }
 
     transmit();
+    check_invariants();
     if (m_is_closing && uct_efa_core_owes_data(core)) {
         m_patience = home.now() + SEC;
     }

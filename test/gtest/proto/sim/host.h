@@ -116,6 +116,7 @@ private:
     void wake_at(uint64_t time);
     void drive();
     void serve();
+    void check_invariants();
     void dawdle_now();
     void finish_closing();
 

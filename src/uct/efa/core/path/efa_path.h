@@ -11,7 +11,7 @@
 
 #include "efa_cc.h"
 
-#include <uct/efa/core/efa_env.h>
+#include <uct/efa/core/common/efa_env.h>
 
 BEGIN_C_DECLS
 

@@ -10,7 +10,7 @@
  * Nothing in this directory sends a packet: it records what it wants to have sent,
  * and wakes the connection. */
 
-#include <uct/efa/core/efa_env.h>
+#include <uct/efa/core/common/efa_env.h>
 
 BEGIN_C_DECLS
 

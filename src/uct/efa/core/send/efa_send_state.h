@@ -13,7 +13,7 @@
  * sent. Nothing in this directory fails a connection: a function that finds reason to
  * returns the cause. */
 
-#include <uct/efa/core/efa_cause.h>
+#include <uct/efa/core/common/efa_cause.h>
 #include <uct/efa/core/path/efa_path.h>
 
 #include <ucs/datastruct/queue.h>
