@@ -301,6 +301,25 @@ TEST_F(base_am, a_burst_shares_packets)
     EXPECT_LT(b.stats().tx_packets, count / 10);
 }
 
+TEST_F(base_am, each_message_leaves_at_once_if_holding_is_off)
+{
+    setting no_holding("UCX_EFA_HOLD", "off");
+    node sender;
+    endpoint out(sender, b.addr);
+
+    REQUIRE_OK(out.check().wait());
+    freeze no_help(sender);
+    for (size_t i = 0; i < 12; ++i) {
+        uint64_t before = sender.stats().tx_packets;
+
+        REQUIRE_OK(out.try_send(i, 8));
+        EXPECT_GT(sender.stats().tx_packets, before) << i;
+    }
+
+    no_help.end();
+    take_messages(b, 12, 8);
+}
+
 /* In this async mode, the takeover runs when it is called. A sender that is kept
  * off its core has been away, so any one try that goes as planned will do. */
 TEST_F(base_am, a_burst_starts_longer_only_after_one_that_was_left)

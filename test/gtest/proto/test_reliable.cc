@@ -137,6 +137,19 @@ TEST_P(proto_reliable, counts_only_what_the_device_holds_against_the_window)
     EXPECT_EQ(UCS_OK, put->status);
 }
 
+/* An application that sleeps until a send completes is woken by this count */
+TEST_P(proto_reliable, counts_a_direct_message_as_finished)
+{
+    establish();
+    uint64_t direct   = site.counts()["direct"];
+    uint64_t finished = uct_efa_core_retire_count(a.core);
+
+    ab.post({AM_SHORT, 16});
+    site.settle();
+    EXPECT_EQ(direct + 1, site.counts()["direct"]);
+    EXPECT_EQ(finished + 1, uct_efa_core_retire_count(a.core));
+}
+
 TEST_P(proto_reliable, times_out_on_a_direct_message)
 {
     establish();

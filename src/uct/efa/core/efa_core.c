@@ -99,18 +99,31 @@ static UCS_F_NOINLINE void uct_efa_core_stall(uct_efa_core_t *core)
         env->link->stats.rx_bytes -= event->length;
     }
 
-    if (core->input.stalled_at == 0) {
+    if (core->input.stalled != event) {
+        core->input.stalled    = event;
         core->input.stalled_at = env->now;
+    }
+}
+
+/* @a count is the number of events that have just been handled */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_core_run_timers(uct_efa_core_t *core, unsigned count)
+{
+    uct_efa_env_t *env = &core->conns.env;
+
+    if (ucs_unlikely(env->now >= env->sched.deadline) &&
+        ((count == 0) ||
+         ((env->now - env->sched.deadline) >= UCT_EFA_CORE_TIMER_SLACK))) {
+        uct_efa_timer_run(&core->conns);
     }
 }
 
 unsigned uct_efa_core_handle(uct_efa_core_t *core)
 {
-    uct_efa_env_t *env = &core->conns.env;
-    unsigned count     = 0;
+    unsigned count = 0;
 
     /* While a handler runs, uct_efa_core_serve() may move the input on */
-    core->polled_at = env->now;
+    core->polled_at = core->conns.env.now;
     while (uct_efa_core_has_events(core)) {
         if (ucs_unlikely(!uct_efa_core_event(core, core->input.next++))) {
             uct_efa_core_stall(core);
@@ -120,11 +133,7 @@ unsigned uct_efa_core_handle(uct_efa_core_t *core)
         ++count;
     }
 
-    if (ucs_unlikely(env->now >= env->sched.deadline) &&
-        ((count == 0) ||
-         ((env->now - env->sched.deadline) >= UCT_EFA_CORE_TIMER_SLACK))) {
-        uct_efa_timer_run(&core->conns);
-    }
+    uct_efa_core_run_timers(core, count);
 
     /* Events that are left may point to connections */
     if (ucs_unlikely(!ucs_list_is_empty(&core->conns.expiring)) &&
@@ -142,12 +151,10 @@ static unsigned uct_efa_core_retry(uct_efa_core_t *core)
     uct_efa_env_t *env  = &core->conns.env;
     int is_handled;
 
-    core->input.stalled_at = 0;
     env->may_stall = (env->now - stalled_at) < (env->params.timeout / 2);
     is_handled     = uct_efa_core_event(core, core->input.next++);
     env->may_stall = 1;
     if (!is_handled) {
-        core->input.stalled_at = stalled_at;
         uct_efa_core_stall(core);
     }
 
@@ -173,7 +180,12 @@ unsigned uct_efa_core_catch_up(uct_efa_core_t *core)
         return count + uct_efa_core_read(core);
     }
 
-    if ((core->input.stalled_at != 0) && uct_efa_core_retry(core)) {
+    if (core->input.stalled == core->input.next) {
+        if (!uct_efa_core_retry(core)) {
+            uct_efa_core_run_timers(core, 0);
+            return count;
+        }
+
         ++count;
     }
 

@@ -31,7 +31,8 @@ struct uct_efa_core {
     struct {
         const uct_efa_link_event_t *next;
         const uct_efa_link_event_t *end;
-        uint64_t stalled_at; /* When 'next' first found no memory, or 0 */
+        const uct_efa_link_event_t *stalled; /* Found no memory, or NULL */
+        uint64_t stalled_at;
     } input;
 };
 
@@ -165,8 +166,9 @@ static UCS_F_ALWAYS_INLINE unsigned uct_efa_core_read(uct_efa_core_t *core)
     unsigned count = env->link->ops->poll(env->link, &events);
 
     if (count > 0) {
-        core->input.next = events;
-        core->input.end  = events + count;
+        core->input.stalled = NULL;
+        core->input.next    = events;
+        core->input.end     = events + count;
         return uct_efa_core_handle(core);
     }
 

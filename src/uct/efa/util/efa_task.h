@@ -15,6 +15,10 @@
 
 BEGIN_C_DECLS
 
+/* The least time from one run of a task's timer to the next, in nanoseconds */
+#define UCT_EFA_TASK_MIN_INTERVAL 200
+
+
 typedef struct uct_efa_task {
     ucs_list_link_t ready;
     int is_ready;

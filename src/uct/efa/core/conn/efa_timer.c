@@ -11,9 +11,6 @@
 /* A timer that is this late shows that the process itself was stopped */
 #define UCT_EFA_TIMER_SUSPENDED (100 * UCT_EFA_MSEC)
 
-/* The least time from one run of a connection's timer to the next */
-#define UCT_EFA_TIMER_MIN_INTERVAL 200
-
 
 static uct_efa_cause_t uct_efa_timer_cause(const uct_efa_conn_t *conn)
 {
@@ -52,15 +49,15 @@ void uct_efa_timer_run(uct_efa_conns_t *conns)
 {
     uct_efa_sched_t *sched = &conns->env.sched;
     uint64_t now           = conns->env.now;
-    uint64_t lateness, when;
+    uint64_t lateness      = now - sched->deadline;
     uct_efa_task_t *task;
+    uint64_t when;
 
     while (sched->deadline <= now) {
-        lateness = now - sched->deadline;
-        task     = uct_efa_sched_pop_timer(sched);
+        task = uct_efa_sched_pop_timer(sched);
         when = uct_efa_timer_conn(ucs_container_of(task, uct_efa_conn_t, task),
                                   lateness);
         uct_efa_task_set_timer(sched, task,
-                               ucs_max(when, now + UCT_EFA_TIMER_MIN_INTERVAL));
+                               ucs_max(when, now + UCT_EFA_TASK_MIN_INTERVAL));
     }
 }

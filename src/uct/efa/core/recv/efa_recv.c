@@ -50,6 +50,7 @@ const char *uct_efa_recv_check(const uct_efa_recv_t *recv)
     UCT_EFA_INVARIANT(!(recv->ack.flags & UCT_EFA_ACK_NOW) ||
                       (recv->epoch != 0));
     UCT_EFA_INVARIANT(!(recv->ack.flags & UCT_EFA_ACK_DELAYED) ||
-                      (recv->task->due <= recv->ack.due_at));
+                      (recv->task->due <=
+                       (recv->ack.due_at + UCT_EFA_TASK_MIN_INTERVAL)));
     return uct_efa_window_check(recv);
 }

@@ -295,6 +295,7 @@ uct_efa_board_move_marks(uct_efa_send_t *send, uint32_t ack)
         send->board.flags &= ~UCT_EFA_BOARD_UNSOLICITED;
     }
 
+    uct_efa_notify_acked(send, ack);
     send->board.acked_psn     = ack;
     send->board.waiting_since = send->env->now;
 }

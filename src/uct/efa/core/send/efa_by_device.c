@@ -253,11 +253,11 @@ static UCS_F_NOINLINE int uct_efa_by_device_direct(uct_efa_direct_t *direct,
             return 0;
         } else if (pkt == NULL) {
             *cause_p = UCT_EFA_CAUSE_NO_MEMORY;
-            uct_efa_owed_drop(send, *cause_p);
         }
     }
 
-    if (is_current) {
+    /* A message that is lost stays counted, so that the failure reports it */
+    if (is_current && (*cause_p == UCT_EFA_CAUSE_NONE)) {
         uct_efa_board_direct_returned(send);
     }
 

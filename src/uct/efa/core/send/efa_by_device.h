@@ -104,6 +104,7 @@ uct_efa_by_device_done_quickly(void *context, uct_efa_link_result_t result)
 
     direct = uct_efa_direct_of(context);
     send   = direct->send;
+    ++send->sender->retire_count;
     if (ucs_likely(direct->epoch == send->epoch)) {
         send->by_device.backoffs = 0;
         uct_efa_board_direct_returned(send);

@@ -96,6 +96,16 @@ uct_efa_notify_has_orphans(const uct_efa_send_t *send)
 }
 
 
+/** The peer has acknowledged all before @a ack. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_notify_acked(uct_efa_send_t *send, uint32_t ack)
+{
+    if (uct_efa_psn_diff(send->chans.orphan_psn, ack) < 0) {
+        send->chans.orphan_psn = ack;
+    }
+}
+
+
 static UCS_F_ALWAYS_INLINE void
 uct_efa_notify_restart(uct_efa_send_t *send, uint32_t psn)
 {

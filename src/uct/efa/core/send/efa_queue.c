@@ -232,7 +232,7 @@ const char *uct_efa_queue_check(uct_efa_send_t *send)
         ucs_queue_for_each(op, uct_efa_queue_for(send, state), queue) {
             UCT_EFA_INVARIANT(op->state == state);
             UCT_EFA_INVARIANT((op->flags &
-                               (UCT_EFA_OP_OUTSTANDING | UCT_EFA_OP_SPARED)) ||
+                               (UCT_EFA_OP_OUTSTANDING | UCT_EFA_OP_ABORTED)) ||
                               (op->type == UCT_EFA_OP_REPLY));
         }
     }

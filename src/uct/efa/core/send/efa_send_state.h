@@ -216,8 +216,8 @@ struct uct_efa_send {
     /* efa_notify.c */
     struct {
         ucs_list_link_t list;
-        uint32_t
-                orphan_psn; /* Messages before it may be of a channel that is gone */
+        /* Messages before it may be of a channel that is gone */
+        uint32_t orphan_psn;
     } chans;
 
     /* efa_quota.c */
