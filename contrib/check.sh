@@ -207,12 +207,6 @@ stage_sanitizers() {
             run_gtest "gtest with ASan and UBSan" "$CHECK_DIR/asan"
 }
 
-# A script limits the time of each of its cases.
-run_script() {
-    need_build || return
-    bash "$1" </dev/null || record FAIL "${1##*/}: ended with status $?"
-}
-
 # Usage: run_pytest FILE_OR_DIRECTORY
 # Two of the workers take the cases that are busy or that compile; see
 # conftest.py. Each case adds its own result.
@@ -234,12 +228,7 @@ run_pytest() {
 }
 
 stage_system() {
-    local script
-
     run_pytest test/system
-    for script in test/system/[0-9]*.sh; do
-        run_script "$script"
-    done
 }
 
 # Usage: in_background NAME COMMAND...
@@ -299,7 +288,7 @@ for stage; do
         exit
     elif declare -F "stage_$stage" >/dev/null; then
         stages+=("$stage")
-    elif [[ $file =~ ^(test_.*\.py|[0-9].*\.sh)$ && -f $EFA_TOP/test/system/$file ]]; then
+    elif [[ $file == test_*.py && -f $EFA_TOP/test/system/$file ]]; then
         stages+=("test/system/$file")
     elif [[ $file =~ ^[0-9]+_(.*)\.sh$ &&
         -f $EFA_TOP/test/system/test_${BASH_REMATCH[1]}.py ]]; then
@@ -320,9 +309,7 @@ mkdir -p "$CHECK_DIR" || exit
 : >"$EFA_RESULTS"
 trap 'exit 1' HUP INT TERM
 for stage in "${stages[@]}"; do
-    if [[ $stage == *.sh ]]; then
-        run_script "$stage"
-    elif [[ $stage == *.py ]]; then
+    if [[ $stage == *.py ]]; then
         run_pytest "$stage"
     else
         "stage_$stage"
