@@ -19,7 +19,7 @@
 #include "callgrind_requests.h"
 
 #include <uct/efa/base/efa_ep.h>
-#include <uct/efa/link/udp/efa_udp.h>
+#include <uct/efa/link/udp/efa_udp_def.h>
 #include <uct/efa/core/efa_chan.h>
 
 #include <malloc.h>

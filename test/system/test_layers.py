@@ -39,7 +39,7 @@ def test_each_layer_knows_only_what_it_may():
 
 @pytest.mark.parametrize("path, line", [
     ("core/conn/efa_input.c", "#include <sys/socket.h>"),
-    ("core/conn/efa_input.c", "#include <uct/efa/link/udp/efa_udp.h>"),
+    ("core/conn/efa_input.c", "#include <uct/efa/link/udp/efa_udp_def.h>"),
     ("core/conn/efa_input.c", "now = ucs_get_time();"),
     ("core/send/efa_op.c", "#include <uct/efa/core/recv/efa_window.h>"),
     ("core/send/efa_op.c", '#include "efa_post.h"'),
@@ -47,7 +47,7 @@ def test_each_layer_knows_only_what_it_may():
     ("link/efa_link.h", "#include <infiniband/verbs.h>"),
     ("link/udp/efa_udp.c", '#include "../../base/efa_iface.h"'),
     ("link/udp/efa_udp.c", "#include <uct/efa/core/conn/efa_conn.h>"),
-    ("base/efa_ep.c", "#include <uct/efa/link/verbs/efa_verbs.h>"),
+    ("base/efa_ep.c", "#include <uct/efa/link/verbs/efa_verbs_def.h>"),
     ("base/efa_ep.c", "#include <uct/efa/wire/efa_wire.h>"),
     ("base/efa_ep.c", "#if UCT_EFA_UCX_SINCE(20)"),
 ])

@@ -5,7 +5,7 @@
 
 #include "info_log.h"
 
-#include <uct/efa/util/efa_problem.h>
+#include <uct/efa/efa_problem.h>
 
 #include <fnmatch.h>
 #include <pthread.h>

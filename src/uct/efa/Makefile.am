@@ -21,6 +21,8 @@ libefa_impl_la_SOURCES  = \
 	efa_def.h \
 	efa_job.h \
 	efa_live.h \
+	efa_problem.c \
+	efa_problem.h \
 	efa_stats.h \
 	efa_stats_target.h \
 	efa_text.h \
@@ -160,8 +162,6 @@ libefa_impl_la_SOURCES  = \
 	mem/efa_region.h \
 	mem/efa_span.h \
 	util/efa_index.h \
-	util/efa_problem.c \
-	util/efa_problem.h \
 	util/efa_task.c \
 	util/efa_task.h \
 	wire/efa_wire.c \

@@ -10,7 +10,7 @@
  * structures, so it comes before any other header. */
 #include <config.h>
 
-#include <uct/efa/util/efa_problem.h>
+#include "efa_problem.h"
 
 #include <ucs/datastruct/mpool.h>
 #include <ucs/sys/compiler.h>

@@ -11,7 +11,7 @@
 
 extern "C" {
 #include <uct/efa/base/efa_iface.h>
-#include <uct/efa/link/udp/efa_udp.h>
+#include <uct/efa/link/udp/efa_udp_def.h>
 }
 
 #include <base/fixture.h>

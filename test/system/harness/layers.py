@@ -25,10 +25,11 @@ LAYERS = [
     ["core/path"],
     ["core/common"],
     ["link/udp", "link/verbs"],
+    ["mem"],
+    ["wire"],
     ["link"],
-    ["wire", "mem"],
-    ["compat"],
-    ["util", ""],
+    ["compat", "util"],
+    [""],
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

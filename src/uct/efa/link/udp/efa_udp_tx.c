@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_udp.h"
+#include "efa_udp_def.h"
 
 #include <ucs/debug/assert.h>
 #include <ucs/debug/log.h>

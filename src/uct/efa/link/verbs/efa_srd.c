@@ -5,7 +5,7 @@
 
 /* What is particular to SRD, the reliable datagrams of EFA */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <efa_config.h>
 

@@ -5,7 +5,7 @@
 
 /* What is particular to UD, the unreliable datagrams of any RDMA device */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
@@ -34,31 +34,6 @@
     "each worker takes one, so run fewer on it, or spread them over more " \
     "devices with UCX_NET_DEVICES"
 
-
-static void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs)
-{
-    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-    int error               = ibv_destroy_qp(verbs->qp);
-    int is_stopped;
-
-    if ((error == 0) || uct_efa_verbs_is_lost(verbs->domain)) {
-        return;
-    }
-
-    /* A QP in the error state stops using buffers, and may be easier to
-     * destroy */
-    is_stopped = (ibv_modify_qp(verbs->qp, &attr, IBV_QP_STATE) == 0);
-    error      = ibv_destroy_qp(verbs->qp);
-    if (error != 0) {
-        uct_efa_error(verbs->name, "cannot destroy a queue pair: %s", "%s",
-                      strerror(error),
-                      is_stopped ?
-                              "it is idle, but stays taken until the process "
-                              "ends; see 'dmesg' for the driver's report" :
-                              "the device may still write to buffers of "
-                              "failed operations, so restart the process");
-    }
-}
 
 static void uct_efa_verbs_close(uct_efa_link_t *link)
 {
@@ -94,38 +69,6 @@ static const uct_efa_link_ops_t uct_efa_verbs_ops = {
         .poll         = uct_efa_verbs_poll,
         .keep         = uct_efa_verbs_keep,
         .arm          = uct_efa_verbs_arm};
-
-void uct_efa_verbs_fail(uct_efa_verbs_t *verbs, const char *format, ...)
-{
-    int epoll_fd = verbs->super.attr.event_fd;
-    char reason[UCT_EFA_VERBS_TEXT_MAX];
-    va_list args;
-
-    if (verbs->qp == NULL) {
-        return;
-    }
-
-    if (!uct_efa_verbs_is_lost(verbs->domain)) {
-        va_start(args, format);
-        vsnprintf(reason, sizeof(reason), format, args);
-        va_end(args);
-        uct_efa_error(
-                verbs->name, "the interface is lost, as %s",
-                "see 'dmesg' for the driver's report, and create a new worker",
-                reason);
-    }
-
-    /* Only destroying the QP makes sure that the device touches no more
-     * buffers */
-    uct_efa_verbs_stop_qp(verbs);
-    verbs->qp       = NULL;
-    verbs->ops.send = uct_efa_verbs_send_failing;
-    verbs->ops.poll = uct_efa_verbs_poll_failing;
-    if (epoll_fd >= 0) {
-        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->channel->fd, NULL);
-        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, verbs->domain->lost_fd, NULL);
-    }
-}
 
 static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
 {
@@ -310,6 +253,10 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     memcpy(&attr->addr.dev, &verbs->port.addr, sizeof(verbs->port.addr));
     memcpy(&attr->addr.port, &port, sizeof(port));
     verbs->ops.rdma = (domain->caps.rdma != 0) ? uct_efa_verbs_rdma : NULL;
+
+    verbs->failed_ops      = verbs->ops;
+    verbs->failed_ops.send = uct_efa_verbs_send_failing;
+    verbs->failed_ops.poll = uct_efa_verbs_poll_failing;
 }
 
 ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,

@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <uct/efa/efa_job.h>
 
@@ -333,4 +333,23 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     *devices_p = devices;
     *count_p   = count;
     return UCS_OK;
+}
+
+ucs_status_t
+uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
+                               const char *objects, int limit, int error,
+                               const char *remedy)
+{
+    if (uct_efa_verbs_is_limit(error)) {
+        uct_efa_error(
+                domain->name,
+                "out of %s: the device has %d, for all processes on this host",
+                "%s", objects, limit, remedy);
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    uct_efa_error(domain->name, "the device cannot create %s: %s",
+                  "see 'dmesg' for the driver's report", objects,
+                  strerror(error));
+    return UCS_ERR_IO_ERROR;
 }

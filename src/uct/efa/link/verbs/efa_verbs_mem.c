@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_verbs_domain.h"
+#include "efa_verbs_domain_def.h"
 
 #include <efa_config.h>
 

@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>

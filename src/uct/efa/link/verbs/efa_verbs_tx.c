@@ -3,7 +3,7 @@
  * See file LICENSE for terms.
  */
 
-#include "efa_verbs.h"
+#include "efa_verbs_def.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
  * See file LICENSE for terms.
  */
 
-#ifndef UCT_EFA_UDP_H_
-#define UCT_EFA_UDP_H_
+#ifndef UCT_EFA_UDP_DEF_H_
+#define UCT_EFA_UDP_DEF_H_
 
 /* The UDP link. One socket receives from all peers. Each datagram starts with
  * the receiver's random token, and the link drops any datagram that lacks
@@ -103,6 +103,20 @@ typedef struct uct_efa_udp {
     uint8_t rx_buffers[UCT_EFA_UDP_RX_BUFFERS + 1]
                       [UCT_EFA_UDP_RX_SIZE] UCS_V_ALIGNED(64);
 } uct_efa_udp_t;
+
+
+int uct_efa_udp_is_v6(const uct_efa_udp_t *udp);
+
+
+/** setsockopt() for an option that is an int. */
+int uct_efa_udp_set(int fd, int level, int name, int value);
+
+
+/** Create a socket that never fragments. Returns -1 with errno set. */
+int uct_efa_udp_socket(const uct_efa_udp_t *udp);
+
+
+int uct_efa_udp_bind(const uct_efa_udp_t *udp, int fd, uint16_t port);
 
 
 /** The largest packet that fits an IP datagram of @a ip_mtu bytes. */

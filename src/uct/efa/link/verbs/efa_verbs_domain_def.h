@@ -3,8 +3,8 @@
  * See file LICENSE for terms.
  */
 
-#ifndef UCT_EFA_VERBS_DOMAIN_H_
-#define UCT_EFA_VERBS_DOMAIN_H_
+#ifndef UCT_EFA_VERBS_DOMAIN_DEF_H_
+#define UCT_EFA_VERBS_DOMAIN_DEF_H_
 
 /* One RDMA device, as the SRD and UD links share it: discovery, ports, address
  * handles and registered memory. */
@@ -142,6 +142,13 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
                                          unsigned *count_p);
 
 
+/** Log that the device could not create one of @a objects, such as "QPs". */
+ucs_status_t
+uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
+                               const char *objects, int limit, int error,
+                               const char *remedy);
+
+
 /* efa_verbs_port.c */
 
 /**
@@ -179,13 +186,6 @@ static inline int uct_efa_verbs_is_limit(int error)
 {
     return (error == ENOMEM) || (error == ENOSPC);
 }
-
-
-/** Log that the device could not create one of @a objects, such as "QPs". */
-ucs_status_t
-uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
-                               const char *objects, int limit, int error,
-                               const char *remedy);
 
 
 static UCS_F_ALWAYS_INLINE int

@@ -3,13 +3,13 @@
  * See file LICENSE for terms.
  */
 
-#ifndef UCT_EFA_VERBS_H_
-#define UCT_EFA_VERBS_H_
+#ifndef UCT_EFA_VERBS_DEF_H_
+#define UCT_EFA_VERBS_DEF_H_
 
 /* The links on verbs, SRD and UD. A link is one QP. Its CQ has room for every
  * request and every receive that the link owns, so it cannot overflow. */
 
-#include "efa_verbs_domain.h"
+#include "efa_verbs_domain_def.h"
 
 #include <ucs/datastruct/list.h>
 
@@ -101,6 +101,7 @@ typedef struct uct_efa_verbs {
     ucs_list_link_t holders; /* Peers that hold an AH */
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
+    uct_efa_link_ops_t failed_ops;    /* Replace 'ops' when the link fails */
     uct_efa_verbs_buffers_t buffers;
     uct_efa_verbs_port_t port;
     char name[UCT_EFA_DEVICE_NAME_MAX];
@@ -146,6 +147,11 @@ struct uct_efa_verbs_kind {
 ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
                                 const uct_efa_link_config_t *config,
                                 uct_efa_link_t **link_p);
+
+
+/* efa_verbs_stop.c */
+
+void uct_efa_verbs_stop_qp(uct_efa_verbs_t *verbs);
 
 
 /**
