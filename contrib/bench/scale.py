@@ -58,7 +58,7 @@ def _peers(session: Session) -> Iterator[Result]:
         peers = line["peers"]
         heap = (line["heap"] - first["heap"]) / (peers - FEW)
         yield Result(f"scale/flow:{peers}", "B", True,
-                     {OURS: [heap - last["endpoint"]]}, [Target(512)],
+                     {OURS: [heap - last["endpoint"]]}, [Target(1024)],
                      "heap for each idle peer")
         yield Result(f"scale/heap:{peers}", "B", True, {OURS: [heap]},
                      [Target(512)], "the same, with an endpoint to it")

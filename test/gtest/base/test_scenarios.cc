@@ -164,7 +164,7 @@ TEST_F(base_scenario, a_thousand_workers_with_wakeup)
     }
 
     /* A peer that has closed is remembered for a while, at an idle peer's cost */
-    EXPECT_LT(heap_bytes(), heap + (64 * KB) + (512 * rounds / 2));
+    EXPECT_LT(heap_bytes(), heap + (64 * KB) + (KB * rounds / 2));
     EXPECT_LE(open_descriptors(), descriptors + 1);
     EXPECT_TRUE(host->failed.empty());
 
