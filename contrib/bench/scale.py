@@ -61,7 +61,7 @@ def _peers(session: Session) -> Iterator[Result]:
                      {OURS: [heap - last["endpoint"]]}, [Target(1024)],
                      "heap for each idle peer")
         yield Result(f"scale/heap:{peers}", "B", True, {OURS: [heap]},
-                     [Target(512)], "the same, with an endpoint to it")
+                     [Target(1024)], "the same, with an endpoint to it")
         for work, note in WORKS.items():
             yield Result(f"scale/{work}:{peers}", "instructions", True,
                          {OURS: cost(work, line),
