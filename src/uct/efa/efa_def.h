@@ -6,7 +6,7 @@
 #ifndef UCT_EFA_DEF_H_
 #define UCT_EFA_DEF_H_
 
-/* What all three layers share. UCX's configuration changes the layout of its
+/* What all modules share. UCX's configuration changes the layout of its
  * structures, so it comes before any other header. */
 #include <config.h>
 

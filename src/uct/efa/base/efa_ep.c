@@ -138,6 +138,11 @@ uct_efa_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         ep->refused = UCT_EFA_PENDING_MESSAGE;
     }
 
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats, UCT_EP_STAT_FLUSH,
+                             status == UCS_OK);
+    UCS_STATS_UPDATE_COUNTER(ep->super.stats, UCT_EP_STAT_FLUSH_WAIT,
+                             status == UCS_INPROGRESS);
+
     uct_efa_engine_push(&iface->engine);
     uct_efa_unlock(&iface->engine);
     return status;
@@ -153,6 +158,7 @@ ucs_status_t uct_efa_ep_fence(uct_ep_h tl_ep, unsigned flags)
     status = uct_efa_pending_blocks(ep, UCT_EFA_PENDING_BARRIER) ?
                      uct_efa_pending_fence(ep) :
                      uct_efa_post_fence(ep->chan);
+    UCT_TL_EP_STAT_FENCE(&ep->super);
     uct_efa_engine_push(&iface->engine);
     uct_efa_unlock(&iface->engine);
     return status;

@@ -28,6 +28,13 @@
         } \
     } while (0)
 
+/* Counts an accepted operation, in a UCX that was built with statistics */
+#define UCT_EFA_CALL_STAT(_call, _status, _op, _method, _length) \
+    do { \
+        UCT_TL_EP_STAT_OP_IF_SUCCESS(_status, &(_call).ep->super, _op, \
+                                     _method, _length); \
+    } while (0)
+
 
 /* One call of the user's, from taking the lock to releasing it */
 typedef struct {
@@ -220,9 +227,11 @@ ucs_status_t uct_efa_ep_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
             uct_efa_call_fill_short(dest, header, payload, length);
         }
 
+        UCT_EFA_CALL_STAT(call, status, AM, SHORT, total);
         return uct_efa_call_end(&call, status);
     }
 
+    UCT_EFA_CALL_STAT(call, UCS_OK, AM, SHORT, total);
     uct_efa_unlock(&uct_efa_ep_iface(call.ep)->engine);
     return UCS_OK;
 }
@@ -251,6 +260,7 @@ ucs_status_t uct_efa_ep_am_short_iov(uct_ep_h tl_ep, uint8_t id,
         }
     }
 
+    UCT_EFA_CALL_STAT(call, status, AM, SHORT, total);
     return uct_efa_call_end(&call, status);
 }
 
@@ -282,6 +292,7 @@ ssize_t uct_efa_ep_am_bcopy(uct_ep_h tl_ep, uint8_t id,
                                        uct_efa_call_pack, &packer, &length);
     }
 
+    UCT_EFA_CALL_STAT(call, status, AM, BCOPY, length);
     return uct_efa_call_end_bcopy(&call, status, length);
 }
 
@@ -321,6 +332,8 @@ ucs_status_t uct_efa_ep_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
                                        parts, count, comp);
     }
 
+    UCT_EFA_CALL_STAT(call, status, AM, ZCOPY,
+                      header_length + uct_iov_total_length(iov, iovcnt));
     return uct_efa_call_end(&call, status);
 }
 
@@ -344,6 +357,7 @@ ucs_status_t uct_efa_ep_put_short(uct_ep_h tl_ep, const void *buffer,
         status = uct_efa_post_put_short(call.ep->chan, &remote, buffer, length);
     }
 
+    UCT_EFA_CALL_STAT(call, status, PUT, SHORT, length);
     return uct_efa_call_end(&call, status);
 }
 
@@ -368,6 +382,7 @@ ssize_t uct_efa_ep_put_bcopy(uct_ep_h tl_ep, uct_pack_callback_t pack_cb,
                                         &packer, &length);
     }
 
+    UCT_EFA_CALL_STAT(call, status, PUT, BCOPY, length);
     return uct_efa_call_end_bcopy(&call, status, length);
 }
 
@@ -375,9 +390,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_call_rma_zcopy(
         uct_ep_h tl_ep, unsigned right, const uct_iov_t *iov, size_t iovcnt,
         uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
 {
-    size_t length       = uct_iov_total_length(iov, iovcnt);
-    ucs_status_t status = UCS_ERR_NO_RESOURCE;
+    size_t length = uct_iov_total_length(iov, iovcnt);
     uct_efa_remote_t remote;
+    ucs_status_t status;
     uct_efa_call_t call;
     uct_efa_span_t local;
 
@@ -391,12 +406,14 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_call_rma_zcopy(
     UCT_EFA_CHECK_RKEY(tl_ep, rkey);
     remote = uct_efa_call_remote(remote_addr, rkey, length, right);
     local  = uct_efa_call_iov(tl_ep, iov, right == UCT_EFA_RIGHT_GET);
-    if (uct_efa_call_begin(&call, tl_ep, UCT_EFA_PENDING_ACCESS)) {
-        status = (right == UCT_EFA_RIGHT_PUT) ?
-                         uct_efa_post_put_zcopy(call.ep->chan, &remote, &local,
-                                                comp) :
-                         uct_efa_post_get_zcopy(call.ep->chan, &remote, &local,
-                                                comp);
+    if (!uct_efa_call_begin(&call, tl_ep, UCT_EFA_PENDING_ACCESS)) {
+        status = UCS_ERR_NO_RESOURCE;
+    } else if (right == UCT_EFA_RIGHT_PUT) {
+        status = uct_efa_post_put_zcopy(call.ep->chan, &remote, &local, comp);
+        UCT_EFA_CALL_STAT(call, status, PUT, ZCOPY, length);
+    } else {
+        status = uct_efa_post_get_zcopy(call.ep->chan, &remote, &local, comp);
+        UCT_EFA_CALL_STAT(call, status, GET, ZCOPY, length);
     }
 
     return uct_efa_call_end(&call, status);
@@ -439,6 +456,7 @@ ucs_status_t uct_efa_ep_get_bcopy(uct_ep_h tl_ep,
                                         unpack_cb, arg, comp);
     }
 
+    UCT_EFA_CALL_STAT(call, status, GET, BCOPY, length);
     return uct_efa_call_end(&call, status);
 }
 
@@ -464,6 +482,10 @@ static ucs_status_t uct_efa_call_atomic(uct_ep_h tl_ep, unsigned opcode,
     if (uct_efa_call_begin(&call, tl_ep, UCT_EFA_PENDING_ACCESS)) {
         status = uct_efa_post_atomic(call.ep->chan, &remote, opcodes[opcode],
                                      size, value, compare, result, comp);
+    }
+
+    if (!UCS_STATUS_IS_ERR(status)) {
+        UCT_TL_EP_STAT_ATOMIC(&call.ep->super);
     }
 
     return uct_efa_call_end(&call, status);

@@ -46,6 +46,10 @@ static ucs_status_t uct_efa_iface_flush(uct_iface_h tl_iface, unsigned flags,
         status = UCS_INPROGRESS;
     }
 
+    UCS_STATS_UPDATE_COUNTER(iface->super.stats, UCT_IFACE_STAT_FLUSH,
+                             status == UCS_OK);
+    UCS_STATS_UPDATE_COUNTER(iface->super.stats, UCT_IFACE_STAT_FLUSH_WAIT,
+                             status == UCS_INPROGRESS);
     uct_efa_engine_push(&iface->engine);
     uct_efa_unlock(&iface->engine);
     return status;
@@ -58,6 +62,7 @@ static ucs_status_t uct_efa_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_efa_ep_t *ep;
 
     uct_efa_lock(&iface->engine);
+    UCT_TL_IFACE_STAT_FENCE(&iface->super);
     status = uct_efa_core_fence(iface->engine.core);
     if (iface->pending_count > 0) {
         ucs_list_for_each(ep, &iface->eps, list) {

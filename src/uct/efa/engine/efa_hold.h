@@ -29,8 +29,8 @@ BEGIN_C_DECLS
 #define UCT_EFA_HOLD_MIN_GAP (2 * UCT_EFA_USEC)
 #define UCT_EFA_HOLD_MAX_GAP (50 * UCT_EFA_USEC)
 
-/* Async progress has cut into a burst that goes on, if the application posted
- * within the first of these times before it, and does within the second after */
+/* Async progress also interrupts a long burst. The application was away only if it
+ * posted nothing for this long before async progress ran, or this long after. */
 #define UCT_EFA_HOLD_TAKEN_BEFORE (500 * UCT_EFA_USEC)
 #define UCT_EFA_HOLD_TAKEN_AFTER  (100 * UCT_EFA_USEC)
 
@@ -42,7 +42,7 @@ typedef struct uct_efa_hold {
     unsigned appended; /* Messages that joined one since held_at */
     uint64_t held_at;  /* When the last counted operation was posted */
     uint64_t
-            taken_at; /* When async progress sent them; 0 once that is judged */
+            taken_at; /* When async progress sent them, or 0 */
     unsigned start;   /* Operations to one peer that leave at once */
     unsigned prompt_ends; /* Bursts in a row that ended in a progress call */
     int is_enabled;       /* UCX_EFA_HOLD */

@@ -6,7 +6,9 @@
 #ifndef UCT_EFA_SPAN_H_
 #define UCT_EFA_SPAN_H_
 
-/* User memory, and the one function by which the CPU copies to and from it */
+/* User memory, and the one function by which the core copies to and from it. The
+ * payload of a short operation is host memory, as UCT has it, and needs no span. A link
+ * is handed plain pointers. */
 
 #include <uct/efa/efa_def.h>
 #include <uct/efa/link/efa_link.h>

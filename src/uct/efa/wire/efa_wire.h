@@ -122,7 +122,7 @@ typedef struct uct_efa_hdr {
     uint8_t type_flags;
     uint8_t arg;     /* Depends on the type; the id of an active message */
     uint16_t credit; /* Units that the receiver may spend in all; wraps */
-    uint32_t flow;   /* The receiver's id for the flow; 0 if not yet known */
+    uint32_t flow;   /* The receiver's connection id; 0 if not yet known */
     uint32_t psn;    /* Packet sequence number; wraps */
     uint32_t ack;    /* Next sequence number that the sender expects */
 } UCS_S_PACKED uct_efa_hdr_t;
@@ -282,7 +282,7 @@ uct_efa_pkt_type_is_unacked(uct_efa_pkt_type_t type)
 }
 
 
-/* Bytes that a message takes in a pack */
+/* Bytes that a message takes in a bundle */
 static UCS_F_ALWAYS_INLINE size_t uct_efa_am_rec_size(size_t length)
 {
     return sizeof(uct_efa_am_rec_t) + ((length + 3) & ~3ul);
@@ -297,7 +297,7 @@ uct_efa_rma_next(const uct_efa_rma_t *rec)
 }
 
 
-/* Credit that a message, or a whole pack, of this length costs */
+/* Credit that a message, or a whole bundle, of this length costs */
 static UCS_F_ALWAYS_INLINE uint16_t uct_efa_am_cost(size_t length)
 {
     return 1 + (length / UCT_EFA_CREDIT_UNIT);

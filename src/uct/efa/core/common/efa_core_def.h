@@ -70,8 +70,8 @@ typedef struct uct_efa_core_params {
     uct_efa_link_t *link;
     uct_efa_regions_t *regions;
     uint64_t id;        /* Random: this incarnation */
-    uint64_t seed;      /* Random: flow ids and backoff */
-    uint32_t psn;       /* Random: where new flows start */
+    uint64_t seed;      /* Random: connection ids and backoff */
+    uint32_t psn;       /* Random: where new connections start */
     uint64_t timeout;   /* Or UCT_EFA_NEVER */
     size_t credit_pool; /* Bytes to lend to all senders */
     /* Refuse a copied put while a zero-copy put of its channel is outstanding */

@@ -6,7 +6,9 @@
 #ifndef UCT_EFA_POOL_H_
 #define UCT_EFA_POOL_H_
 
-/* Memory pools in a few sizes, for everything that the data path allocates */
+/* Memory pools in a few sizes, for everything that the data path allocates. The sizes
+ * are a full packet or message with its headroom, which ucs_mpool_set would round up to
+ * twice as much. */
 
 #include <uct/efa/wire/efa_wire.h>
 

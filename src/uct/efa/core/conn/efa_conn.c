@@ -301,9 +301,10 @@ void uct_efa_conn_write_hello(uct_efa_conn_t *conn, uct_efa_hello_t *hello)
                                .src_addr  = env->link->attr.addr};
 }
 
-/* The peer has timed out on an outage. Whether we are about to as well, which would end
- * our epoch just as we answer the peer's new endpoints. It is better to end it now. But
- * not if this very packet shows that ours get through again. */
+/* Whether this connection is about to time out on the outage that has made the peer
+ * start a new epoch. The caller then ends our epoch at once, because a little later
+ * that would fail the peer's new endpoints. A packet that acknowledges something new
+ * shows that the outage is over. */
 static int
 uct_efa_conn_is_timing_out(uct_efa_conn_t *conn, const uct_efa_hdr_t *hdr)
 {

@@ -98,7 +98,8 @@ static UCS_F_ALWAYS_INLINE void
 uct_efa_ack_policy_credit_freed(uct_efa_recv_t *recv, uint16_t units)
 {
     /* A sender without a loan is not streaming, so our answer to its message will
-     * probably carry the credit. If one message has spent it all, wait longer. */
+     * probably carry the credit. So an acknowledgement goes only once three quarters of
+     * the allowance are untold, or all of it if that comes from a single message. */
     uint16_t untold = uct_efa_recv_credit_limit(recv) - recv->ack.told_credit;
     uint16_t most   = (untold > units) ? (UCT_EFA_CREDIT_ALLOWANCE / 4 * 3) :
                                          UCT_EFA_CREDIT_ALLOWANCE;

@@ -326,7 +326,8 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
         hdr->type_flags |= UCT_EFA_HDR_ACK_REQ;
     }
 
-    /* Large packets stay the size of their neighbours, to be sent as one */
+    /* Only a small packet takes the selective acknowledgement. Segmentation offload
+     * needs large ones to be all of one size. */
     if (ucs_unlikely(batch->sack != NULL) && (pkt->count == 1) &&
         ((pkt->op == NULL) || !(pkt->op->flags & UCT_EFA_OP_ZCOPY)) &&
         ((pkt->length + sizeof(uct_efa_atomic_t) + batch->turn->sack_size) <=

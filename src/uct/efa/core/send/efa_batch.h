@@ -27,7 +27,7 @@ typedef struct uct_efa_batch {
     size_t weight; /* In the window */
     unsigned count;
     unsigned
-            ack_count; /* Packets that must leave for the acknowledgement to be out */
+            ack_count; /* Packets up to the acknowledgement */
     int is_locked; /* It holds the lock of the regions that it reads from */
     uct_efa_link_pkt_t pkts[UCT_EFA_LINK_MAX_BATCH];
     uint8_t headers[8 * UCS_KBYTE] UCS_V_ALIGNED(8);
@@ -94,8 +94,8 @@ static UCS_F_ALWAYS_INLINE void uct_efa_batch_add_ack(uct_efa_batch_t *batch)
 }
 
 
-/* Bytes left for more packets' headers. The last may be the longest, and then come an
- * acknowledgement and a close. */
+/* Bytes left for more packets' headers. Space stays reserved for one header of the
+ * greatest length, an acknowledgement and a close. */
 static UCS_F_ALWAYS_INLINE ptrdiff_t
 uct_efa_batch_header_space(const uct_efa_batch_t *batch)
 {

@@ -204,6 +204,8 @@ int uct_efa_order_holds_reply(const uct_efa_op_t *reply)
     int32_t later_puts;
 
     ucs_queue_for_each(op, &reply->send->queue.ops, order) {
+        /* Stop at the first operation that was posted after the request came. A
+         * put has counted itself. */
         later_puts = (int32_t)(op->put_count - reply->put_count);
         if ((later_puts + !uct_efa_op_is_put(op)) > 0) {
             return 0;

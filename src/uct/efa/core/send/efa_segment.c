@@ -12,6 +12,13 @@
 /* Sequence numbers that are kept free for control packets */
 #define UCT_EFA_SEGMENT_RESERVE 16
 
+/* Gets that repeat a native read may be outstanding beside a full set of others */
+#define UCT_EFA_SEGMENT_MAX_URGENT_READS (2 * UCT_EFA_MAX_READS)
+
+/* Packets in a row for urgent operations, and then for the user's. A power of 2, and
+ * enough for segmentation offload. */
+#define UCT_EFA_SEGMENT_SHARE 64
+
 #define UCT_EFA_SEGMENT_CONTROLS \
     (UCT_EFA_WANT_PING | UCT_EFA_WANT_RECLAIM | UCT_EFA_WANT_REPAY)
 
@@ -37,9 +44,9 @@ static size_t uct_efa_segment_extent(const uct_efa_op_t *op)
     return end - op->offset;
 }
 
-/* A link sends packets of one size as one, also across messages. So a message
- * in one buffer is divided evenly, and its last fragment repeats a few bytes if it
- * would be short. */
+/* Segmentation offload sends a run of packets of one size in one call, also across
+ * messages. So a message in one buffer is divided evenly, and its last fragment
+ * repeats a few bytes if it would be short. */
 static size_t
 uct_efa_segment_fragment(uct_efa_op_t *op, size_t extent, size_t max_body)
 {
@@ -338,7 +345,8 @@ static uct_efa_op_t *uct_efa_segment_pick_urgent(uct_efa_send_t *send)
             (are_words_held || uct_efa_order_holds_reply(op))) {
             are_words_held = 1;
         } else if ((op->type != UCT_EFA_OP_GET) ||
-                   (send->queue.read_count < (2 * UCT_EFA_MAX_READS))) {
+                   (send->queue.read_count <
+                    UCT_EFA_SEGMENT_MAX_URGENT_READS)) {
             uct_efa_queue_promote(send, iter);
             return op;
         }
@@ -360,8 +368,8 @@ uct_efa_turn_result_t uct_efa_segment_next(uct_efa_send_t *send,
         urgent = uct_efa_segment_pick_urgent(send);
     }
 
-    /* Urgent and posted operations take turns, in runs long enough to be sent as one */
-    if ((urgent == NULL) || (send->board.next_psn & 64)) {
+    /* Urgent operations and the user's alternate, so that neither starves */
+    if ((urgent == NULL) || (send->board.next_psn & UCT_EFA_SEGMENT_SHARE)) {
         result = uct_efa_segment_posted(send, turn, max_count);
     }
 

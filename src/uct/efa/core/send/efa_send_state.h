@@ -6,7 +6,9 @@
 #ifndef UCT_EFA_SEND_STATE_H_
 #define UCT_EFA_SEND_STATE_H_
 
-/* The state of the sending side. Each part names the one file that writes it.
+/* The state of the sending side. Each part names the one file that writes it. The
+ * exception is the flags of an operation or packet, which record facts: whichever file
+ * learns the fact sets the flag.
  *
  * The user's operations are segmented into packets as the window opens. A packet only
  * refers to a piece of its operation, and gets a fresh header each time that it is
@@ -39,7 +41,7 @@ typedef enum {
 
 /* Which queue an operation is in; efa_queue.c moves it */
 typedef enum {
-    UCT_EFA_OP_UNQUEUED, /* Being posted; or all of it has been sent */
+    UCT_EFA_OP_UNQUEUED, /* Nothing of it waits to be sent, or for a reply */
     UCT_EFA_OP_QUEUED,   /* In 'sendq' */
     UCT_EFA_OP_BLOCKED,  /* In 'blockedq', behind an earlier access */
     UCT_EFA_OP_URGENT,   /* In 'urgentq' */
@@ -63,10 +65,8 @@ enum {
     UCT_EFA_OP_ZCOPY       = UCS_BIT(4), /* 'iov' is the user's memory */
     UCT_EFA_OP_HEAP        = UCS_BIT(5), /* 'iov' is a copy on the heap */
     UCT_EFA_OP_NATIVE      = UCS_BIT(6), /* To be done by RDMA if possible */
-    UCT_EFA_OP_FALLBACK    = UCS_BIT(
-               7), /* RDMA was tried; now it goes by packets */
-    UCT_EFA_OP_WAS_DIRECT = UCS_BIT(
-            8) /* Made for a direct message that failed */
+    UCT_EFA_OP_FALLBACK    = UCS_BIT(7), /* RDMA failed; use packets */
+    UCT_EFA_OP_WAS_DIRECT  = UCS_BIT(8)  /* For a direct message's resend */
 };
 
 
@@ -190,7 +190,7 @@ enum {
 
 enum {
     UCT_EFA_DEVICE_BACKOFF = UCS_BIT(0), /* Nothing is sent until 'resume_at' */
-    /* The device has timed out on the peer, and nothing has succeeded since */
+    /* The last request that the device returned had timed out */
     UCT_EFA_DEVICE_TIMED_OUT = UCS_BIT(1)
 };
 
@@ -264,11 +264,11 @@ struct uct_efa_send {
         uint32_t awaited_psn; /* The peer owes an acknowledgement up to here */
         uint32_t solicited_psn; /* We have asked for one up to here */
         uint32_t confirm_psn;   /* Valid while UCT_EFA_BOARD_UNCONFIRMED */
-        uint32_t
-                retired_psn; /* Past the last message that has retired; may lag */
-        uint32_t serial;     /* Counts transmissions */
-        uint32_t
-                acked_serial; /* The latest one that is known to have arrived */
+        /* Past the last retired message; may be behind acked_psn */
+        uint32_t retired_psn;
+        uint32_t serial; /* Counts transmissions */
+        /* The latest one that is known to have arrived */
+        uint32_t acked_serial;
         uint32_t in_flight;   /* Bytes */
         uint32_t unsolicited; /* Bytes since 'solicited_psn' */
         uint32_t posted;      /* Requests that the link holds, of any epoch */
@@ -279,8 +279,8 @@ struct uct_efa_send {
     /* efa_by_ack.c */
     struct {
         uint64_t resume_at; /* Pacing holds data back until then; else 0 */
-        uint32_t
-                recover_psn; /* The window has shrunk for all losses before it */
+        /* The window has shrunk for all losses before it */
+        uint32_t recover_psn;
         uint32_t latest_rtt;
         uint8_t has_lost; /* Since the peer last reported a duplicate */
     } by_ack;
@@ -329,7 +329,10 @@ uct_efa_send_is_unconfirmed(const uct_efa_send_t *send)
 }
 
 
-/** Whether messages that were not cancelled have retired, but are not confirmed. */
+/**
+ * Whether messages have retired that the peer has not confirmed, and that the user
+ * still wants delivered. A cancel leaves the queue idle, and so ends the doubt.
+ */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_send_is_in_doubt(const uct_efa_send_t *send)
 {

@@ -14,6 +14,9 @@
 /* Most bytes between two requests for an acknowledgement */
 #define UCT_EFA_TRANSMIT_ACK_BYTES (256 * UCS_KBYTE)
 
+/* Leaves places in a batch for control packets */
+#define UCT_EFA_TRANSMIT_MAX_PACKETS (UCT_EFA_LINK_MAX_BATCH - 8)
+
 
 /* What one batch may have */
 typedef struct {
@@ -22,7 +25,9 @@ typedef struct {
 } uct_efa_budget_t;
 
 
-/* The window is handed out in the link's cheapest sends, unless it is small */
+/* How much of the congestion window the next batch gets. A paced connection gets one
+ * packet. A small window goes in at least quarters, so that the packets are not sent
+ * one by one. A large one goes in whole sends of the size that the link does best. */
 static UCS_F_ALWAYS_INLINE uct_efa_budget_t
 uct_efa_transmit_budget(const uct_efa_send_t *send)
 {
@@ -45,7 +50,7 @@ uct_efa_transmit_budget(const uct_efa_send_t *send)
     }
 
     budget.count = ucs_min(ucs_max(budget.count, 1),
-                           UCT_EFA_LINK_MAX_BATCH - 8);
+                           UCT_EFA_TRANSMIT_MAX_PACKETS);
     return budget;
 }
 
