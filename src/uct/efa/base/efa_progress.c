@@ -53,12 +53,12 @@ const uct_efa_core_ops_t uct_efa_progress_ops = {
         .resume   = uct_efa_pending_resume,
         .fail     = uct_efa_ep_failed};
 
-static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_iface_t *iface)
+static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_core_t *core)
 {
     unsigned count = 0;
 
     while ((count < UCT_EFA_PROGRESS_MAX_REPORTS) &&
-           uct_efa_core_dispatch(iface->engine.core)) {
+           uct_efa_core_dispatch(core)) {
         ++count;
     }
 
@@ -67,23 +67,25 @@ static UCS_F_NOINLINE unsigned uct_efa_progress_report(uct_efa_iface_t *iface)
 
 unsigned uct_efa_iface_progress(uct_iface_h tl_iface)
 {
-    uct_efa_iface_t *iface = ucs_derived_of(tl_iface, uct_efa_iface_t);
-    unsigned count         = 0;
+    uct_efa_iface_t *iface   = ucs_derived_of(tl_iface, uct_efa_iface_t);
+    uct_efa_engine_t *engine = &iface->engine;
+    unsigned count           = 0;
+    uct_efa_core_t *core;
     uint64_t now;
 
-    uct_efa_lock(&iface->engine);
-    if (ucs_likely(!iface->engine.in_progress)) {
-        now   = uct_efa_engine_begin_progress(&iface->engine);
-        count = uct_efa_core_poll(iface->engine.core, now,
-                                  UCT_EFA_PROGRESS_MAX_MESSAGES);
-        if (uct_efa_core_has_reports(iface->engine.core)) {
-            count += uct_efa_progress_report(iface);
+    uct_efa_lock(engine);
+    if (ucs_likely(!engine->in_progress)) {
+        now   = uct_efa_engine_begin_progress(engine);
+        core  = engine->core;
+        count = uct_efa_core_poll(core, now, UCT_EFA_PROGRESS_MAX_MESSAGES);
+        if (ucs_unlikely(uct_efa_core_has_reports(core))) {
+            count += uct_efa_progress_report(core);
         }
 
         uct_efa_pending_dispatch(iface);
-        uct_efa_engine_end_progress(&iface->engine, now, count);
+        uct_efa_engine_end_progress(engine, now, count);
     }
 
-    uct_efa_unlock(&iface->engine);
+    uct_efa_unlock(engine);
     return count;
 }

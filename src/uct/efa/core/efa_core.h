@@ -224,8 +224,9 @@ uct_efa_core_has_reports(const uct_efa_core_t *core)
 {
     const uct_efa_sender_t *sender = &core->conns.sender;
 
-    return (sender->completions.ptail != &sender->completions.head) ||
-           (sender->events.next != &sender->events);
+    return ucs_unlikely(sender->completions.ptail !=
+                        &sender->completions.head) ||
+           ucs_unlikely(sender->events.next != &sender->events);
 }
 
 

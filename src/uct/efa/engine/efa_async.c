@@ -56,6 +56,8 @@ static void uct_efa_async_set(uct_efa_engine_t *engine, int is_watching,
         UCT_EFA_STORE(async->timer_at, when);
     }
 
+    UCT_EFA_STORE(async->push_at,
+                  async->is_watching ? 0 : (when - (UCT_EFA_ASYNC_DELAY / 4)));
     pthread_mutex_unlock(&async->lock);
 }
 

@@ -45,11 +45,11 @@ void uct_efa_async_drained(uct_efa_engine_t *engine, uint64_t now,
                            unsigned count);
 
 
-/** Whether it is time to push the timer ahead. */
+/** Whether the timer is about to fire, or the link is still watched. */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_async_is_near(const uct_efa_async_t *async, uint64_t now)
 {
-    return UCT_EFA_LOAD(async->timer_at) < (now + (UCT_EFA_ASYNC_DELAY / 4));
+    return UCT_EFA_LOAD(async->push_at) < now;
 }
 
 
@@ -66,8 +66,7 @@ static UCS_F_ALWAYS_INLINE void
 uct_efa_async_polled(uct_efa_engine_t *engine, uint64_t now, unsigned count)
 {
     uct_efa_wakeup_mark_seen(engine);
-    if (ucs_unlikely((UCT_EFA_LOAD(engine->wakeup.armed) |
-                      UCT_EFA_LOAD(engine->async.is_watching)) ||
+    if (ucs_unlikely(UCT_EFA_LOAD(engine->wakeup.armed) ||
                      uct_efa_async_is_near(&engine->async, now))) {
         uct_efa_async_drained(engine, now, count);
     }

@@ -61,7 +61,7 @@ uct_efa_engine_begin_progress(uct_efa_engine_t *engine)
 {
     uint64_t now = uct_efa_engine_now(engine);
 
-    if (uct_efa_hold_progress(&engine->hold, now)) {
+    if (ucs_unlikely(uct_efa_hold_progress(&engine->hold, now))) {
         now = uct_efa_drive_transmit_now(engine);
     }
 
@@ -76,7 +76,7 @@ uct_efa_engine_end_progress(uct_efa_engine_t *engine, uint64_t now,
                             unsigned count)
 {
     engine->in_progress = 0;
-    if (uct_efa_core_has_output(engine->core)) {
+    if (ucs_unlikely(uct_efa_core_has_output(engine->core))) {
         now = uct_efa_drive_transmit_now(engine);
     }
 

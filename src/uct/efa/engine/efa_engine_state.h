@@ -33,10 +33,11 @@ typedef struct uct_efa_wakeup {
 
 /* efa_async.c */
 typedef struct uct_efa_async {
-    /* The async thread changes these two without the worker's lock too. They are
+    /* The async thread changes these three without the worker's lock too. They are
      * read atomically, and written under 'lock'. */
     uint64_t timer_at;
-    int is_watching;       /* The link's descriptor is in the epoll set */
+    uint64_t push_at; /* From then on a progress call must see to the timer */
+    int is_watching;  /* The link's descriptor is in the epoll set */
     uint64_t locked_since; /* When the thread found the worker locked, or 0 */
     unsigned polls;        /* Progress calls, while the link is watched */
     pthread_mutex_t lock;

@@ -41,9 +41,8 @@ typedef struct uct_efa_hold {
     unsigned held;     /* Operations, not counting those that joined a bundle */
     unsigned appended; /* Messages that joined one since held_at */
     uint64_t held_at;  /* When the last counted operation was posted */
-    uint64_t
-            taken_at; /* When async progress sent them, or 0 */
-    unsigned start;   /* Operations to one peer that leave at once */
+    uint64_t taken_at; /* When async progress sent them, or 0 */
+    unsigned start;    /* Operations to one peer that leave at once */
     unsigned prompt_ends; /* Bursts in a row that ended in a progress call */
     int is_enabled;       /* UCX_EFA_HOLD */
 } uct_efa_hold_t;

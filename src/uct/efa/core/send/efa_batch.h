@@ -26,8 +26,7 @@ typedef struct uct_efa_batch {
     uct_efa_pkt_t *last_pkt;
     size_t weight; /* In the window */
     unsigned count;
-    unsigned
-            ack_count; /* Packets up to the acknowledgement */
+    unsigned ack_count; /* Packets up to the acknowledgement */
     int is_locked; /* It holds the lock of the regions that it reads from */
     uct_efa_link_pkt_t pkts[UCT_EFA_LINK_MAX_BATCH];
     uint8_t headers[8 * UCS_KBYTE] UCS_V_ALIGNED(8);

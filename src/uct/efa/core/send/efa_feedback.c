@@ -9,25 +9,17 @@
 #include "efa_probe.h"
 
 
-void uct_efa_feedback_ack(uct_efa_send_t *send, const uct_efa_hdr_t *hdr,
-                          const uct_efa_sack_t *sack)
+static UCS_F_NOINLINE void uct_efa_feedback_acked(uct_efa_send_t *send,
+                                                  uint32_t ack,
+                                                  const uct_efa_sack_t *sack)
 {
-    int has_advanced      = (hdr->ack != send->board.acked_psn);
+    int has_advanced      = (ack != send->board.acked_psn);
     size_t in_flight      = send->board.in_flight;
     int is_reliable       = send->env->is_reliable;
     uct_efa_acked_t acked = {0};
 
-    /* Any other is from an earlier epoch, or has been overtaken */
-    if (!uct_efa_send_is_current(send, hdr->ack)) {
-        return;
-    }
-
-    uct_efa_board_greeted(send);
-    uct_efa_quota_granted(send, hdr->credit);
     if (has_advanced) {
-        uct_efa_board_ack(send, hdr->ack, &acked);
-    } else if (sack == NULL) {
-        return;
+        uct_efa_board_ack(send, ack, &acked);
     }
 
     if ((sack != NULL) && !is_reliable) {
@@ -53,6 +45,21 @@ void uct_efa_feedback_ack(uct_efa_send_t *send, const uct_efa_hdr_t *hdr,
     if (uct_efa_send_has_backlog(send) ||
         (send->wants & (UCT_EFA_WANT_PING | UCT_EFA_WANT_CLOSE))) {
         uct_efa_send_wake(send);
+    }
+}
+
+void uct_efa_feedback_ack(uct_efa_send_t *send, const uct_efa_hdr_t *hdr,
+                          const uct_efa_sack_t *sack)
+{
+    /* Any other is from an earlier epoch, or has been overtaken */
+    if (!uct_efa_send_is_current(send, hdr->ack)) {
+        return;
+    }
+
+    uct_efa_board_greeted(send);
+    uct_efa_quota_granted(send, hdr->credit);
+    if ((hdr->ack != send->board.acked_psn) || (sack != NULL)) {
+        uct_efa_feedback_acked(send, hdr->ack, sack);
     }
 }
 
