@@ -29,7 +29,7 @@ static void check_endpoint(uct_ep_h ep)
 
     FUZZ_CHECK(uct_ep_flush(ep, 0, NULL) == UCS_OK);
     uct_ep_destroy(ep);
-    FUZZ_CHECK(iface->link->stats.tx_packets == 0);
+    FUZZ_CHECK(iface->engine.link->stats.tx_packets == 0);
 }
 
 /* As a hello brings it, past the checks of the interface */
