@@ -5,6 +5,7 @@
 """Counts instructions with callgrind, by the code that they belong to."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,22 +34,27 @@ def name_dumps(output: Path) -> None:
 class Profile:
     own: dict[str, int]  # Instructions, by object file
     calls: dict[tuple[str, str], int]  # Inclusive, by caller's and callee's
+    spent_in: Counter[str]  # Inclusive, by the called function
 
     @staticmethod
     def read(path: Path) -> "Profile":
-        profile = Profile({}, {})
+        profile = Profile({}, {}, Counter())
         names: dict[str, str] = {}
-        caller = callee = ""
+        functions: dict[str, str] = {}
+        caller = callee = function = ""
         is_call = False
         for line in path.read_text().splitlines():
             if match := re.match(r"(c?ob)=(\(\d+\)) ?(.*)", line):
                 callee = names.setdefault(match[2], match[3])
                 caller = callee if match[1] == "ob" else caller
+            elif match := re.match(r"c?fn=(\(\d+\)) ?(.*)", line):
+                function = functions.setdefault(match[1], match[2])
             elif line.startswith("calls="):
                 is_call = True
             elif match := re.match(r"[-+*\d]\S*(?: (\d+))?$", line):
                 cost = int(match[1] or 0)
                 if is_call:
+                    profile.spent_in[function] += cost
                     edge = caller, callee
                     profile.calls[edge] = profile.calls.get(edge, 0) + cost
                 else:

@@ -36,8 +36,9 @@ def _build_scale_peers(session: Session) -> str:
         "make", "-s", "-C", str(session.build), "-o", "Makefile", "--eval",
         "flags:; @echo $(BASE_CPPFLAGS) $(UCX_LIBS) $(VERBS_LIBS)",
         f"top_builddir={session.build}", "flags")
-    return session.compile("scale_peers.c", flags=(
-        str(library), *shlex.split(flags), *session.ucx_flags()))
+    return session.compile(
+        "scale_peers.c", "../../test/common/mem_link.c",
+        flags=(str(library), *shlex.split(flags), *session.ucx_flags()))
 
 
 def _peers(session: Session) -> Iterator[Result]:
@@ -52,7 +53,10 @@ def _peers(session: Session) -> Iterator[Result]:
 
     def cost(work: str, line: Counters) -> list[float]:
         path = dumps.with_name(f"{dumps.name}.{work}.{line['peers']}")
-        return [callgrind.Profile.read(path).total() / line["rounds"]]
+        profile = callgrind.Profile.read(path)
+        # Leave out the work of the link in memory
+        link = profile.spent_in["mem_send"] + profile.spent_in["mem_poll"]
+        return [(profile.total() - link) / line["rounds"]]
 
     for line in others:
         peers = line["peers"]

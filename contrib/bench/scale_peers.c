@@ -13,10 +13,13 @@
  *
  * Every peer is a real core, joined by a link in memory. It exchanges a message
  * each way. All but those ten then vanish without a word, which the core cannot
- * tell from being idle, so that the heap holds only what the core keeps. */
+ * tell from being idle, so that the heap holds only what the core keeps. The
+ * heap includes what UDP keeps for a peer. */
 
 /* Before UCX's headers, which may turn it off */
 #include "callgrind_requests.h"
+
+#include "../../test/common/mem_link.h"
 
 #include <uct/efa/base/efa_ep.h>
 #include <uct/efa/link/udp/efa_udp_def.h>
@@ -27,31 +30,24 @@
 #define SCALE_BUSY   10
 #define SCALE_ROUNDS 1000
 #define SCALE_MTU    1400
-#define SCALE_QUEUE  16                  /* Packets between two polls */
+#define SCALE_QUEUE  16                  /* Packets in one poll */
 #define SCALE_PAUSE  (10 * UCT_EFA_MSEC) /* Nothing due sooner: it is idle */
 
 
 typedef struct {
-    uct_efa_link_t link;
+    mem_link_t link;
     uint32_t port;
     uct_efa_core_t *core;
     uct_efa_chan_t *to_hub;
     uct_efa_chan_t *from_hub;
     unsigned long messages;
-    unsigned queued;
-    uct_efa_link_event_t events[SCALE_QUEUE];
-    char packets[SCALE_QUEUE][SCALE_MTU];
 } scale_host_t;
-
-
-/* UDP's, whose address holds the port */
-typedef uct_efa_udp_peer_t scale_peer_t;
 
 
 /* Port 0 is the hub's, and the last host takes each later port in turn */
 static scale_host_t hosts[1 + SCALE_BUSY + 1];
 static scale_host_t *const hub = hosts;
-static khash_t(uct_efa_udp_peer) by_token; /* As UDP finds its peers */
+static khash_t(uct_efa_udp_peer) by_token;
 static uct_efa_regions_t *regions;
 static uint64_t now = UCT_EFA_SEC;
 static int is_counting;
@@ -70,74 +66,16 @@ static scale_host_t *scale_host(uint32_t port)
     return &hosts[ucs_min(port, SCALE_BUSY + 1)];
 }
 
-static ucs_status_t scale_peer_create(uct_efa_link_t *link,
-                                      const uct_efa_link_addr_t *addr,
-                                      void *owner, uct_efa_link_peer_t **peer_p)
+static void scale_send(mem_link_t *link, uint32_t port,
+                       const uct_efa_link_pkt_t *pkt,
+                       const uct_efa_view_t *view)
 {
-    scale_peer_t *peer = calloc(1, sizeof(*peer));
-    int ret;
-
-    scale_require(peer != NULL, "out of memory");
-    peer->token = (uintptr_t)peer;
-    kh_put(uct_efa_udp_peer, &by_token, &peer->token, &ret);
-    scale_require(ret != UCS_KH_PUT_FAILED, "out of memory");
-    peer->super.owner = owner;
-    peer->super.mtu   = SCALE_MTU;
-    memcpy(&peer->addr.v4.sin_addr, &addr->port, sizeof(uint32_t));
-    *peer_p = &peer->super;
-    return UCS_OK;
-}
-
-static void scale_peer_destroy(uct_efa_link_t *link, uct_efa_link_peer_t *peer)
-{
-    kh_del(uct_efa_udp_peer, &by_token,
-           kh_get(uct_efa_udp_peer, &by_token, &((scale_peer_t *)peer)->token));
-    free(peer);
-}
-
-static void
-scale_peer_name(const uct_efa_link_peer_t *peer, char *name, size_t max)
-{
-    snprintf(name, max, "port %u",
-             ((const scale_peer_t *)peer)->addr.v4.sin_addr.s_addr);
-}
-
-static unsigned scale_send(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
-                           const uct_efa_link_pkt_t *pkts, unsigned count)
-{
-    uint32_t port    = ((scale_peer_t *)peer)->addr.v4.sin_addr.s_addr;
     scale_host_t *to = scale_host(port);
-    const uct_efa_link_pkt_t *pkt;
-    char *packet;
 
     scale_require(to->port == port, "a packet was sent to an idle peer");
-    scale_require(to->queued + count <= SCALE_QUEUE, "too many packets");
-    for (pkt = pkts; pkt < pkts + count; ++pkt) {
-        packet = to->packets[to->queued];
-        memcpy(packet, pkt->header, pkt->header_length);
-        if (pkt->data_length > 0) {
-            memcpy(packet + pkt->header_length, pkt->data, pkt->data_length);
-        }
-
-        to->events[to->queued++] = (uct_efa_link_event_t){
-                .ptr    = packet,
-                .length = pkt->header_length + pkt->data_length,
-                .type   = UCT_EFA_LINK_EVENT_RECV};
-    }
-
-    return count;
-}
-
-/* Hosts take turns, so no packet arrives while these are being read */
-static unsigned
-scale_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
-{
-    scale_host_t *host = (scale_host_t *)link;
-    unsigned count     = host->queued;
-
-    host->queued = 0;
-    *events_p    = host->events;
-    return count;
+    scale_require(to->link.queued < SCALE_QUEUE, "too many packets");
+    mem_link_push(&to->link, UCT_EFA_LINK_EVENT_RECV, NULL, 0, view->hdr,
+                  pkt->header_length + pkt->data_length);
 }
 
 static void scale_on_message(void *arg, uint8_t id, void *data, size_t length)
@@ -158,34 +96,25 @@ static uint64_t scale_id(uint32_t port)
 
 static scale_host_t *scale_open(uint32_t port)
 {
-    static const uct_efa_link_ops_t link_ops = {
-            .peer_create  = scale_peer_create,
-            .peer_destroy = scale_peer_destroy,
-            .peer_name    = scale_peer_name,
-            .send         = scale_send,
-            .poll         = scale_poll};
+    static const mem_net_ops_t net_ops  = {.ports = UINT32_MAX,
+                                           .send  = scale_send};
     static const uct_efa_core_ops_t ops = {.message = scale_on_message,
                                            .fail    = scale_on_failure};
     scale_host_t *host                  = scale_host(port);
     uct_efa_core_params_t params        = {.ops         = &ops,
                                            .arg         = host,
                                            .name        = "memory",
-                                           .link        = &host->link,
+                                           .link        = &host->link.super,
                                            .regions     = regions,
                                            .timeout     = 60 * UCT_EFA_SEC,
                                            .credit_pool = 32 * UCS_MBYTE};
 
     params.id = params.seed = scale_id(port);
     host->port              = port;
-    host->link              = (uct_efa_link_t){.ops  = &link_ops,
-                                               .attr = {.mtu         = SCALE_MTU,
-                                                        .burst_bytes = 65000,
-                                                        .rx_capacity = UCS_MBYTE,
-                                                        .event_fd    = -1,
-                                                        .latency     = 5e-6,
-                                                        .bandwidth   = 1e9,
-                                                        .remedy      = ""}};
-    memcpy(&host->link.attr.addr.port, &port, sizeof(port));
+    mem_link_open(&host->link, &net_ops, port, 0, SCALE_MTU, SCALE_QUEUE);
+    host->link.super.attr.burst_bytes = 65000;
+    host->link.super.attr.rx_capacity = UCS_MBYTE;
+    host->link.peer_size              = sizeof(uct_efa_udp_peer_t);
     scale_require(uct_efa_core_create(&params, &host->core) == UCS_OK,
                   "cannot create a core");
     return host;
@@ -197,7 +126,7 @@ scale_connect(scale_host_t *from, const scale_host_t *to, void *owner)
     uct_efa_chan_t *chan = NULL;
 
     scale_require(uct_efa_chan_create(from->core, scale_id(to->port),
-                                      &to->link.attr.addr, owner,
+                                      &to->link.super.attr.addr, owner,
                                       &chan) == UCS_OK,
                   "cannot create a channel");
     return chan;
@@ -250,7 +179,7 @@ static void scale_exchange(scale_host_t *peer)
     scale_message(hub, peer->from_hub, peer);
     scale_message(peer, peer->to_hub, hub);
     for (;;) {
-        due = (hub->queued + peer->queued > 0) ?
+        due = (hub->link.queued + peer->link.queued > 0) ?
                       now :
                       ucs_min(uct_efa_core_deadline(hub->core),
                               uct_efa_core_deadline(peer->core));
@@ -273,12 +202,18 @@ static uct_efa_chan_t *scale_add_endpoint(const scale_host_t *peer)
 static void scale_add_peer(uint32_t port)
 {
     scale_host_t *peer = scale_open(port);
+    int ret;
 
     peer->from_hub = scale_add_endpoint(peer);
-    peer->to_hub   = scale_connect(peer, hub, peer);
+    /* As UDP does, with the port for a token */
+    kh_put(uct_efa_udp_peer, &by_token,
+           &ucs_list_tail(&hub->link.peers, mem_peer_t, list)->port, &ret);
+    scale_require(ret != UCS_KH_PUT_FAILED, "out of memory");
+    peer->to_hub = scale_connect(peer, hub, peer);
     scale_exchange(peer);
     if (port > SCALE_BUSY) {
         uct_efa_core_destroy(peer->core);
+        mem_link_close(&peer->link);
     }
 }
 

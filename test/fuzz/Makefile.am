@@ -51,14 +51,15 @@ endif
 efa_objects = $(patsubst $(top_srcdir)/%.c,obj/%.o, \
                          $(filter-out $(efa_left_out),$(efa_sources)))
 own         = obj/test/fuzz
+header_dirs = $(srcdir) $(top_srcdir)/test/common $(efa_dir)
 
-obj/%.o: $(top_srcdir)/%.c $(shell find $(srcdir) $(efa_dir) -name '*.h')
+obj/%.o: $(top_srcdir)/%.c $(shell find $(header_dirs) -name '*.h')
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CC)$(fuzz_cc) $(libfuzz_a_CPPFLAGS) \
 		-include $(srcdir)/prelude.h -c -o $@ $<
 
 fuzz_address fuzz_rkey: $(own)/host.o
-fuzz_core: $(own)/mock_link.o $(own)/owner.o $(own)/peer.o
+fuzz_core: obj/test/common/mem_link.o $(own)/mock_link.o $(own)/owner.o $(own)/peer.o
 wrap_fuzz_core = -Wl,--wrap=uct_efa_mpool_init,--wrap=ucs_mpool_get_grow
 
 $(fuzz_targets): %: $(own)/%.o $(own)/fuzz.o $(efa_objects)

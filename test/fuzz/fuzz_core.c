@@ -51,7 +51,7 @@ void *__wrap_ucs_mpool_get_grow(ucs_mpool_t *mp)
 
 static uint64_t count_drops(void)
 {
-    const uct_efa_stats_t *stats = &mock.super.stats;
+    const uct_efa_stats_t *stats = &mock.mem.super.stats;
 
     return stats->drop_short + stats->drop_malformed + stats->drop_version +
            stats->drop_stale + stats->drop_overrun + stats->drop_no_memory +
@@ -64,7 +64,8 @@ static void receive_one(fuzz_input_t *input)
     const char *type = peer_send(&mock, input);
 
     owner_drive(now, max_messages);
-    if ((mock.queued_count == 0) && !mock.is_lost && (count_drops() == drops)) {
+    if ((mock.mem.queued == 0) && !mock.mem.is_lost &&
+        (count_drops() == drops)) {
         fuzz_tally(type);
     }
 }
@@ -165,7 +166,7 @@ static void fall_silent(void)
         do {
             mock_link_finish_all(&mock);
             owner_drive(now, UINT_MAX);
-        } while (mock.held_count == MOCK_MAX_HELD);
+        } while (mock.held_count >= MOCK_MAX_HELD);
 
         deadline = uct_efa_core_deadline(owner_proto());
         now      = (deadline == UCT_EFA_NEVER) ? now : ucs_max(now, deadline);
@@ -197,6 +198,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     fall_silent();
     owner_close();
-    mock_link_cleanup(&mock);
+    mem_link_close(&mock.mem);
     return 0;
 }

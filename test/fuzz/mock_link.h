@@ -6,16 +6,16 @@
 #ifndef EFA_FUZZ_MOCK_LINK_H_
 #define EFA_FUZZ_MOCK_LINK_H_
 
-/* A link with no network. The fuzzer chooses its events, within the rules of
- * efa_link.h, and it checks that the core keeps those rules too. */
+/* The link in memory, with the fuzzer for a network. The fuzzer chooses its
+ * events, within the rules of efa_link.h. */
 
+#include "../common/mem_link.h"
 #include "fuzz.h"
 
-#include <uct/efa/wire/efa_wire.h>
-
-#define MOCK_PORTS      2
-#define MOCK_MAX_HELD   48
-#define MOCK_MAX_EVENTS 128
+#define MOCK_PORTS 2
+#define MOCK_ADDRESS(_port) \
+    mem_link_address(_port, MEM_LINK_RDMA, UCT_EFA_LINK_MAX_MTU)
+#define MOCK_MAX_HELD 48
 
 
 /* A request that awaits its completion */
@@ -28,32 +28,17 @@ typedef struct {
 
 
 typedef struct {
-    uct_efa_link_t super;
+    mem_link_t mem;
     /* Is shown each packet that the core sends */
     void (*on_send)(unsigned port, const uct_efa_view_t *view);
     unsigned room; /* Requests that it will still accept */
-    int is_lost;
-    unsigned peer_count;
-    uct_efa_link_peer_t *peers[MOCK_PORTS]; /* The latest for each port */
     unsigned held_count;
-    mock_request_t held[MOCK_MAX_HELD];
-    unsigned queued_count;
-    uct_efa_link_event_t queued[MOCK_MAX_EVENTS];
-    unsigned polled_count;
-    uct_efa_link_event_t polled[MOCK_MAX_EVENTS];
+    /* One batch may go beyond the limit */
+    mock_request_t held[MOCK_MAX_HELD + UCT_EFA_LINK_MAX_BATCH];
 } mock_link_t;
 
 
 void mock_link_init(mock_link_t *link, fuzz_input_t *input);
-
-
-void mock_link_cleanup(mock_link_t *link);
-
-
-uct_efa_link_addr_t mock_link_address(unsigned port);
-
-
-void mock_link_receive(mock_link_t *link, const void *packet, size_t length);
 
 
 /** End one of the requests that it holds, with a result of the fuzzer's. */

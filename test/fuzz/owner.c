@@ -140,7 +140,7 @@ void owner_open(mock_link_t *link, fuzz_input_t *input)
                                            owner_fail};
     uct_efa_core_params_t params        = {.ops     = &ops,
                                            .name    = "mock",
-                                           .link    = &link->super,
+                                           .link    = &link->mem.super,
                                            .id      = OWNER_ID,
                                            .timeout = OWNER_TIMEOUT};
 
@@ -345,7 +345,7 @@ static void owner_post(uct_efa_chan_t *chan, fuzz_input_t *input)
 static int owner_connect(owner_chan_t *chan)
 {
     unsigned port            = (chan - owner.chans) % MOCK_PORTS;
-    uct_efa_link_addr_t addr = mock_link_address(port);
+    uct_efa_link_addr_t addr = MOCK_ADDRESS(port);
 
     return (chan->handle != NULL) ||
            (uct_efa_chan_create(owner.core, OWNER_PEER_ID + port, &addr, chan,

@@ -128,7 +128,7 @@ peer_add_hello(peer_t *peer, peer_packet_t *packet, fuzz_input_t *input)
                                        .epoch     = peer->epoch,
                                        .first_psn = peer->first_psn,
                                        .cut_epoch = peer->core.epoch,
-                                       .src_addr  = mock_link_address(peer->port)};
+                                       .src_addr  = MOCK_ADDRESS(peer->port)};
     hello->cut_psn = peer->core.next_psn + fuzz_delta(input);
     hello->cut_epoch -= (peer->epoch == 1);
 }
@@ -317,7 +317,8 @@ static void peer_send_parts(peer_t *peer, mock_link_t *link,
         *part = (uct_efa_part_t){whole->length, stride, (first + i) % count, 0};
         length = ucs_min(stride, whole->length - (part->index * stride));
         memcpy(part + 1, whole->data + (part->index * stride), length);
-        mock_link_receive(link, packet.data, head + length);
+        mem_link_push(&link->mem, UCT_EFA_LINK_EVENT_RECV, NULL, 0, packet.data,
+                      head + length);
     }
 }
 
@@ -344,7 +345,8 @@ const char *peer_send(mock_link_t *link, fuzz_input_t *input)
         peer_send_parts(peer, link, &packet, input);
         type = UCT_EFA_PKT_PART;
     } else {
-        mock_link_receive(link, packet.data, packet.length);
+        mem_link_push(&link->mem, UCT_EFA_LINK_EVENT_RECV, NULL, 0, packet.data,
+                      packet.length);
     }
 
     return ((manner % 8) == 7) ? "damaged" : peer_type_names[type];

@@ -8,9 +8,12 @@ if HAVE_GTEST
 check_PROGRAMS = gtest
 
 gtest_CPPFLAGS = $(BASE_CPPFLAGS) $(VERBS_CPPFLAGS) -I$(srcdir)
+gtest_CFLAGS   = $(BASE_CFLAGS)
 gtest_CXXFLAGS = $(BASE_CXXFLAGS)
 gtest_LDADD    = $(top_builddir)/src/uct/efa/libefa_impl.la $(GTEST_LIBS)
 gtest_SOURCES  = \
+	../common/mem_link.c \
+	../common/mem_link.h \
 	common/main.cc \
 	common/test_limit.h \
 	common/test_seed.h \

@@ -10,6 +10,8 @@
 #include "host.h"
 #include "window.h"
 
+#include <deque>
+
 namespace sim {
 
 /* A channel of the core, with the record of what was posted on it, against

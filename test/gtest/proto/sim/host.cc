@@ -383,9 +383,6 @@ void host::kill()
     uct_efa_core_destroy(core);
     core = nullptr;
     device.close();
-    if (device.peer_count() != 0) {
-        home.fail(name() + " left peers on its link");
-    }
 }
 
 void host::lose_device()

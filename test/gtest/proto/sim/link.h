@@ -7,10 +7,8 @@
 #ifndef EFA_SIM_LINK_H_
 #define EFA_SIM_LINK_H_
 
+#include "../../../common/mem_link.h"
 #include "packet.h"
-
-#include <deque>
-#include <list>
 
 namespace sim {
 
@@ -29,75 +27,67 @@ struct link_config {
 
 /* One port of the simulated network, as the core sees it. It fails the
  * simulation if the core breaks a rule of efa_link.h. */
-class link : public uct_efa_link_t {
+class link : public mem_link_t {
 public:
     link(net &network, unsigned port_number, const link_config &config);
+    link(const link &) = delete;
+
+    ~link()
+    {
+        close();
+    }
 
     /* What the network does to the link */
-    void receive(packet bytes);
-    void finish(void *context, uct_efa_link_result_t result);
-    void report(unsigned about_port, uct_efa_link_event_type_t type,
-                unsigned length, const packet &bytes = {});
-    void lose_device();
+    void receive(const packet &bytes);
 
-    void close();
+    void finish(void *context, uct_efa_link_result_t result)
+    {
+        mem_link_push(this, UCT_EFA_LINK_EVENT_DONE, context, result, nullptr,
+                      0);
+    }
+
+    void report(unsigned about_port, uct_efa_link_event_type_t type,
+                unsigned length, const packet &bytes = {})
+    {
+        mem_link_report(this, about_port, type, length, bytes.data());
+    }
+
+    void lose_device()
+    {
+        mem_link_push(this, UCT_EFA_LINK_EVENT_FATAL, nullptr, {}, nullptr, 0);
+    }
+
+    void close()
+    {
+        mem_link_close(this);
+    }
+
     bool knows(unsigned peer_port) const;
 
     bool is_up() const
     {
-        return m_is_open && !m_is_lost;
+        return is_open && !is_lost;
     }
 
     bool has_events() const
     {
-        return !m_inbox.empty();
+        return queued > 0;
     }
 
     size_t peer_count() const
     {
-        return m_peers.size();
+        return ucs_list_length(const_cast<ucs_list_link_t *>(&peers));
     }
 
     const unsigned port;
     std::function<void()> on_event;
+    uint64_t unread_since = UCT_EFA_NEVER; /* Events have waited for a poll */
 
 private:
-    struct peer : uct_efa_link_peer_t {
-        unsigned port;
-        unsigned offered; /* The core may clear 'flags' */
-    };
-
-    struct event {
-        uct_efa_link_event_t fields;
-        packet bytes;
-    };
-
-    static const uct_efa_link_ops_t *make_ops();
-
-    ucs_status_t create_peer(const uct_efa_link_addr_t &addr, void *owner,
-                             uct_efa_link_peer_t **peer_p);
-    void destroy_peer(const uct_efa_link_peer_t *which);
-    unsigned
-    send(const peer &to, const uct_efa_link_pkt_t *pkts, unsigned count);
-    void send_one(const peer &to, const uct_efa_link_pkt_t &pkt);
-    bool rdma(const peer &to, const uct_efa_link_rdma_t &request);
-    void keep(const void *data);
-    unsigned room(unsigned wanted);
-    unsigned poll(const uct_efa_link_event_t **events_p);
-    void push(uct_efa_link_event_t fields, packet bytes = {});
+    static const mem_net_ops_t *make_net_ops();
 
     net &m_net;
-    world &m_world;
-    const link_config m_config;
-    bool m_is_open     = true;
-    bool m_is_lost     = false;
-    unsigned m_pending = 0;
-    size_t m_rx_bytes  = 0;
-    std::list<peer> m_peers;
-    std::deque<event> m_inbox;
-    std::vector<packet> m_polled_packets;
-    packet m_kept;
-    std::vector<uct_efa_link_event_t> m_polled;
+    const unsigned m_depth;
 };
 
 } // namespace sim

@@ -80,19 +80,11 @@ void net::finish(link &from, void *context, uint32_t lkey,
     from.finish(context, result);
 }
 
-void net::send(transfer sent)
+void net::send(transfer sent, const uct_efa_view_t &view)
 {
-    uct_efa_view_t view;
-
     SIM_TRACE(home, "  " + std::to_string(sent.from->port) + " > " +
                             std::to_string(sent.to) + " " +
                             describe(sent.bytes));
-    if (uct_efa_wire_parse(sent.bytes.data(), sent.bytes.size(), &view) !=
-        UCT_EFA_PARSE_OK) {
-        home.fail("the core sent a packet that it cannot parse");
-        return;
-    }
-
     if ((view.type >= UCT_EFA_PKT_NOP) && (view.hdr->psn == UINT32_MAX)) {
         home.count("wrapped");
     }
@@ -152,7 +144,7 @@ void net::arrive(link &to, packet bytes)
         to.receive(spoil(bytes, home.rng));
     }
 
-    to.receive(std::move(bytes));
+    to.receive(bytes);
 }
 
 } // namespace sim

@@ -9,6 +9,7 @@
 
 #include "link.h"
 
+#include <list>
 #include <memory>
 
 namespace sim {
@@ -89,7 +90,7 @@ public:
     /** @return Whether no request was still using it as a local buffer. */
     bool remove_memory(uint32_t key);
 
-    void send(transfer sent);
+    void send(transfer sent, const uct_efa_view_t &view);
 
     virtual void
     rdma(link &from, unsigned to, const uct_efa_link_rdma_t &request);
