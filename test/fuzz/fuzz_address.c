@@ -35,7 +35,8 @@ static void check_endpoint(uct_ep_h ep)
 /* As a hello brings it, past the checks of the interface */
 static void check_link_address(fuzz_input_t *input)
 {
-    uct_efa_link_t *link = ucs_derived_of(host.iface, uct_efa_iface_t)->link;
+    uct_efa_link_t *link =
+            ucs_derived_of(host.iface, uct_efa_iface_t)->engine.link;
     uct_efa_link_addr_t *addr = fuzz_copy(&link->attr.addr, sizeof(*addr));
     char name[UCT_EFA_LINK_NAME_MAX];
     uct_efa_link_peer_t *peer;
