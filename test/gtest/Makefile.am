@@ -25,6 +25,7 @@ gtest_SOURCES  = \
 	proto/test_close.cc \
 	proto/test_congestion.cc \
 	proto/test_credit.cc \
+	proto/test_engine.cc \
 	proto/test_epoch.cc \
 	proto/test_expiry.cc \
 	proto/test_format.cc \
@@ -38,16 +39,22 @@ gtest_SOURCES  = \
 	proto/test_runs.cc \
 	proto/test_schedules.cc \
 	proto/test_wire.cc \
+	proto/sim/application.cc \
+	proto/sim/application.h \
 	proto/sim/buffer.cc \
 	proto/sim/buffer.h \
 	proto/sim/channel.cc \
 	proto/sim/channel.h \
 	proto/sim/cluster.cc \
 	proto/sim/cluster.h \
+	proto/sim/engine.c \
+	proto/sim/engine.h \
 	proto/sim/famine.cc \
 	proto/sim/famine.h \
 	proto/sim/host.cc \
 	proto/sim/host.h \
+	proto/sim/kernel.cc \
+	proto/sim/kernel.h \
 	proto/sim/link.cc \
 	proto/sim/link.h \
 	proto/sim/net.cc \
