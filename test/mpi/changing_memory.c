@@ -126,7 +126,8 @@ static void read_dynamic_window(int partner)
     MPI_Type_free(&blocks);
 }
 
-/* The program has one array, and has attached its halves apart */
+/* The program has one array, and has attached its halves apart. The upper one goes
+ * first: in the other order, Open MPI 4 takes a key from outside its table. */
 static void span_two_regions(int partner)
 {
     char *arena = make_arena(6), *local = make_arena(7);
@@ -134,8 +135,8 @@ static void span_two_regions(int partner)
     MPI_Win window;
 
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_attach(window, arena, PART / 2);
     MPI_Win_attach(window, arena + (PART / 2), PART / 2);
+    MPI_Win_attach(window, arena, PART / 2);
     MPI_Get_address(arena, &ours);
     MPI_Sendrecv(&ours, 1, MPI_AINT, partner, 3, &theirs, 1, MPI_AINT, partner,
                  3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -258,6 +258,15 @@ void workload::deregister(channel &chan)
 {
     size_t count = chan.ops.size();
 
+    /* Only a long get reads the region after its request has been taken */
+    for (const auto &op : chan.ops) {
+        if ((op->req.kind == GET_ZCOPY) && (op->req.length > (32 << 10)) &&
+            (op->status == UCS_INPROGRESS) && m_rng.percent(50)) {
+            op->revoke();
+            return;
+        }
+    }
+
     if (count > 0) {
         chan.ops[count - m_rng.log_range(1, count)]->revoke();
     }
