@@ -84,5 +84,8 @@ void uct_efa_engine_posted(uct_efa_engine_t *engine, uct_efa_chan_t *chan,
     } else if (!engine->in_progress) {
         uct_efa_hold_add(&engine->hold, now);
         uct_efa_async_posted(engine, now);
+    } else if (ucs_unlikely(UCT_EFA_LOAD(engine->async.is_watching))) {
+        /* The callback may take long, and an idle engine has no timer */
+        uct_efa_async_posted(engine, uct_efa_engine_now(engine));
     }
 }

@@ -316,6 +316,7 @@ application::end_call(endpoint &ep, bool is_held, ucs_status_t status)
     }
 
     uct_efa_engine_posted(&m_engine, ep.chan, is_held, m_world.now());
+    m_has_posted = true;
     return status;
 }
 
@@ -360,6 +361,7 @@ void application::progress()
     SIM_TRACE(m_world, std::to_string(device.port) + " polls");
     check();
     m_has_thread_run = false;
+    m_has_posted     = false;
     uct_efa_lock(&m_engine);
     uint64_t now   = uct_efa_engine_begin_progress(&m_engine);
     unsigned count = uct_efa_core_poll(m_engine.core, now, 128);
@@ -431,14 +433,15 @@ void application::check()
         m_held_since = UCT_EFA_NEVER;
     }
 
-    /* An idle engine has no timer. So the work that a progress call makes may wait
-     * for the end of that call, unless something else wakes the thread. */
-    if (m_engine.in_progress && !m_has_thread_run) {
-        return;
+    /* An idle engine has no timer. So the acknowledgements that a progress call makes
+     * may wait for the end of that call, unless something else wakes the thread. */
+    bool may_wait = m_engine.in_progress && !m_has_thread_run;
+    if (uct_efa_core_has_output(core) && (!may_wait || m_has_posted)) {
+        m_held_since = std::min(m_held_since, now);
     }
 
-    if (uct_efa_core_has_output(core)) {
-        m_held_since = std::min(m_held_since, now);
+    if (may_wait) {
+        return;
     }
 
     if (std::exchange(m_deadline, deadline) != deadline) {

@@ -84,6 +84,7 @@ private:
     unsigned m_polls                    = 0; /* In a row, with no thread */
     unsigned m_naps                     = 0;
     bool m_has_thread_run = false; /* Since the last progress call began */
+    bool m_has_posted     = false; /* Since the same time */
     bool m_is_asleep      = false;
 };
 

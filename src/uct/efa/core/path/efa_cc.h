@@ -64,6 +64,12 @@ void uct_efa_cc_lost_more(uct_efa_cc_t *cc, size_t bytes, unsigned mtu);
 void uct_efa_cc_not_ready(uct_efa_cc_t *cc, size_t in_flight, unsigned mtu);
 
 
+static UCS_F_ALWAYS_INLINE int uct_efa_cc_can_grow(const uct_efa_cc_t *cc)
+{
+    return cc->cwnd < cc->rwnd;
+}
+
+
 /** On a reliable link: the peer's device took @a bytes. */
 void uct_efa_cc_delivered(uct_efa_cc_t *cc, size_t bytes, unsigned mtu);
 

@@ -97,7 +97,7 @@ static void uct_efa_by_device_delivered(uct_efa_pkt_t *pkt)
         return;
     }
 
-    if (ucs_unlikely(path->cc.cwnd < path->cc.rwnd)) {
+    if (ucs_unlikely(uct_efa_cc_can_grow(&path->cc))) {
         uct_efa_cc_delivered(&path->cc, uct_efa_pkt_weight(pkt), path->mtu);
     }
 
