@@ -79,12 +79,6 @@ uct_efa_conn_attach(uct_efa_conn_t *conn, const uct_efa_link_addr_t *addr)
     status = uct_efa_path_attach(&conn->path, conn->send.env, addr, conn);
     uct_efa_path_set_spare(&conn->path,
                            ucs_list_is_empty(&conn->send.chans.list));
-    if (status == UCS_OK) {
-        ucs_debug("efa %s: connection %08x is to peer %s",
-                  conn->send.env->params.name, conn->id,
-                  uct_efa_path_name(&conn->path, conn->send.env).text);
-    }
-
     return status;
 }
 
@@ -140,6 +134,8 @@ uct_efa_conn_create(uct_efa_conns_t *conns, uint64_t peer_id,
         goto err_detach;
     }
 
+    ucs_debug("efa %s: connection %08x is to peer %s", conns->env.params.name,
+              conn->id, uct_efa_path_name(&conn->path, &conns->env).text);
     *conn_p = conn;
     return UCS_OK;
 
