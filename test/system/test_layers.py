@@ -3,7 +3,7 @@
 # See file LICENSE for terms.
 #
 
-"""Calls among the transport's modules go one way, as docs/architecture.md says."""
+"""Calls among the modules go one way, as docs/architecture.md says."""
 
 import shutil
 from pathlib import Path
@@ -68,4 +68,5 @@ def test_a_call_without_an_include_is_noticed(caller, function, fault):
         f"void {function}(void); void call(void) {{ {function}(); }}")
     run("cc", "-r", "-o", "joined.o", "call.c", objects[caller])
     objects[caller] = "joined.o"
-    assert fault in "\n".join(layers.wrong_uses(layers.uses_by_symbols(objects)))
+    uses = layers.uses_by_symbols(objects)
+    assert fault in "\n".join(layers.wrong_uses(uses))

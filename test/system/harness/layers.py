@@ -95,10 +95,10 @@ def objects(root, build):
 
 
 def uses_by_symbols(compiled):
-    """Returns pairs of a module and one that defines a symbol that it needs."""
+    """Returns pairs of a module and one whose symbol it needs."""
     def symbols(path, which):
-        return subprocess.run(["nm", "-gj", which, path], check=True, text=True,
-                              capture_output=True).stdout.split()
+        return subprocess.check_output(["nm", "-gj", which, path],
+                                       text=True).split()
 
     owner = {symbol: name for name, path in compiled.items()
              for symbol in symbols(path, "--defined-only")}
@@ -107,7 +107,7 @@ def uses_by_symbols(compiled):
 
 
 def wrong_uses(uses):
-    """Yields a line for each upward or sideways use, and for the first cycle."""
+    """Yields a line for each upward or sideways use, and for a cycle."""
     graph = graphlib.TopologicalSorter()
     for user, used in sorted(uses):
         above, below = os.path.dirname(user), os.path.dirname(used)
@@ -124,5 +124,5 @@ def wrong_uses(uses):
 def forbidden_lines(root):
     for path, text in sources(root):
         for files, pattern, reason in FORBIDDEN:
-            if re.match(files, path) and re.search(pattern, text, re.MULTILINE):
+            if re.match(files, path) and re.search(pattern, text, re.M):
                 yield f"{path}: {reason}"
