@@ -15,6 +15,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* LeakSanitizer looks for pointers in mapped memory only if it is told to */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define UCT_EFA_UDP_LSAN(_action, _udp) \
+    __lsan_##_action##_root_region(_udp, sizeof(*(_udp)))
+#else
+#define UCT_EFA_UDP_LSAN(_action, _udp)
+#endif
+
 #define UCT_EFA_UDP_DOMAIN_NAME "efa"
 
 
@@ -122,6 +131,7 @@ static void uct_efa_udp_close(uct_efa_link_t *link)
     }
 
     kh_destroy_inplace(uct_efa_udp_peer, &udp->by_token);
+    UCT_EFA_UDP_LSAN(unregister, udp);
     munmap(udp, sizeof(*udp));
 }
 
@@ -256,6 +266,7 @@ uct_efa_udp_open(uct_efa_domain_t *domain, const char *dev_name,
         return UCS_ERR_NO_MEMORY;
     }
 
+    UCT_EFA_UDP_LSAN(register, udp);
     udp->super.ops     = &uct_efa_udp_ops;
     udp->fd            = -1;
     udp->socket_buffer = (int)config->socket_buffer;
