@@ -117,16 +117,26 @@ def test_mpi_attaching_to_a_dynamic_window(cluster):
     open_mpi(cluster, "attach")
 
 
-@on_networks("udp", "p5")
-def test_mpich_local_flush(cluster, stack):
+def mpich(cluster, ranks, program, *arguments):
     rsh = write_script("rsh", f'exec "{HOSTS_SH}" rsh "$@"')
-    assert_passed(cluster, cluster.a.run(
+    return cluster.a.run(
         "mpiexec.mpich", "-launcher", "rsh", "-launcher-exec", rsh,
-        "-hosts", f"{cluster.a.name},{cluster.b.name}", "-n", 2,
-        cluster.wrapper, stack.launcher,
-        stack.mpi_program("rma_order", compiler="mpicc.mpich"),
-        ROUNDS, "flush_local", "flush_packed",
-        env={"UCX_TLS": "efa,self", "UCX_NET_DEVICES": cluster.devices}))
+        "-hosts", f"{cluster.a.name},{cluster.b.name}", "-n", ranks,
+        "-genv", "MPIR_CVAR_NOLOCAL", "1",
+        cluster.wrapper, cluster.stack.launcher,
+        cluster.stack.mpi_program(program, compiler="mpicc.mpich"), *arguments,
+        env={"UCX_TLS": "efa,self", "UCX_NET_DEVICES": cluster.devices})
+
+
+@on_networks("udp", "p5")
+def test_mpich_local_flush(cluster):
+    assert_passed(cluster, mpich(cluster, 2, "rma_order", ROUNDS,
+                                 "flush_local", "flush_packed"))
+
+
+@on_networks("udp", "c5n")
+def test_mpich_starts_an_epoch_late(cluster):
+    cluster.assert_passed(mpich(cluster, 4, "late_start"))
 
 
 @on_networks("udp", "p5")

@@ -29,10 +29,20 @@ static int uct_efa_quirks_mpi_has(const char *symbol)
     return is_found;
 }
 
-int uct_efa_quirk_puts_end_in_order(void)
+static int uct_efa_quirks_has_mpich(void)
 {
     /* This is MPI_DUP_FN in MPICH's binary interface */
     return uct_efa_quirks_mpi_has("MPIR_Dup_fn");
+}
+
+int uct_efa_quirk_puts_end_in_order(void)
+{
+    return uct_efa_quirks_has_mpich();
+}
+
+int uct_efa_quirk_one_peer_per_poll(void)
+{
+    return uct_efa_quirks_has_mpich();
 }
 
 int uct_efa_quirk_keys_reach_neighbours(void)

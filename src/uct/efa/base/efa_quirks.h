@@ -21,6 +21,14 @@ int uct_efa_quirk_puts_end_in_order(void);
 
 
 /**
+ * MPICH's MPI_Win_start() waits until a count of messages is exactly right, and looks
+ * only between progress calls. Async progress lets a peer run ahead and send one more,
+ * so messages that have waited must not all be delivered by one call.
+ */
+int uct_efa_quirk_one_peer_per_poll(void);
+
+
+/**
  * An access to a dynamic window may span regions that were attached side by side.
  * Open MPI uses the first region's key for all of it.
  */

@@ -163,6 +163,7 @@ static ucs_status_t uct_efa_iface_create_core(uct_efa_iface_t *iface,
     params.psn  = random[2];
 
     params.puts_end_in_order = uct_efa_quirk_puts_end_in_order();
+    params.one_peer_per_poll = uct_efa_quirk_one_peer_per_poll();
     return uct_efa_core_create(&params, &iface->engine.core);
 }
 

@@ -116,7 +116,8 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
     params.psn               = config.psn;
     params.timeout           = site.timeout;
     params.credit_pool       = config.credit_pool;
-    params.puts_end_in_order = config.puts_end_in_order;
+    params.puts_end_in_order = config.is_for_mpich;
+    params.one_peer_per_poll = config.is_for_mpich;
     if (uct_efa_core_create(&params, &core) != UCS_OK) {
         home.fail("a core cannot be created");
     }

@@ -22,7 +22,7 @@ struct host_config {
     unsigned max_messages = 64;
     uint64_t max_lag      = USEC; /* From an event to the poll that sees it */
     unsigned no_memory = 0; /* Percentage of polls that start a short famine */
-    bool puts_end_in_order = false;
+    bool is_for_mpich  = false;
 };
 
 

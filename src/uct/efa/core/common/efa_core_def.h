@@ -76,6 +76,8 @@ typedef struct uct_efa_core_params {
     size_t credit_pool; /* Bytes to lend to all senders */
     /* Refuse a copied put while a zero-copy put of its channel is outstanding */
     int puts_end_in_order;
+    /* A poll that delivers one peer's deferred messages delivers no others */
+    int one_peer_per_poll;
 } uct_efa_core_params_t;
 
 

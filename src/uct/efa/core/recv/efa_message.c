@@ -153,6 +153,13 @@ void uct_efa_message_deliver_deferred(uct_efa_receiver_t *receiver,
             }
         }
 
+        if (env->params.one_peer_per_poll &&
+            ((buf->list.next == &receiver->inbox.deferred) ||
+             (ucs_list_next(&buf->list, uct_efa_buf_t, list)->recv !=
+              buf->recv))) {
+            uct_efa_message_set_budget(receiver, 0);
+        }
+
         uct_efa_message_release(buf);
     }
 }
