@@ -11,8 +11,8 @@ libucx_efa_loader_la_CFLAGS   = $(BASE_CFLAGS) -fvisibility=hidden
 libucx_efa_loader_la_LDFLAGS  = -avoid-version -Wl,-z,defs
 libucx_efa_loader_la_LIBADD   = $(top_builddir)/src/uct/efa/libefa_abi.la \
                                 -ldl -lpthread
-libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader.h efa_loader_env.c \
-                                efa_loader_job.c
+libucx_efa_loader_la_SOURCES  = efa_loader.c efa_loader.h efa_loader_config.c \
+                                efa_loader_env.c efa_loader_job.c
 
 bin_SCRIPTS = ucx_efa_run
 CLEANFILES  = ucx_efa_run

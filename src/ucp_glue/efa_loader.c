@@ -14,9 +14,7 @@
 
 #include <uct/api/uct.h>
 #include <uct/efa/compat/efa_abi.h>
-#include <uct/efa/efa_job.h>
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>

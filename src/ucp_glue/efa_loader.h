@@ -6,7 +6,26 @@
 #ifndef UCT_EFA_LOADER_H_
 #define UCT_EFA_LOADER_H_
 
+#include <ucp/api/ucp.h>
+#include <uct/efa/efa_job.h>
+
+#include <dlfcn.h>
+
+/* Calls a function of libucp or beneath it. The loader links none of them. */
+#define UCT_EFA_LOADER_CALL(_libucp, _name, ...) \
+    ((__typeof__(&(_name)))dlsym(_libucp, #_name))(__VA_ARGS__)
+
+
 /** Load the plugin. If that fails, say why and end the process. */
 void uct_efa_loader_require(void);
+
+
+/** Fill @a job with what the plugin has to know of UCP's settings. */
+void uct_efa_loader_read_config(void *libucp, const ucp_config_t *config,
+                                uct_efa_job_t *job);
+
+
+/** For a job that asks for efa, set the defaults that depend on the host. */
+void uct_efa_loader_complete_config(void *libucp, ucp_config_t *config);
 
 #endif

@@ -10,23 +10,10 @@
 
 #include "efa_loader.h"
 
-#include <ucp/api/ucp.h>
-#include <uct/efa/efa_job.h>
-
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#define UCT_EFA_LOADER_TLS "\nUCX_TLS="
-
-/* UCS prints only about so much of a value */
-#define UCT_EFA_LOADER_VALUE_MAX 120
-
-/* Calls a function of libucp, which the loader does not link */
-#define UCT_EFA_LOADER_CALL(_libucp, _name, ...) \
-    ((__typeof__(&(_name)))dlsym(_libucp, #_name))(__VA_ARGS__)
 
 
 static __thread uct_efa_job_t *uct_efa_loader_current_job;
@@ -35,41 +22,6 @@ static __thread uct_efa_job_t *uct_efa_loader_current_job;
 uct_efa_job_t *uct_efa_loader_job(void)
 {
     return uct_efa_loader_current_job;
-}
-
-/* UCP has no call that gets one setting, but it prints them all */
-static uct_efa_demand_t
-uct_efa_loader_demand(void *libucp, const ucp_config_t *config)
-{
-    const char *transports = getenv("UCX_TLS");
-    char *text             = NULL;
-    uct_efa_demand_t demand;
-    size_t length;
-    FILE *stream;
-    char *line;
-
-    stream = open_memstream(&text, &length);
-    if (stream != NULL) {
-        fputc('\n', stream);
-        UCT_EFA_LOADER_CALL(libucp, ucp_config_print, config, stream, NULL,
-                            UCS_CONFIG_PRINT_CONFIG);
-        fclose(stream);
-    }
-
-    line = (text != NULL) ? strstr(text, UCT_EFA_LOADER_TLS) : NULL;
-    if (line != NULL) {
-        line += strlen(UCT_EFA_LOADER_TLS);
-        transports = strsep(&line, "\n");
-    }
-
-    demand = uct_efa_demand(transports);
-    if ((demand == UCT_EFA_LEFT_OUT) &&
-        (strlen(transports) >= UCT_EFA_LOADER_VALUE_MAX)) {
-        demand = UCT_EFA_ALLOWED;
-    }
-
-    free(text);
-    return demand;
 }
 
 static int uct_efa_loader_has_device(void *libucp, ucp_context_h context)
@@ -95,13 +47,15 @@ uct_efa_loader_init_ucp(void *libucp, unsigned major, unsigned minor,
                         const ucp_params_t *params, const ucp_config_t *config,
                         ucp_context_h *context_p)
 {
-    uct_efa_job_t job            = {uct_efa_loader_demand(libucp, config), 0};
+    uct_efa_job_t job            = {0};
     char host[HOST_NAME_MAX + 1] = "";
     ucs_status_t status;
 
+    uct_efa_loader_read_config(libucp, config, &job);
     uct_efa_loader_current_job = &job;
     if (job.demand == UCT_EFA_REQUIRED) {
         uct_efa_loader_require();
+        uct_efa_loader_complete_config(libucp, (ucp_config_t *)config);
     }
 
     status = UCT_EFA_LOADER_CALL(libucp, ucp_init_version, major, minor, params,
