@@ -40,6 +40,30 @@ ibv_context *open_device(int number)
     return context;
 }
 
+ibv_pd *add_thread_domain(ibv_pd *pd)
+{
+    ibv_td_init_attr td_attr         = {};
+    ibv_parent_domain_init_attr attr = {};
+
+    attr.pd = pd;
+    attr.td = ibv_alloc_td(pd->context, &td_attr);
+    require(attr.td != nullptr, "allocate a thread domain");
+    pd = ibv_alloc_parent_domain(pd->context, &attr);
+    require(pd != nullptr, "allocate a parent domain");
+    return pd;
+}
+
+ibv_cq *create_single_threaded_cq(ibv_pd *parent, int depth)
+{
+    ibv_cq_init_attr_ex attr = {};
+
+    attr.cqe           = depth;
+    attr.comp_mask     = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
+    attr.flags         = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+    attr.parent_domain = parent;
+    return ibv_cq_ex_to_cq(ibv_create_cq_ex(parent->context, &attr));
+}
+
 bool is_readable(int fd, int timeout_ms)
 {
     pollfd request = {fd, POLLIN, 0};
@@ -54,6 +78,10 @@ node::node(const node_options &options) :
     context(open_device(options.device)), pd(ibv_alloc_pd(context))
 {
     require(pd != nullptr, "allocate a PD");
+    if (options.is_lock_free) {
+        pd = add_thread_domain(pd);
+    }
+
     mr = ibv_reg_mr(pd, memory.data(), memory.size(),
                     IBV_ACCESS_LOCAL_WRITE |
                             ((caps() & CAN_READ) ? IBV_ACCESS_REMOTE_READ : 0) |
@@ -65,7 +93,9 @@ node::node(const node_options &options) :
         require(channel != nullptr, "create a channel");
     }
 
-    cq = ibv_create_cq(context, options.cq_depth, nullptr, channel, 0);
+    cq = options.is_lock_free ?
+                 create_single_threaded_cq(pd, options.cq_depth) :
+                 ibv_create_cq(context, options.cq_depth, nullptr, channel, 0);
     require(cq != nullptr, "create a CQ");
     qp = create_qp();
     require(qp != nullptr, "create a QP");
@@ -132,10 +162,12 @@ ibv_qp *node::create_qp() const
                                IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
     }
 
-    /* The flags follow the type; older headers call them reserved */
-    reinterpret_cast<uint8_t *>(
-            &efa)[offsetof(efadv_qp_init_attr, driver_qp_type) +
-                  sizeof(uint32_t)] = options.unsolicited;
+    /* These follow the type; older headers call them reserved */
+    auto *tail = reinterpret_cast<uint8_t *>(&efa) +
+                 offsetof(efadv_qp_init_attr, driver_qp_type) +
+                 sizeof(uint32_t);
+    tail[0] = options.unsolicited;
+    tail[2] = options.service_level;
     return efadv_create_qp_ex(context, &attr, &efa, sizeof(efa));
 }
 

@@ -43,15 +43,17 @@ constexpr uint32_t QKEY     = 0x1234;
 constexpr uint32_t MAX_SEND = 8928;
 
 struct node_options {
-    int device       = 0;
-    unsigned depth   = 256;
-    int cq_depth     = 1024;
-    int rnr_retry    = 0;
-    size_t size      = 1 << 20;
-    bool is_ud       = false;
-    bool has_channel = false;
-    bool unsolicited = false;
-    bool is_started  = true;
+    int device        = 0;
+    unsigned depth    = 256;
+    int cq_depth      = 1024;
+    int rnr_retry     = 0;
+    size_t size       = 1 << 20;
+    bool is_ud        = false;
+    bool has_channel  = false;
+    bool unsolicited  = false;
+    bool is_started   = true;
+    bool is_lock_free = false; /* A thread domain and a single-threaded CQ */
+    uint8_t service_level = 0;
 };
 
 /* Node options, as in WITH(depth = 16) */

@@ -74,6 +74,16 @@ EMU_TEST(device, p4d_has_read, "--profile p4d")
                  reg(n, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
 }
 
+EMU_TEST(device, hpc7g_is_a_later_device_that_only_reads, "--profile hpc7g")
+{
+    node n;
+    peer other(n, "--host b --profile p5");
+
+    EXPECT_NE(0xefa0U, query(n).vendor_part_id);
+    EXPECT_EQ(CAN_READ, n.caps() & (CAN_READ | CAN_WRITE));
+    EXPECT_EQ(OK, n.run(IBV_WR_RDMA_READ, n.buffer(0, 64)));
+}
+
 EMU_TEST(device, p5_reports_its_limits, "--profile p5")
 {
     node n;
@@ -194,6 +204,105 @@ EMU_TEST(limits, locked_memory, "--profile p5 --memlock 2560K")
     EXPECT_EQ(1U, counter("memlock_refusals"));
     ASSERT_EQ(0, getrlimit(RLIMIT_MEMLOCK, &limit));
     EXPECT_EQ(2560U << 10, limit.rlim_cur);
+}
+
+EMU_TEST(limits, pages_are_shared_until_a_process_dies,
+         "--profile p5 --limits pages=600")
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    node n(WITH(size = 256 * sysconf(_SC_PAGESIZE)));
+    peer other(n);
+    uint64_t taken = counter("pages_open");
+    auto one_page  = [&] { return reg(n, 0, 1); };
+
+    EXPECT_EQ(600 * page, query(n).max_mr_size);
+    EXPECT_GT(taken, 257U);
+    EXPECT_EQ(0, ibv_dereg_mr(one_page()));
+    EXPECT_EQ(int(600 - taken), exhaust(one_page));
+    other.kill();
+    EXPECT_EQ(int(taken - 257), exhaust(one_page));
+    EXPECT_EQ(2U, counter("page_refusals"));
+    EXPECT_EQ(600U, counter("pages_open"));
+}
+
+EMU_TEST(limits, a_writable_region_has_a_million_pages, "--profile p5")
+{
+    size_t size  = ((1UL << 20) + 1) * sysconf(_SC_PAGESIZE);
+    void *memory = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS,
+                        -1, 0);
+    int writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    node n;
+    uint64_t taken = counter("pages_open");
+
+    /* EFAULT shows that the size passed, and spares the machine's memory */
+    ASSERT_EQ(0, munmap(memory, size));
+    EXPECT_ERRNO(EINVAL, ibv_reg_mr(n.pd, memory, size, writable));
+    EXPECT_ERRNO(EFAULT, ibv_reg_mr(n.pd, memory, size / 2, writable));
+    EXPECT_ERRNO(EFAULT,
+                 ibv_reg_mr(n.pd, memory, size, IBV_ACCESS_REMOTE_READ));
+    EXPECT_EQ(1U, counter("write_size_refusals"));
+    EXPECT_EQ(taken, counter("pages_open"));
+}
+
+EMU_TEST(limits, a_writable_region_can_be_held_smaller,
+         "--profile p5 --limits write_pages=2")
+{
+    int writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    size_t page  = sysconf(_SC_PAGESIZE);
+    node n(WITH(size = 64));
+    void *memory = mmap(nullptr, 3 * page, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    EXPECT_ERRNO(0, ibv_reg_mr(n.pd, memory, 2 * page, writable));
+    EXPECT_ERRNO(EINVAL, ibv_reg_mr(n.pd, memory, (2 * page) + 1, writable));
+    EXPECT_ERRNO(0, ibv_reg_mr(n.pd, memory, 3 * page, IBV_ACCESS_LOCAL_WRITE));
+}
+
+/* The suite "recent" needs rdma-core 59 */
+EMU_TEST(recent, service_levels, "--profile p5")
+{
+    node_pair p(WITH(service_level = 8));
+
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.send());
+    p.a.options.service_level = 7;
+    EXPECT_ERRNO(EINVAL, p.a.create_qp());
+    EXPECT_EQ(1U, counter("low_latency_qps"));
+}
+
+EMU_TEST(recent, low_latency_can_be_refused, "--profile p5 --no-low-latency")
+{
+    node n;
+
+    n.options.service_level = 8;
+    EXPECT_ERRNO(EINVAL, n.create_qp());
+    EXPECT_EQ(0U, counter("low_latency_qps"));
+}
+
+EMU_TEST(recent, queues_work_without_locks, "--profile p5")
+{
+    node n(WITH(is_lock_free = true));
+    auto *cq              = reinterpret_cast<ibv_cq_ex *>(n.cq);
+    ibv_poll_cq_attr attr = {};
+
+    n.connect(n.self());
+    /* More than the CQ holds, so that the device must see each one polled */
+    for (int i = 0; i < n.options.cq_depth; ++i) {
+        ASSERT_EQ(0, n.post_recv({n.buffer(64, 64)}));
+        ASSERT_EQ(0, n.post(IBV_WR_SEND, n.buffer(0, 64)));
+        for (int left = 2; left > 0;) {
+            if (ibv_start_poll(cq, &attr) == 0) {
+                do {
+                    EXPECT_EQ(IBV_WC_SUCCESS, cq->status);
+                    --left;
+                } while (ibv_next_poll(cq) == 0);
+                ibv_end_poll(cq);
+            }
+        }
+    }
+
+    EXPECT_EQ(uint64_t(n.options.cq_depth), counter("recvs"));
+    EXPECT_EQ(1U, counter("pds_open"));
 }
 
 EMU_TEST(objects, numbers_are_reused_at_once, "--profile p5")

@@ -36,8 +36,9 @@ def test_own_tests_on_debians_rdma_core_without_root(own_tests):
     shutil.copytree(PREFIX / "lib/efa_emu", "lib/efa_emu", symlinks=True)
     Path("bin").mkdir()
     emu = shutil.copy(EMU, Path("bin").absolute())
-    # That rdma-core has no RDMA write
-    assert_all_passed(run(without_root(), own_tests, "--gtest_filter=-write.*",
+    # That rdma-core has no RDMA write, service levels or thread domains
+    assert_all_passed(run(without_root(), own_tests,
+                          "--gtest_filter=-write.*:recent.*",
                           env={"EFA_EMU": emu, "TMPDIR": None}))
 
 

@@ -90,6 +90,7 @@ def test_asan_works_preloaded_or_linked():
         "--memlock 8X": "--memlock must be a size",
         "--memlock 9999999999G": "--memlock must be a size",
         "--limits qp=257": "qp must be .* 1 to 256",
+        "--limits write_pages=1048577": "write_pages must be .* to 1048576",
         "--fail-command jump:1": "unknown command 'jump'",
         "--timeout 3s": "in milliseconds",
         "--host a/b": "cannot name a host",

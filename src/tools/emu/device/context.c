@@ -207,7 +207,7 @@ static struct ib_uverbs_query_device_resp emu_context_attr(int device)
     const int64_t *limits = emu_device_config(device)->limits;
 
     return (struct ib_uverbs_query_device_resp){
-            .max_mr_size    = EMU_MAX_MR_SIZE,
+            .max_mr_size    = limits[EMU_LIMIT_PAGES] * sysconf(_SC_PAGESIZE),
             .page_size_cap  = 0xfffff000,
             .vendor_id      = EMU_PCI_VENDOR,
             .vendor_part_id = emu_device_profile(device)->part_id,

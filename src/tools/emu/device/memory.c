@@ -25,6 +25,18 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+/* What a region holds until it is deregistered */
+typedef struct {
+    uint64_t address; /* Where the device finds its first byte */
+    uint64_t locked_bytes;
+    int64_t num_pages;
+} emu_backing_t;
+
+typedef struct {
+    emu_object_t super;
+    emu_backing_t backing;
+} emu_mr_t;
+
 int emu_cmd_alloc_pd(const emu_command_t *cmd)
 {
     emu_object_t *pd = emu_object_create(cmd->context, EMU_KIND_PD, sizeof(*pd),
@@ -105,15 +117,49 @@ static int emu_mr_check_access(int device, uint32_t access)
     return (access & ~offered) ? EOPNOTSUPP : 0;
 }
 
-static int emu_mr_check_range(int device, const struct ib_uverbs_reg_mr *req)
+static int emu_mr_check(int device, const struct ib_uverbs_reg_mr *req)
 {
-    struct iovec pages = emu_pages(req->start, req->length);
+    int ret = emu_mr_check_access(device, req->access_flags);
 
-    if ((req->length == 0) || (req->length > EMU_MAX_MR_SIZE) ||
-        (req->start + req->length < req->start) ||
-        ((req->start - req->hca_va) % sysconf(_SC_PAGESIZE) != 0)) {
+    if ((ret == 0) &&
+        ((req->length == 0) || (req->length > EMU_MAX_MR_SIZE) ||
+         (req->start + req->length < req->start) ||
+         ((req->start - req->hca_va) % sysconf(_SC_PAGESIZE) != 0))) {
         return EINVAL;
     }
+
+    return ret;
+}
+
+/* Take the device's pages for a region */
+static int emu_mr_charge(int device, uint32_t access, int64_t num_pages)
+{
+    if ((access & IBV_ACCESS_REMOTE_WRITE) &&
+        (num_pages >
+         emu_device_config(device)->limits[EMU_LIMIT_WRITE_PAGES])) {
+        emu_count(device, EMU_COUNTER_WRITE_SIZE_REFUSALS, 1);
+        return EINVAL;
+    }
+
+    if (!emu_tables_claim_pages(device, emu_process.member, num_pages)) {
+        emu_count(device, EMU_COUNTER_PAGE_REFUSALS, 1);
+        return ENOMEM;
+    }
+
+    return 0;
+}
+
+static void emu_mr_unpin(int device, const emu_backing_t *backing)
+{
+    emu_tables_release_pages(device, emu_process.member, backing->num_pages);
+    emu_process.locked_bytes -= backing->locked_bytes;
+}
+
+static int emu_mr_pin_host(int device, const struct ib_uverbs_reg_mr *req,
+                           emu_backing_t *backing)
+{
+    struct iovec pages = emu_pages(req->start, req->length);
+    int ret;
 
     /* As in Linux, pages count again each time that they are registered */
     if (emu_process.locked_bytes + pages.iov_len > emu_memlock_limit()) {
@@ -121,27 +167,37 @@ static int emu_mr_check_range(int device, const struct ib_uverbs_reg_mr *req)
         return ENOMEM;
     }
 
-    return emu_pages_touch(pages, req->access_flags & IBV_ACCESS_LOCAL_WRITE) ?
-                   0 :
-                   EFAULT;
+    backing->address      = req->start;
+    backing->locked_bytes = pages.iov_len;
+    backing->num_pages    = (int64_t)pages.iov_len / sysconf(_SC_PAGESIZE);
+    ret = emu_mr_charge(device, req->access_flags, backing->num_pages);
+    if (ret != 0) {
+        return ret;
+    }
+
+    emu_process.locked_bytes += pages.iov_len;
+    if (!emu_pages_touch(pages, req->access_flags & IBV_ACCESS_LOCAL_WRITE)) {
+        emu_mr_unpin(device, backing);
+        return EFAULT;
+    }
+
+    return 0;
 }
 
 /* @return The local key. */
 static uint32_t
-emu_mr_publish(const emu_object_t *mr, const struct ib_uverbs_reg_mr *request)
+emu_mr_publish(const emu_mr_t *mr, const struct ib_uverbs_reg_mr *request)
 {
-    emu_mr_entry_t *entry = &emu_tables(mr->context->device)->mrs[mr->slot];
+    int slot              = mr->super.slot;
+    emu_mr_entry_t *entry = &emu_tables(mr->super.context->device)->mrs[slot];
 
     entry->generation = (entry->generation % EMU_NUM_KEY_GENERATIONS) + 1;
-    entry->pdn        = mr->pd->slot;
+    entry->pdn        = mr->super.pd->slot;
     entry->access     = request->access_flags & ~EMU_ACCESS_OPTIONAL;
     entry->iova       = request->hca_va;
-    entry->address    = request->start;
+    entry->address    = mr->backing.address;
     entry->length     = request->length;
-    entry->key        = (entry->generation * EMU_MAX_MRS) + mr->slot;
-
-    emu_process.locked_bytes +=
-            emu_pages(entry->address, entry->length).iov_len;
+    entry->key        = (entry->generation * EMU_MAX_MRS) + slot;
     return entry->key;
 }
 
@@ -149,8 +205,10 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
 {
     int device                         = cmd->context->device;
     struct ib_uverbs_reg_mr_resp reply = {0};
+    emu_backing_t backing              = {0};
     struct ib_uverbs_reg_mr request;
-    emu_object_t *pd, *mr;
+    emu_object_t *pd;
+    emu_mr_t *mr;
     int ret;
 
     emu_command_read(cmd, &request, sizeof(request), NULL, 0);
@@ -159,9 +217,9 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
         return EINVAL;
     }
 
-    ret = emu_mr_check_access(device, request.access_flags);
+    ret = emu_mr_check(device, &request);
     if (ret == 0) {
-        ret = emu_mr_check_range(device, &request);
+        ret = emu_mr_pin_host(device, &request, &backing);
     }
 
     if (ret != 0) {
@@ -170,10 +228,12 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
 
     mr = emu_object_create(cmd->context, EMU_KIND_MR, sizeof(*mr), pd);
     if (mr == NULL) {
+        emu_mr_unpin(device, &backing);
         return ENOMEM;
     }
 
-    reply.mr_handle = mr->handle;
+    mr->backing     = backing;
+    reply.mr_handle = mr->super.handle;
     reply.lkey      = emu_mr_publish(mr, &request);
     reply.rkey      = reply.lkey ^ EMU_RKEY_TAG;
     emu_count(device, EMU_COUNTER_MRS_CREATED, 1);
@@ -183,12 +243,11 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
 
 void emu_mr_destroy(emu_object_t *mr)
 {
-    emu_mr_entry_t *entry = &emu_tables(mr->context->device)->mrs[mr->slot];
+    int device = mr->context->device;
 
-    entry->key = 0;
+    emu_tables(device)->mrs[mr->slot].key = 0;
     emu_member_see_off(emu_process.member);
-    emu_process.locked_bytes -=
-            emu_pages(entry->address, entry->length).iov_len;
+    emu_mr_unpin(device, &((emu_mr_t *)mr)->backing);
     emu_object_destroy(mr);
 }
 

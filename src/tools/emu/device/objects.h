@@ -51,7 +51,7 @@ typedef struct {
 } emu_channel_t;
 
 
-/* A PD or an MR, and the start of an AH, a CQ or a QP */
+/* A PD, and the start of an MR, an AH, a CQ or a QP */
 typedef struct emu_object {
     emu_kind_t kind;
     emu_context_t *context;

@@ -18,6 +18,7 @@
 #include <sys/param.h>
 
 #define EMU_QP_FLAG_UNSOLICITED 0x1U
+#define EMU_LOW_LATENCY_LEVEL   8
 #define EMU_PRIVILEGED_QKEY     0x80000000U
 
 #define EMU_QP_ADDRESS_ATTRS (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
@@ -35,6 +36,7 @@ typedef struct {
     uint32_t sq_bytes;
     uint32_t driver_type;
     uint16_t flags;
+    uint8_t service_level;
 } emu_qp_params_t;
 
 /* Besides these, any state leads to RESET, and any but RESET to ERR */
@@ -67,6 +69,12 @@ static int emu_qp_check(int device, const struct ib_uverbs_create_qp *core,
     if ((!is_srd && (core->qp_type != IBV_QPT_UD)) || core->is_srq ||
         (efa->flags & ~flags)) {
         return EOPNOTSUPP;
+    }
+
+    if ((efa->service_level != 0) &&
+        ((efa->service_level != EMU_LOW_LATENCY_LEVEL) ||
+         !emu_device_config(device)->has_low_latency)) {
+        return EINVAL;
     }
 
     if ((core->max_send_wr > EMU_MAX_SQ_DEPTH) || (core->max_send_wr == 0) ||
@@ -204,6 +212,8 @@ int emu_cmd_create_qp(const emu_command_t *cmd)
 
     emu_qp_attach(qp, send_cq, recv_cq);
     emu_count(context->device, EMU_COUNTER_QPS_CREATED, 1);
+    emu_count(context->device, EMU_COUNTER_LOW_LATENCY_QPS,
+              efa.service_level == EMU_LOW_LATENCY_LEVEL);
     emu_qp_reply(cmd, qp);
     return 0;
 }

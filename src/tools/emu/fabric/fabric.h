@@ -56,6 +56,14 @@ typedef enum {
 } emu_kind_t;
 
 
+/* The settings of --limits: one for each emu_kind_t, and then these */
+enum {
+    EMU_LIMIT_PAGES = EMU_KIND_LAST, /* In all of a device's regions */
+    EMU_LIMIT_WRITE_PAGES,           /* In one region with remote write */
+    EMU_LIMIT_LAST
+};
+
+
 /* Fail the nth command of one type, or of EMU_ANY */
 typedef struct {
     int64_t command;
@@ -72,7 +80,8 @@ typedef struct {
     int64_t mtu; /* Bytes in the longest send */
     int64_t has_notifications;
     int64_t checks_qkey;
-    int64_t limits[EMU_KIND_LAST];
+    int64_t has_low_latency;
+    int64_t limits[EMU_LIMIT_LAST];
     int64_t faults[EMU_FAULT_LAST];
     emu_command_fault_t command_fault;
 } emu_config_t;

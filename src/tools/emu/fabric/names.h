@@ -12,6 +12,7 @@
 #define EMU_FOREACH_COUNTER(_macro) \
     _macro(COMMANDS, commands) \
     _macro(QPS_CREATED, qps_created) \
+    _macro(LOW_LATENCY_QPS, low_latency_qps) \
     _macro(AHS_CREATED, ahs_created) \
     _macro(MRS_CREATED, mrs_created) \
     _macro(DOORBELLS, doorbells) \
@@ -34,6 +35,8 @@
     _macro(BAD_ARMS, bad_arms) \
     _macro(LIMIT_REFUSALS, limit_refusals) \
     _macro(MEMLOCK_REFUSALS, memlock_refusals) \
+    _macro(PAGE_REFUSALS, page_refusals) \
+    _macro(WRITE_SIZE_REFUSALS, write_size_refusals) \
     _macro(FAULT_REORDER, fault_reorder) \
     _macro(FAULT_RNR, fault_rnr) \
     _macro(FAULT_LOST, fault_lost) \

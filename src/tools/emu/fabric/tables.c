@@ -105,6 +105,40 @@ void emu_tables_release(int device, emu_kind_t kind, int slot)
     }
 }
 
+int64_t emu_tables_count_pages(int device)
+{
+    emu_tables_t *tables = emu_tables(device);
+    int64_t count        = 0;
+
+    for (int i = 1; (tables != NULL) && (i <= emu_fabric->num_members); ++i) {
+        count += tables->pages[i];
+    }
+
+    return count;
+}
+
+bool emu_tables_claim_pages(int device, int member, int64_t count)
+{
+    int64_t limit = emu_device_config(device)->limits[EMU_LIMIT_PAGES];
+
+    /* Each member has a sum of its own, which stays right whenever it dies */
+    emu_tables(device)->pages[member] += count;
+    if (emu_tables_count_pages(device) > limit) {
+        emu_members_reap();
+        if (emu_tables_count_pages(device) > limit) {
+            emu_tables_release_pages(device, member, count);
+            return false;
+        }
+    }
+
+    return true;
+}
+
+void emu_tables_release_pages(int device, int member, int64_t count)
+{
+    emu_tables(device)->pages[member] -= count;
+}
+
 static void emu_tables_reap_kind(int device, emu_kind_t kind, int member)
 {
     emu_tables_t *tables = emu_tables(device);
@@ -122,6 +156,10 @@ void emu_tables_reap(int member)
         /* PDs last: their numbers must not be reused while others name them */
         for (int kind = EMU_KIND_LAST - 1; kind >= 0; --kind) {
             emu_tables_reap_kind(device, kind, member);
+        }
+
+        if (emu_tables(device) != NULL) {
+            emu_tables(device)->pages[member] = 0;
         }
     }
 }

@@ -57,6 +57,7 @@ typedef struct {
     atomic_ushort ah_owners[EMU_MAX_AHS];
     atomic_ushort mr_owners[EMU_MAX_MRS];
     atomic_uint ah_routes[EMU_MAX_AHS]; /* PD and peer; 0 while unused */
+    _Atomic int64_t pages[EMU_MAX_MEMBERS + 1]; /* That each has registered */
     emu_qp_entry_t qps[EMU_MAX_QPS];
     emu_mr_entry_t mrs[EMU_MAX_MRS];
 } emu_tables_t;
@@ -77,7 +78,18 @@ int emu_tables_claim(int device, emu_kind_t kind, int member);
 void emu_tables_release(int device, emu_kind_t kind, int slot);
 
 
-/** Release every slot of a dead member. */
+/** Charge @a member for pages. @return false if the device has too few. */
+bool emu_tables_claim_pages(int device, int member, int64_t count);
+
+
+void emu_tables_release_pages(int device, int member, int64_t count);
+
+
+/** @return How many pages all members have registered. */
+int64_t emu_tables_count_pages(int device);
+
+
+/** Release every slot and page of a dead member. */
 void emu_tables_reap(int member);
 
 

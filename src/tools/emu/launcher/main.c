@@ -159,7 +159,7 @@ int main(int argc, char **argv)
 
     is_nested = (dir != NULL) && (options.host != NULL);
     if (!is_nested && !options.has_profile) {
-        emu_log("no --profile given; choose from c5n, p4d, p5");
+        emu_log("no --profile given; choose from c5n, p4d, p5, hpc7g");
         return EMU_EXIT_USAGE;
     }
 

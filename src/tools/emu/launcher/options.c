@@ -9,6 +9,7 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <string.h>
 
 static const struct option emu_flags[] = {
         {"profile", required_argument, NULL, 'p'},
@@ -23,6 +24,7 @@ static const struct option emu_flags[] = {
         {"mtu", required_argument, NULL, 'M'},
         {"no-notifications", no_argument, NULL, 'N'},
         {"no-qkey-check", no_argument, NULL, 'Q'},
+        {"no-low-latency", no_argument, NULL, 'L'},
         {"stats", no_argument, NULL, 'S'},
         {"stats-file", required_argument, NULL, 'o'},
         {"ctl", no_argument, NULL, 'c'},
@@ -31,12 +33,13 @@ static const struct option emu_flags[] = {
 
 void emu_options_print_help(void)
 {
-    fputs("Usage: efa_emu --profile c5n|p4d|p5 [OPTION]... COMMAND [ARG]...\n"
+    fputs("Usage: efa_emu --profile NAME [OPTION]... COMMAND [ARG]...\n"
           "       efa_emu --ctl ACTION [ARG]...\n"
           "Run a command, and all its children, on emulated EFA devices.\n"
           "\n"
           "  --profile NAME      c5n (no RDMA), p4d (read), p5 (read and "
-          "write)\n"
+          "write),\n"
+          "                      hpc7g (a later device that only reads)\n"
           "  --devices N         1 to 32 devices (1)\n"
           "  --host NAME         name the host (host0); under another "
           "efa_emu,\n"
@@ -49,13 +52,16 @@ void emu_options_print_help(void)
           "                      only=send|read|write|rdma\n"
           "  --seed N            seed of the faults (1)\n"
           "  --memlock SIZE      locked memory of each process (unlimited)\n"
-          "  --limits LIST       fewer of qp, ah, mr, cq, pd; as in qp=4,ah=4\n"
+          "  --limits LIST       fewer of qp, ah, mr, cq, pd, pages, "
+          "write_pages;\n"
+          "                      as in qp=4,ah=4\n"
           "  --fail-command [NAME:]N\n"
           "                      fail the Nth command; as in create_qp:2\n"
           "  --timeout MS        silence that the device bears with (3000)\n"
           "  --mtu BYTES         the longest send, 256 to 8928 (8928)\n"
           "  --no-notifications  no completion channels\n"
           "  --no-qkey-check     deliver packets with the wrong Q_Key\n"
+          "  --no-low-latency    refuse the low-latency service level\n"
           "  --stats             print counters on stderr at the end\n"
           "  --stats-file FILE   write them to a file, as name=value lines\n"
           "  --help              print this\n"
@@ -85,9 +91,9 @@ emu_config_t emu_options_default_config(void)
                            .mtu               = EMU_MAX_MSG_SIZE,
                            .has_notifications = true,
                            .checks_qkey       = true,
-                           .limits = {EMU_MAX_PDS, EMU_MAX_CQS, EMU_MAX_QPS,
-                                      EMU_MAX_AHS, EMU_MAX_MRS}};
+                           .has_low_latency   = true};
 
+    memcpy(config.limits, emu_max_limits, sizeof(config.limits));
     emu_parse_faults("none", config.faults);
     return config;
 }
@@ -116,6 +122,9 @@ static bool emu_options_take_host_flag(int flag, emu_config_t *config)
                                 EMU_MAX_MSG_SIZE, &config->mtu);
     case 'N':
         config->has_notifications = false;
+        return true;
+    case 'L':
+        config->has_low_latency = false;
         return true;
     case 'Q':
         config->checks_qkey = false;

@@ -21,8 +21,14 @@
 /* Parses the value of one item in a list of name=value */
 typedef bool (*emu_item_func_t)(int index, const char *text, int64_t *value_p);
 
-const char *const emu_kind_names[EMU_KIND_LAST] = {"pd", "cq", "qp", "ah",
-                                                   "mr"};
+const char *const emu_limit_names[EMU_LIMIT_LAST] = {"pd",         "cq",
+                                                     "qp",         "ah",
+                                                     "mr",         "pages",
+                                                     "write_pages"};
+
+const int64_t emu_max_limits[EMU_LIMIT_LAST] = {
+        EMU_MAX_PDS, EMU_MAX_CQS,   EMU_MAX_QPS,        EMU_MAX_AHS,
+        EMU_MAX_MRS, EMU_MAX_PAGES, EMU_MAX_WRITE_PAGES};
 
 static const char *const emu_fault_names[EMU_FAULT_LAST] = {
         "reorder", "spurious", "rnr",   "lost", "unacked", "late",
@@ -214,20 +220,16 @@ bool emu_parse_faults(const char *text, int64_t faults[EMU_FAULT_LAST])
     return true;
 }
 
-static bool emu_parse_limit(int kind, const char *text, int64_t *value_p)
+static bool emu_parse_limit(int limit, const char *text, int64_t *value_p)
 {
-    static const int64_t max[EMU_KIND_LAST] = {EMU_MAX_PDS, EMU_MAX_CQS,
-                                               EMU_MAX_QPS, EMU_MAX_AHS,
-                                               EMU_MAX_MRS};
-
     /* libefa sizes a table by the number of QPs, and it cannot be empty */
-    return emu_parse_number(emu_kind_names[kind], text, kind == EMU_KIND_QP,
-                            max[kind], value_p);
+    return emu_parse_number(emu_limit_names[limit], text, limit == EMU_KIND_QP,
+                            emu_max_limits[limit], value_p);
 }
 
-bool emu_parse_limits(const char *text, int64_t limits[EMU_KIND_LAST])
+bool emu_parse_limits(const char *text, int64_t limits[EMU_LIMIT_LAST])
 {
-    return emu_parse_list("limit", text, emu_kind_names, EMU_KIND_LAST,
+    return emu_parse_list("limit", text, emu_limit_names, EMU_LIMIT_LAST,
                           emu_parse_limit, limits);
 }
 

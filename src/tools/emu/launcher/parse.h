@@ -11,7 +11,10 @@
 
 #include "fabric/fabric.h"
 
-extern const char *const emu_kind_names[EMU_KIND_LAST];
+extern const char *const emu_limit_names[EMU_LIMIT_LAST];
+
+/* Those of the real device */
+extern const int64_t emu_max_limits[EMU_LIMIT_LAST];
 
 
 /** @param what Names the value in the error. */
@@ -31,7 +34,7 @@ bool emu_parse_faults(const char *text, int64_t faults[EMU_FAULT_LAST]);
 
 
 /** Changes only the limits that are named. */
-bool emu_parse_limits(const char *text, int64_t limits[EMU_KIND_LAST]);
+bool emu_parse_limits(const char *text, int64_t limits[EMU_LIMIT_LAST]);
 
 
 bool emu_parse_command_fault(const char *text, emu_command_fault_t *fault);

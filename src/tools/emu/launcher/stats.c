@@ -17,11 +17,13 @@ typedef struct {
     uint64_t counters[EMU_COUNTER_LAST];
     uint64_t errors[EMU_NUM_CODES];
     uint64_t num_open[EMU_KIND_LAST];
+    uint64_t num_pages;
 } emu_stats_t;
 
 static void emu_stats_add(emu_stats_t *stats, int device)
 {
     ++stats->num_devices;
+    stats->num_pages += emu_tables_count_pages(device);
     for (int i = 0; i < EMU_COUNTER_LAST; ++i) {
         stats->counters[i] += emu_fabric->devices[device].counters[i];
     }
@@ -68,8 +70,12 @@ static void emu_stats_write(FILE *stream, const char *prefix,
     for (int i = 0; i < EMU_KIND_LAST; ++i) {
         if (shows_zero || (stats->num_open[i] > 0)) {
             fprintf(stream, "%s%ss_open=%" PRIu64 "\n", prefix,
-                    emu_kind_names[i], stats->num_open[i]);
+                    emu_limit_names[i], stats->num_open[i]);
         }
+    }
+
+    if (shows_zero || (stats->num_pages > 0)) {
+        fprintf(stream, "%spages_open=%" PRIu64 "\n", prefix, stats->num_pages);
     }
 
     for (int i = 0; i < EMU_NUM_CODES; ++i) {
