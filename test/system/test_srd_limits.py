@@ -16,7 +16,7 @@ import pytest
 
 from harness.cluster import MIB, efa_devices
 from harness.emulator import driverless_sysfs
-from harness.paths import EFA_RUN, EMU
+from harness.paths import EFA_RUN, EMU, SYSTEM
 from harness.processes import COMPLAINT, FAILURE, run, wait_until
 from harness.steps import (AWAIT_END, WRITE_PID, Steps, assert_all_well,
                            assert_told, received)
@@ -265,11 +265,22 @@ def test_firewall(make_steps, verbs_link, path):
     # The timeout holds for c too, which may be off its CPU for a while
     client = steps.run("worker", connect("bc"), "send b 1 100", "send c 9 100",
                        env={"UCX_EFA_TIMEOUT": "2s"})
-    assert_told(client, ".*peer fe80:.* never answered.*security group"
-                ".*inbound and outbound")
+    assert_told(client, ".*peer fe80:.* never answered.*availability zone"
+                ".*p4d.*security group.*inbound and outbound")
     assert "send b 1 100: Endpoint timeout" in client.lines
     assert "send c 9 100: Success" in client.lines
     assert steps.emulator["ud_drops" if verbs_link == "ud" else "code_15"] > 0
+
+
+def test_peer_in_another_zone(steps):
+    run("cc", "-shared", "-fPIC", "-o", "zone.so",
+        SYSTEM / "programs/other_zone.c")
+    steps.serve("b")
+    client = steps.run("worker", connect("b"),
+                       before=["sh", "-c", 'LD_PRELOAD="$PWD/zone.so:'
+                               '$LD_PRELOAD" exec "$@"', "sh"])
+    assert_told(client, ".*address handle for fe80:.*Invalid argument; .*"
+                "availability zone and VPC")
 
 
 def test_outage(make_steps):

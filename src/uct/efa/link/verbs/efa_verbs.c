@@ -244,9 +244,10 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     attr->overhead = UCT_EFA_VERBS_OVERHEAD;
     attr->bandwidth = verbs->port.bandwidth * attr->mtu /
                       (attr->mtu + UCT_EFA_VERBS_FRAMING);
-    attr->remedy = is_efa ? "check that both hosts are in one subnet, and in "
-                            "a security group that allows all traffic "
-                            "within itself, inbound and outbound" :
+    attr->remedy = is_efa ? "check that the hosts are in one availability zone "
+                            "and VPC, that both or neither are p4d, p4de or "
+                            "dl1, and that their security group allows all "
+                            "traffic within itself, inbound and outbound" :
                             "check that the two ports reach each other, with "
                             "ibv_ud_pingpong, and that no firewall drops "
                             "RoCE's UDP port 4791";

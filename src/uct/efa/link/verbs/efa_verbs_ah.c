@@ -5,6 +5,8 @@
 
 #include "efa_verbs_domain_def.h"
 
+#include <uct/efa/link/efa_pci.h>
+
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
@@ -161,8 +163,11 @@ ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
     } else {
         uct_efa_error(domain->name,
                       "cannot create an address handle for %s: %s",
-                      "check that the peer's device is on this network", name,
-                      strerror(error));
+                      "check that the peer's device is %s", name,
+                      strerror(error),
+                      (domain->attr.vendor_id == UCT_EFA_PCI_VENDOR_AMAZON) ?
+                              "in this availability zone and VPC" :
+                              "on this network");
     }
 
     return uct_efa_verbs_is_limit(error) ? UCS_ERR_EXCEEDS_LIMIT :
