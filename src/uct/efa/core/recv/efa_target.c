@@ -5,6 +5,8 @@
 
 #include "efa_target.h"
 
+#include <ucs/arch/cpu.h>
+
 #define UCT_EFA_TARGET_ATOMIC_FUNC(_bits) \
     static uint##_bits##_t uct_efa_target_atomic##_bits( \
             uint##_bits##_t *ptr, uct_efa_atomic_op_t opcode, \
@@ -71,6 +73,9 @@ uct_efa_access_t uct_efa_target_put(uct_efa_recv_t *recv, const uint8_t *body,
     if (ucs_likely(access == UCT_EFA_ACCESS_OK) && do_apply) {
         ++recv->receiver->write_count;
         for (rec = first; rec != end; rec = uct_efa_rma_next(rec)) {
+            /* Another thread may take this put as word of those before it, and
+             * arm64 would otherwise reorder their stores */
+            ucs_memory_cpu_store_fence();
             uct_efa_target_copy(rec, rec + 1, UCT_EFA_SPAN_WRITE);
         }
     }
