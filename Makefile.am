@@ -38,7 +38,8 @@ installcheck-local:
 
 # UCX may have modules of its own in the first
 uninstall-hook:
-	for dir in $(libdir)/ucx $(bindir)/../lib/efa_emu $(pkgdatadir); do \
+	for dir in $(libdir)/ucx $(bindir)/../lib/efa_emu/cuda \
+		$(bindir)/../lib/efa_emu $(pkgdatadir); do \
 		test ! -d "$(DESTDIR)$$dir" || \
 		rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir" || exit; \
 	done

@@ -88,6 +88,9 @@ def assert_has_commands(prefix):
     info = run(prefix / "bin/efa_emu", "--profile", "p5",
                prefix / "bin/ucx_efa_run", "ucx_info", "-d")
     assert info.matching("Device: rdmap0s6:1")
+    found = run(prefix / "bin/efa_emu", "--profile", "p5", "--gpus", 1,
+                "ldd", prefix / "lib/efa_emu/cuda/libcudart.so.13")
+    assert found.matching("libcuda.so.1 => .*/lib/efa_emu/cuda/")
 
 
 def assert_no_search_path(root):
@@ -178,7 +181,7 @@ def test_rpm_package_builds_and_its_commands_run(archive):
                 "--conflicts", "--provides", package)
     assert f"ucx >= 1.{ucx_minor()}" in query.lines
     assert f"ucx >= 1.{ucx_minor() + 1}" in query.lines
-    assert not query.matching("lib.*efa_(emu|loader)|libuct_efa")
+    assert not query.matching("lib.*efa_(emu|loader)|libuct_efa|cuda|nvidia")
 
     converted = run("rpm2archive", "-", input=package.read_bytes(), split=True)
     run("tar", "-xzf", converted.output_file)

@@ -161,13 +161,17 @@ class Stack:
         _compile(program, compiler, *arguments)
         return program
 
-    def program(self, name):
+    def program(self, name, *flags):
         """Compiles programs/NAME.c, which is for UCT or UCP as it is named."""
         rest = ([TOP / "contrib/bench/uct_node.c", "-luct"]
                 if name.startswith("uct_") else ["-lucp"])
         return self.compile(name, "cc", "-O2", "-Wno-unused-parameter",
                             SYSTEM / f"programs/{name}.c", *self.flags, *rest,
-                            "-lucs")
+                            "-lucs", *flags)
+
+    def gpu_program(self, name, *flags):
+        """The same for one that includes gpu.h. It needs efa_emu --gpus."""
+        return self.program(name, paths.CUDA / "libcuda.so.1", *flags)
 
     def mpi_program(self, name, *flags, compiler="mpicc"):
         """Compiles test/mpi/NAME.c."""

@@ -26,6 +26,7 @@ UCX_SRC = os.environ.get("UCX_SRC") and _setting("UCX_SRC", None)
 EFA_RUN = PREFIX / "bin/ucx_efa_run"
 EFA_INFO = PREFIX / "bin/ucx_efa_info"
 EMU = PREFIX / "bin/efa_emu"
+CUDA = PREFIX / "lib/efa_emu/cuda"
 
 
 def shared():

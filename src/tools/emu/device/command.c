@@ -122,15 +122,27 @@ static int emu_command_dispatch(const emu_command_t *cmd, uint32_t id)
     return emu_fault_fails_command(device, id) ? ENOMEM : emu_handlers[id](cmd);
 }
 
+int emu_command_execute(const emu_command_t *cmd, uint32_t id)
+{
+    int ret;
+
+    if (cmd->context->file.pid != getpid()) {
+        return EACCES;
+    }
+
+    if (!emu_process_lock()) {
+        return EDEADLK;
+    }
+
+    ret = emu_command_dispatch(cmd, id);
+    emu_process_unlock();
+    return ret;
+}
+
 int emu_command_run(emu_context_t *context, const void *buffer, size_t size)
 {
     emu_command_t cmd = {.context = context};
     struct ib_uverbs_cmd_hdr hdr;
-    int ret;
-
-    if (context->file.pid != getpid()) {
-        return EACCES;
-    }
 
     if (size < sizeof(hdr)) {
         return EINVAL;
@@ -153,12 +165,6 @@ int emu_command_run(emu_context_t *context, const void *buffer, size_t size)
         memset(cmd.reply, 0, cmd.reply_size);
     }
 
-    if (!emu_process_lock()) {
-        return EDEADLK;
-    }
-
-    ret = emu_command_dispatch(&cmd,
+    return emu_command_execute(&cmd,
                                hdr.command & IB_USER_VERBS_CMD_COMMAND_MASK);
-    emu_process_unlock();
-    return ret;
 }

@@ -28,6 +28,7 @@ typedef struct {
     size_t reply_size;
     size_t core_reply_size; /* Known for extended commands only */
     bool is_extended;
+    uint64_t buffer_id; /* Of the dma-buf that is being registered, or 0 */
 } emu_command_t;
 
 
@@ -41,7 +42,11 @@ void emu_command_reply(const emu_command_t *cmd, const void *core,
                        size_t core_size, const void *efa, size_t efa_size);
 
 
-/** @return 0 or an errno value. */
+/** Run a command that has been parsed. @return 0 or an errno value. */
+int emu_command_execute(const emu_command_t *cmd, uint32_t id);
+
+
+/** Parse and run what was written. @return 0 or an errno value. */
 int emu_command_run(emu_context_t *context, const void *buffer, size_t size);
 
 

@@ -44,9 +44,16 @@ static void emu_context_find_host(void)
     }
 }
 
-int emu_context_find_device(const char *path)
+const emu_host_t *emu_context_host(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, emu_context_find_host);
+    return emu_own_host;
+}
+
+int emu_context_find_device(const char *path)
+{
     char node[sizeof(EMU_NODE_PREFIX) + 16];
 
     if ((path == NULL) ||
@@ -54,8 +61,7 @@ int emu_context_find_device(const char *path)
         return EMU_ANY;
     }
 
-    pthread_once(&once, emu_context_find_host);
-    if (emu_own_host == NULL) {
+    if (emu_context_host() == NULL) {
         return EMU_ANY;
     }
 

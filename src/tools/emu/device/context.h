@@ -12,6 +12,10 @@
 #include "objects.h"
 
 
+/** @return The host that this process is on, or NULL. */
+const emu_host_t *emu_context_host(void);
+
+
 /** @return The emulated device whose node @a path is, or EMU_ANY. */
 int emu_context_find_device(const char *path);
 

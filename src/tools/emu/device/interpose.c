@@ -13,6 +13,7 @@
 #include "channel.h"
 #include "command.h"
 #include "context.h"
+#include "dmabuf.h"
 #include "files.h"
 #include "memory.h"
 
@@ -157,20 +158,22 @@ EMU_INTERPOSE(int, __open_2, const char *path, int flags)
     return emu_libc_open(path, flags, 0);
 }
 
-/* Without the ioctl interface, libibverbs writes its commands */
 EMU_INTERPOSE(int, ioctl, int fd, unsigned long request, ...)
 {
+    emu_context_t *context = emu_file_find(fd, EMU_FILE_CONTEXT);
     va_list args;
     void *arg;
-
-    if (emu_file_find(fd, EMU_FILE_CONTEXT) != NULL) {
-        return emu_fail(ENOTTY);
-    }
+    int error;
 
     va_start(args, request);
     arg = va_arg(args, void *);
     va_end(args);
-    return EMU_NEXT(ioctl)(fd, request, arg);
+    if (context == NULL) {
+        return EMU_NEXT(ioctl)(fd, request, arg);
+    }
+
+    error = emu_dmabuf_ioctl(context, request, arg);
+    return (error == 0) ? 0 : emu_fail(error);
 }
 
 EMU_INTERPOSE(ssize_t, write, int fd, const void *buffer, size_t size)

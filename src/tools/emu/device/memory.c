@@ -6,12 +6,14 @@
 
 #include "memory.h"
 #include "command.h"
+#include "gpu.h"
 #include "process.h"
 
 #include <errno.h>
 #include <rdma/efa-abi.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* A key is the slot, with a generation above it that is never 0 */
@@ -19,6 +21,8 @@
 
 /* Hints, such as relaxed ordering, that a driver may ignore */
 #define EMU_ACCESS_OPTIONAL 0x3ff00000U
+
+#define EMU_GPU_PAGE_SIZE (64 << 10)
 
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ  22
@@ -30,6 +34,7 @@ typedef struct {
     uint64_t address; /* Where the device finds its first byte */
     uint64_t locked_bytes;
     int64_t num_pages;
+    struct iovec gpu_mapping; /* Empty for host memory */
 } emu_backing_t;
 
 typedef struct {
@@ -153,6 +158,9 @@ static void emu_mr_unpin(int device, const emu_backing_t *backing)
 {
     emu_tables_release_pages(device, emu_process.member, backing->num_pages);
     emu_process.locked_bytes -= backing->locked_bytes;
+    if (backing->gpu_mapping.iov_base != NULL) {
+        munmap(backing->gpu_mapping.iov_base, backing->gpu_mapping.iov_len);
+    }
 }
 
 static int emu_mr_pin_host(int device, const struct ib_uverbs_reg_mr *req,
@@ -184,6 +192,35 @@ static int emu_mr_pin_host(int device, const struct ib_uverbs_reg_mr *req,
     return 0;
 }
 
+/* GPU memory is not locked memory, and has larger pages */
+static int emu_mr_pin(const emu_command_t *cmd,
+                      const struct ib_uverbs_reg_mr *req,
+                      emu_backing_t *backing)
+{
+    int device         = cmd->context->device;
+    struct iovec pages = emu_pages(req->start, req->length);
+    char *mapping      = emu_gpu_pin(device, pages, cmd->buffer_id);
+    int64_t num_pages  = howmany(pages.iov_len, EMU_GPU_PAGE_SIZE);
+    int ret;
+
+    if (mapping == NULL) {
+        return (cmd->buffer_id == 0) ? emu_mr_pin_host(device, req, backing) :
+                                       EINVAL;
+    }
+
+    ret = emu_mr_charge(device, req->access_flags, num_pages);
+    if (ret != 0) {
+        munmap(mapping, pages.iov_len);
+        return ret;
+    }
+
+    backing->address = (uintptr_t)mapping +
+                       (req->start - (uintptr_t)pages.iov_base);
+    backing->num_pages   = num_pages;
+    backing->gpu_mapping = (struct iovec){mapping, pages.iov_len};
+    return 0;
+}
+
 /* @return The local key. */
 static uint32_t
 emu_mr_publish(const emu_mr_t *mr, const struct ib_uverbs_reg_mr *request)
@@ -194,6 +231,7 @@ emu_mr_publish(const emu_mr_t *mr, const struct ib_uverbs_reg_mr *request)
     entry->generation = (entry->generation % EMU_NUM_KEY_GENERATIONS) + 1;
     entry->pdn        = mr->super.pd->slot;
     entry->access     = request->access_flags & ~EMU_ACCESS_OPTIONAL;
+    entry->is_gpu     = mr->backing.gpu_mapping.iov_base != NULL;
     entry->iova       = request->hca_va;
     entry->address    = mr->backing.address;
     entry->length     = request->length;
@@ -219,7 +257,7 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
 
     ret = emu_mr_check(device, &request);
     if (ret == 0) {
-        ret = emu_mr_pin_host(device, &request, &backing);
+        ret = emu_mr_pin(cmd, &request, &backing);
     }
 
     if (ret != 0) {
@@ -237,6 +275,13 @@ int emu_cmd_reg_mr(const emu_command_t *cmd)
     reply.lkey      = emu_mr_publish(mr, &request);
     reply.rkey      = reply.lkey ^ EMU_RKEY_TAG;
     emu_count(device, EMU_COUNTER_MRS_CREATED, 1);
+    if (backing.gpu_mapping.iov_base != NULL) {
+        emu_count(device,
+                  (cmd->buffer_id == 0) ? EMU_COUNTER_PEERMEM_MRS :
+                                          EMU_COUNTER_DMABUF_MRS,
+                  1);
+    }
+
     emu_command_reply(cmd, &reply, sizeof(reply), NULL, 0);
     return 0;
 }
@@ -264,6 +309,11 @@ int emu_cmd_dereg_mr(const emu_command_t *cmd)
 
     emu_mr_destroy(mr);
     return 0;
+}
+
+bool emu_mr_is_gpu(int device, uint32_t key)
+{
+    return emu_tables(device)->mrs[key % EMU_MAX_MRS].is_gpu;
 }
 
 bool emu_mr_resolve(int device, uint32_t pdn, emu_buffer_t buffer,

@@ -24,6 +24,10 @@ uint64_t emu_memlock_limit(void);
 void emu_mr_destroy(emu_object_t *mr);
 
 
+/** @param key A local key that has been resolved. */
+bool emu_mr_is_gpu(int device, uint32_t key);
+
+
 /**
  * Check a buffer's local key, PD, range and rights, and translate it to an
  * address in its owner. For another process's, visit that first.

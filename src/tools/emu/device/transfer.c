@@ -369,6 +369,12 @@ static int emu_transfer_rdma(emu_request_t *request, const emu_target_t *target,
         return code;
     }
 
+    if (emu_mr_is_gpu(target->device, buffer.key) ||
+        emu_mr_is_gpu(request->qp->device, request->sqe.rdma.local.key)) {
+        emu_count(request->qp->device, EMU_COUNTER_GPU_RDMA_BYTES,
+                  local.iov_len);
+    }
+
     request->moved += local.iov_len;
     return (request->moved < request->length) ? EMU_TRANSFER_UNFINISHED :
                                                 EMU_CODE_OK;

@@ -18,6 +18,7 @@
 
 #include "names.h"
 #include "profile.h"
+#include "shape.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -64,6 +65,13 @@ enum {
 };
 
 
+/* The ways in which a device can register GPU memory, as bits */
+enum {
+    EMU_GPU_RDMA_DMABUF  = 1,
+    EMU_GPU_RDMA_PEERMEM = 2
+};
+
+
 /* Fail the nth command of one type, or of EMU_ANY */
 typedef struct {
     int64_t command;
@@ -75,6 +83,8 @@ typedef struct {
 typedef struct {
     int64_t profile;
     int64_t num_devices;
+    int64_t num_gpus;
+    int64_t gpu_rdma;
     int64_t seed;
     int64_t timeout_ms;
     int64_t mtu; /* Bytes in the longest send */

@@ -15,6 +15,8 @@
     _macro(LOW_LATENCY_QPS, low_latency_qps) \
     _macro(AHS_CREATED, ahs_created) \
     _macro(MRS_CREATED, mrs_created) \
+    _macro(DMABUF_MRS, dmabuf_mrs) \
+    _macro(PEERMEM_MRS, peermem_mrs) \
     _macro(DOORBELLS, doorbells) \
     _macro(RECV_DOORBELLS, recv_doorbells) \
     _macro(SENDS, sends) \
@@ -26,6 +28,8 @@
     _macro(READ_BYTES, rdma_read_bytes) \
     _macro(WRITES, rdma_writes) \
     _macro(WRITE_BYTES, rdma_write_bytes) \
+    _macro(GPU_RDMA_BYTES, gpu_rdma_bytes) \
+    _macro(GPU_COPY_BYTES, gpu_copy_bytes) \
     _macro(RNR_NAKS, rnr_naks) \
     _macro(UD_DROPS, ud_drops) \
     _macro(ERRORS, errors) \

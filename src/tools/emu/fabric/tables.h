@@ -42,6 +42,7 @@ typedef struct {
     uint16_t pdn;
     uint8_t access; /* IBV_ACCESS_ flags */
     uint8_t generation;
+    bool is_gpu;
     uint64_t iova;
     uint64_t address;
     uint64_t length;

@@ -5,7 +5,6 @@
  */
 
 #include "environment.h"
-#include "sysfs.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -16,10 +15,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#define EMU_LIBRARY "libefa_emu.so"
+#define EMU_LIBRARY     "libefa_emu.so"
+#define EMU_LIBRARY_DIR "../lib/efa_emu"
 
-/* The dynamic loader splits LD_PRELOAD at these, and has no way to quote */
-#define EMU_PRELOAD_SEPARATORS " :"
+/* The dynamic loader splits its lists at these, and has no way to quote */
+#define EMU_LOADER_SEPARATORS " :;"
 
 /* libibverbs keeps paths in 256 bytes, and adds up to this much to ours */
 #define EMU_MAX_FABRIC_DIR 150
@@ -54,10 +54,10 @@ static const char *emu_getenv(const char *name)
     return (value == NULL) ? "" : value;
 }
 
-static bool emu_library_find(char library[PATH_MAX])
+/* @param name A path within the directory of the emulator's libraries. */
+static bool emu_library_find(const char *name, char library[PATH_MAX])
 {
-    /* Where the library is once installed, and where in the build tree */
-    static const char *const places[] = {"../lib/efa_emu", ".libs"};
+    const char *slash = strrchr(name, '/');
     char self[PATH_MAX], path[PATH_MAX + 64];
     const char *dir;
 
@@ -67,34 +67,43 @@ static bool emu_library_find(char library[PATH_MAX])
     }
 
     dir = dirname(self);
-    for (size_t i = 0; i < EMU_ARRAY_SIZE(places); ++i) {
-        snprintf(path, sizeof(path), "%s/%s/" EMU_LIBRARY, dir, places[i]);
-        if (realpath(path, library) != NULL) {
-            return true;
-        }
+    snprintf(path, sizeof(path), "%s/" EMU_LIBRARY_DIR "/%s", dir, name);
+    if (realpath(path, library) != NULL) {
+        return true;
     }
 
-    emu_log("cannot find %s/%s/" EMU_LIBRARY "; keep it beside efa_emu as "
+    /* The build tree has them all in one directory */
+    snprintf(path, sizeof(path), "%s/.libs/%s", dir,
+             (slash == NULL) ? name : (slash + 1));
+    if (realpath(path, library) != NULL) {
+        return true;
+    }
+
+    emu_log("cannot find %s/" EMU_LIBRARY_DIR "/%s; keep it beside efa_emu as "
             "installed",
-            dir, places[0]);
+            dir, name);
     return false;
 }
 
-/* Give a library whose path LD_PRELOAD cannot hold another name */
-static bool emu_library_rename(char library[PATH_MAX])
+/* Give a path that the dynamic loader would split another name */
+static bool emu_library_rename(char path[PATH_MAX], const char *name)
 {
     char link[PATH_MAX];
 
-    snprintf(link, sizeof(link), "%s/" EMU_LIBRARY, emu_fabric_dir());
-    if ((strpbrk(link, EMU_PRELOAD_SEPARATORS) != NULL) ||
-        ((symlink(library, link) != 0) && (errno != EEXIST))) {
-        emu_log("cannot preload %s; set TMPDIR to a path without a space or a "
-                "colon",
-                library);
+    if (strpbrk(path, EMU_LOADER_SEPARATORS) == NULL) {
+        return true;
+    }
+
+    snprintf(link, sizeof(link), "%s/%s", emu_fabric_dir(), name);
+    if ((strpbrk(link, EMU_LOADER_SEPARATORS) != NULL) ||
+        ((symlink(path, link) != 0) && (errno != EEXIST))) {
+        emu_log("cannot load %s; set TMPDIR to a path without a space, a "
+                "colon or a semicolon",
+                path);
         return false;
     }
 
-    memcpy(library, link, sizeof(link));
+    memcpy(path, link, sizeof(link));
     return true;
 }
 
@@ -109,11 +118,26 @@ static bool emu_environment_preload(void)
         return true;
     }
 
-    return emu_library_find(library) &&
-           ((strpbrk(library, EMU_PRELOAD_SEPARATORS) == NULL) ||
-            emu_library_rename(library)) &&
+    return emu_library_find(EMU_LIBRARY, library) &&
+           emu_library_rename(library, EMU_LIBRARY) &&
            emu_setenv("LD_PRELOAD", "%s%s%s", preload,
                       (*preload == '\0') ? "" : ":", library);
+}
+
+/* The stand-in goes first, ahead of a real driver */
+static bool emu_environment_offer_cuda(void)
+{
+    const char *others = emu_getenv("LD_LIBRARY_PATH");
+    char path[PATH_MAX];
+
+    if (!emu_library_find("cuda/libcuda.so.1", path)) {
+        return false;
+    }
+
+    *strrchr(path, '/') = '\0';
+    return emu_library_rename(path, "cuda") &&
+           emu_setenv("LD_LIBRARY_PATH", "%s%s%s", path,
+                      (*others == '\0') ? "" : ":", others);
 }
 
 /* ASan refuses to start if it is linked in and we are preloaded before it */
@@ -157,5 +181,6 @@ bool emu_environment_set(const emu_host_t *host, const emu_options_t *options)
            emu_setenv("SYSFS_PATH", "%s/" EMU_SYSFS_DIR, emu_fabric_dir(),
                       host->name) &&
            emu_environment_set_memlock(options) && emu_environment_preload() &&
+           ((host->config.num_gpus == 0) || emu_environment_offer_cuda()) &&
            emu_environment_allow_asan();
 }

@@ -14,6 +14,8 @@
 static const struct option emu_flags[] = {
         {"profile", required_argument, NULL, 'p'},
         {"devices", required_argument, NULL, 'd'},
+        {"gpus", required_argument, NULL, 'g'},
+        {"gpu-rdma", required_argument, NULL, 'G'},
         {"faults", required_argument, NULL, 'f'},
         {"seed", required_argument, NULL, 's'},
         {"memlock", required_argument, NULL, 'm'},
@@ -41,6 +43,9 @@ void emu_options_print_help(void)
           "write),\n"
           "                      hpc7g (a later device that only reads)\n"
           "  --devices N         1 to 32 devices (1)\n"
+          "  --gpus N            0 to 8 GPUs, with a stand-in CUDA driver (0)\n"
+          "  --gpu-rdma WAY      how devices register GPU memory: dmabuf,\n"
+          "                      peermem, both or none (both)\n"
           "  --host NAME         name the host (host0); under another "
           "efa_emu,\n"
           "                      stand on this host of its fabric\n"
@@ -85,7 +90,9 @@ void emu_options_print_help(void)
 
 emu_config_t emu_options_default_config(void)
 {
-    emu_config_t config = {.num_devices       = 1,
+    emu_config_t config = {.num_devices = 1,
+                           .gpu_rdma    = EMU_GPU_RDMA_DMABUF |
+                                       EMU_GPU_RDMA_PEERMEM,
                            .seed              = 1,
                            .timeout_ms        = 3000,
                            .mtu               = EMU_MAX_MSG_SIZE,
@@ -106,6 +113,11 @@ static bool emu_options_take_host_flag(int flag, emu_config_t *config)
     case 'd':
         return emu_parse_number("--devices", optarg, 1, EMU_MAX_HOST_DEVICES,
                                 &config->num_devices);
+    case 'g':
+        return emu_parse_number("--gpus", optarg, 0, EMU_MAX_GPUS,
+                                &config->num_gpus);
+    case 'G':
+        return emu_parse_gpu_rdma(optarg, &config->gpu_rdma);
     case 'f':
         return emu_parse_faults(optarg, config->faults);
     case 's':

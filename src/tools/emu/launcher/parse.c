@@ -127,6 +127,19 @@ bool emu_parse_profile(const char *text, int64_t *profile_p)
     return *profile_p != EMU_ANY;
 }
 
+bool emu_parse_gpu_rdma(const char *text, int64_t *ways_p)
+{
+    static const char *const names[] = {[0]                    = "none",
+                                        [EMU_GPU_RDMA_DMABUF]  = "dmabuf",
+                                        [EMU_GPU_RDMA_PEERMEM] = "peermem",
+                                        [EMU_GPU_RDMA_DMABUF |
+                                                EMU_GPU_RDMA_PEERMEM] = "both"};
+
+    *ways_p = emu_parse_choice("way to register GPU memory", text, names,
+                               EMU_ARRAY_SIZE(names));
+    return *ways_p != EMU_ANY;
+}
+
 static bool emu_parse_list(const char *what, const char *text,
                            const char *const *names, int count,
                            emu_item_func_t parse_value, int64_t *values)

@@ -14,9 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Each device sits in slot 6 of a bus of its own, and is named after that */
-#define EMU_SYSFS_NAME "rdmap%ds6"
-#define EMU_SYSFS_PCI  "devices/pci0000:00/0000:%02x:06.0"
+#define EMU_SYSFS_PCI "devices/pci0000:00/" EMU_DEVICE_ADDRESS
 
 #define EMU_SYSFS_MAX_PATH 128
 
@@ -119,7 +117,7 @@ static void emu_sysfs_add_verbs(emu_dir_t root, int number)
     emu_dir_t verbs = emu_dir_make(root, "class/infiniband_verbs/uverbs%d",
                                    number);
 
-    emu_dir_write(verbs, "ibdev", EMU_SYSFS_NAME "\n", number);
+    emu_dir_write(verbs, "ibdev", EMU_DEVICE_NAME "\n", number);
     emu_dir_write(verbs, "dev", "%d:%d\n", EMU_CDEV_MAJOR,
                   EMU_CDEV_FIRST_MINOR + number);
     emu_dir_write(verbs, "abi_version", "1\n");
@@ -131,19 +129,24 @@ static void
 emu_sysfs_add_device(emu_dir_t root, const emu_host_t *host, int number)
 {
     emu_dir_t pci = emu_dir_make(root, EMU_SYSFS_PCI, number);
-    emu_dir_t ib  = emu_dir_make(pci, "infiniband/" EMU_SYSFS_NAME, number);
+    emu_dir_t ib  = emu_dir_make(pci, "infiniband/" EMU_DEVICE_NAME, number);
     char link[EMU_SYSFS_MAX_PATH];
 
     emu_sysfs_add_pci(pci, emu_profiles[host->config.profile].part_id);
+    emu_dir_write(pci, "p2p", "%s\n",
+                  ((host->config.num_gpus > 0) &&
+                   (host->config.gpu_rdma & EMU_GPU_RDMA_PEERMEM)) ?
+                          "NVIDIA peermem" :
+                          "");
     emu_dir_link(ib, "device", "../..");
     emu_dir_write(ib, "node_type", "7: unspecified\n");
     emu_dir_write(ib, "node_guid", "0000:0000:0000:0000\n");
     emu_sysfs_add_port(ib, host->first_device + number);
     emu_sysfs_add_verbs(root, number);
 
-    snprintf(link, sizeof(link), "class/infiniband/" EMU_SYSFS_NAME, number);
+    snprintf(link, sizeof(link), "class/infiniband/" EMU_DEVICE_NAME, number);
     emu_dir_link(root, link,
-                 "../../" EMU_SYSFS_PCI "/infiniband/" EMU_SYSFS_NAME, number,
+                 "../../" EMU_SYSFS_PCI "/infiniband/" EMU_DEVICE_NAME, number,
                  number);
     close(ib.fd);
     close(pci.fd);

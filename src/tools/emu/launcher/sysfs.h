@@ -11,9 +11,6 @@
 
 #include "fabric/fabric.h"
 
-/* A host's tree, within the fabric's directory */
-#define EMU_SYSFS_DIR "sys-%s"
-
 
 /** @return false, with errno set, if the tree could not be written. */
 bool emu_sysfs_create(const emu_host_t *host);

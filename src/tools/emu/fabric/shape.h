@@ -1,0 +1,24 @@
+/**
+ * Copyright (C) The efa authors, 2026.
+ *
+ * See file LICENSE for terms.
+ */
+
+/* The PCI addresses of a host's devices and GPUs, in any topology */
+
+#ifndef EMU_SHAPE_H_
+#define EMU_SHAPE_H_
+
+#define EMU_MAX_GPUS 8
+
+/* A device sits in slot 6 of the bus of its number, and is named after that */
+#define EMU_DEVICE_ADDRESS "0000:%02x:06.0"
+#define EMU_DEVICE_NAME    "rdmap%ds6"
+
+#define EMU_GPU_ADDRESS   "0000:%02x:00.0"
+#define EMU_GPU_FIRST_BUS 0x40
+
+/* A host's sysfs tree, within the fabric's directory */
+#define EMU_SYSFS_DIR "sys-%s"
+
+#endif
