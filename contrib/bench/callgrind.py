@@ -12,13 +12,20 @@ from pathlib import Path
 # These only ever work for their caller
 _HELPERS = re.compile(r"/(libc\.so|ld-linux)[^/]*$")
 
+# On some CPUs the C library and UCX copy long runs by "rep movsb", which
+# callgrind counts as an instruction for each byte
+_VECTOR_COPIES = ("GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=0x7fffffff"
+                  ":glibc.cpu.x86_rep_stosb_threshold=0x7fffffff",
+                  "UCX_BUILTIN_MEMCPY_MIN=inf")
+
 
 def command(output: Path) -> list[str]:
     """For a program that says itself what to collect, and when to dump it."""
     for old in output.parent.glob(f"{output.name}*"):
         old.unlink()
-    return ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no",
-            "--collect-atstart=no", f"--callgrind-out-file={output}"]
+    return ["env", *_VECTOR_COPIES, "valgrind", "--quiet", "--tool=callgrind",
+            "--instr-atstart=no", "--collect-atstart=no",
+            f"--callgrind-out-file={output}"]
 
 
 def name_dumps(output: Path) -> None:
