@@ -10,7 +10,7 @@ check_PROGRAMS = emu_test
 
 emu_test_CPPFLAGS = $(VERBS_CPPFLAGS)
 emu_test_CXXFLAGS = $(EMU_CFLAGS)
-emu_test_LDADD    = $(VERBS_LIBS) $(GTEST_LIBS)
+emu_test_LDADD    = $(VERBS_LIBS) $(GTEST_LIBS) -ldl
 emu_test_SOURCES  = \
 	harness.cc \
 	harness.h \
@@ -20,6 +20,7 @@ emu_test_SOURCES  = \
 	peer.h \
 	test_completions.cc \
 	test_faults.cc \
+	test_gpus.cc \
 	test_objects.cc \
 	test_traffic.cc
 endif

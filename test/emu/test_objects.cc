@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <set>
 
 namespace {
@@ -117,6 +118,34 @@ EMU_TEST(device, each_of_32_has_its_own_address, "--profile p5 --devices 32")
 
     EXPECT_EQ(32U, gids.size());
     EXPECT_EQ(1U, counter("recvs", "host0:31"));
+}
+
+EMU_TEST(device, sysfs_has_the_drivers_counters,
+         "--profile p4d --devices 2 --timeout 0")
+{
+    node_pair p(WITH(device = 0), WITH(device = 1));
+    auto value = [](const node &n, const std::string &path) {
+        int64_t number = -1;
+
+        std::ifstream(n.context->device->ibdev_path + path) >> number;
+        return number;
+    };
+
+    p.b.post_recv({p.b.buffer(0, 64)});
+    EXPECT_EQ(OK, p.a.send(64));
+    EXPECT_EQ(OK, p.a.run(IBV_WR_RDMA_READ, p.a.buffer(0, 1000)));
+    EXPECT_ERRNO(EINVAL, reg(p.a, 0, 0));
+    control("outage all");
+    EXPECT_EQ(UNRESPONSIVE, p.a.send());
+
+    EXPECT_EQ(64, value(p.a, "/ports/1/hw_counters/tx_bytes"));
+    EXPECT_EQ(1000, value(p.a, "/ports/1/hw_counters/rdma_read_bytes"));
+    EXPECT_EQ(1000, value(p.b, "/ports/1/hw_counters/rdma_read_resp_bytes"));
+    EXPECT_EQ(1, value(p.a, "/ports/1/hw_counters/unresponsive_remote_events"));
+    EXPECT_EQ(1, value(p.a, "/hw_counters/reg_mr_err"));
+    EXPECT_EQ(0, value(p.b, "/hw_counters/reg_mr_err"));
+    EXPECT_EQ("1\n", output_of("cat /sys/class/infiniband/rdmap1s6/ports/1/"
+                               "hw_counters/recv_wrs"));
 }
 
 /* For a GID that has none yet */

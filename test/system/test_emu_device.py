@@ -67,9 +67,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def run_pair(port, profiles, server, client, env, faults=FAULTS, host="b"):
+def run_pair(port, profiles, server, client, env, faults=FAULTS, host="b",
+             flags=()):
     """Runs the server on host a, and returns the emulator's totals."""
-    owner = start(EMU, "--host", "a", "--profile", profiles[0],
+    owner = start(EMU, "--host", "a", "--profile", profiles[0], flags,
                   "--faults", faults, "--stats-file", "totals", "sh", "-c",
                   'echo "$EFA_EMU_FABRIC" >fabric; exec "$@"', "sh", server,
                   env=env)
@@ -91,11 +92,12 @@ def fi_pingpong(profile, arguments, **options):
                     **options)
 
 
-def perftest_on_ucx_srd(profiles, arguments):
+def perftest_on_ucx_srd(profiles, arguments, transports="srd", **options):
     port = free_port()
     command = [conda_env() / "bin/ucx_perftest", "-p", port, "-w", 10,
                arguments.split()]
-    return run_pair(port, profiles, command, command, {"UCX_TLS": "srd"})
+    return run_pair(port, profiles, command, command, {"UCX_TLS": transports},
+                    **options)
 
 
 @pytest.mark.busy
@@ -140,3 +142,24 @@ def test_ucx_srd_reads_and_writes():
 
     totals = perftest_on_ucx_srd(["p5"], f"-t tag_lat -s {64 * MIB} -n 2")
     assert totals["rdma_read_bytes"] >= 256 * MIB
+
+
+@pytest.mark.busy
+@pytest.mark.parametrize("way", ["dmabuf", "peermem"])
+def test_ucx_srd_reads_gpu_memory(way):
+    totals = perftest_on_ucx_srd(
+        ["p4d"], f"-t ucp_get -m cuda -s {MIB} -n 20", "srd,cuda_copy",
+        flags=["--gpus", 2, "--gpu-rdma", way])
+    assert totals[f"{way}_mrs"] > 0
+    assert totals["gpu_rdma_bytes"] >= 20 * MIB
+    assert totals["gpu_copy_bytes"] < MIB
+
+
+@pytest.mark.busy
+def test_ucx_copies_gpu_memory_that_it_cannot_register():
+    """Its cuda_ipc is allowed too, and must leave the data to the others."""
+    totals = perftest_on_ucx_srd(
+        ["p5"], f"-t tag_bw -m cuda -s {MIB} -n 20", "srd,cuda",
+        flags=["--gpus", 2, "--gpu-rdma", "none"])
+    assert totals["gpu_rdma_bytes"] == 0
+    assert totals["gpu_copy_bytes"] >= 2 * 20 * MIB

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.emulator import Totals
-from harness.paths import EMU, PREFIX, TOP
+from harness.paths import CUDA, EMU, PREFIX, TOP
 from harness.processes import (FAILURE, matching, run, start, wait_until,
                                without_root)
 
@@ -82,6 +82,9 @@ def test_asan_works_preloaded_or_linked():
         "--seed -1": "--seed must be",
         "--devices 0": "1 to 32",
         "--devices 33": "1 to 32",
+        "--gpus 9": "0 to 8",
+        "--gpu-rdma yes": "'yes'.*none, dmabuf, peermem, both",
+        "--topology ring": "'ring'.*flat, switched",
         "--mtu 9000": "256 to 8928",
         "--faults rnr=2,fire=1": "unknown fault 'fire'",
         "--faults rnr=101": "rnr must be a percentage",
@@ -180,6 +183,10 @@ def test_moved_installation_works_without_root():
     devinfo = run(without_root(), "./link", "--profile", "p4d", "ibv_devinfo",
                   env={"TMPDIR": None})
     assert devinfo.matching("PORT_ACTIVE")
+
+    ldd = run("./link", "--profile", "p4d", "--gpus", 1, "ldd",
+              CUDA / "libcudart.so.13", env={"TMPDIR": None})
+    assert ldd.matching("libcuda.so.1 => .*/cuda/libcuda.so.1")
 
     shutil.rmtree(moved / "lib/efa_emu")
     assert_refuses("cannot find .*libefa_emu.so",

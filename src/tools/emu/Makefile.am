@@ -22,6 +22,8 @@ noinst_LTLIBRARIES  = libemu_fabric.la
 libemu_fabric_la_SOURCES = \
 	fabric/fabric.c \
 	fabric/fabric.h \
+	fabric/hw_counters.c \
+	fabric/hw_counters.h \
 	fabric/member.c \
 	fabric/member.h \
 	fabric/names.h \
@@ -61,6 +63,8 @@ libefa_emu_la_SOURCES = \
 	device/memory.h \
 	device/objects.c \
 	device/objects.h \
+	device/overlay.c \
+	device/overlay.h \
 	device/process.c \
 	device/process.h \
 	device/qp.c \
@@ -128,6 +132,10 @@ efa_emu_SOURCES = \
 	launcher/stats.h \
 	launcher/sysfs.c \
 	launcher/sysfs.h \
+	launcher/topology.c \
+	launcher/topology.h \
+	launcher/tree.c \
+	launcher/tree.h \
 	launcher/workdir.c \
 	launcher/workdir.h
 endif

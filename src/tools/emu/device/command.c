@@ -136,6 +136,10 @@ int emu_command_execute(const emu_command_t *cmd, uint32_t id)
 
     ret = emu_command_dispatch(cmd, id);
     emu_process_unlock();
+    if ((ret != 0) && (id == IB_USER_VERBS_CMD_REG_MR)) {
+        emu_count(cmd->context->device, EMU_COUNTER_MR_ERRORS, 1);
+    }
+
     return ret;
 }
 

@@ -5,9 +5,10 @@
  */
 
 /*
- * The C library's functions through which libibverbs reaches the kernel. They
- * may be called before any constructor and from signal handlers, so for
- * everything but our own devices they take no lock and allocate nothing.
+ * The C library's functions through which libibverbs reaches the kernel, and
+ * UCS reads sysfs. They may be called before any constructor and from signal
+ * handlers, so for everything but our own devices they take no lock and
+ * allocate nothing.
  */
 
 #include "channel.h"
@@ -16,12 +17,17 @@
 #include "dmabuf.h"
 #include "files.h"
 #include "memory.h"
+#include "overlay.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/netlink.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -54,6 +60,9 @@ static void *_Atomic emu_next_write;
 static void *_Atomic emu_next_ioctl;
 static void *_Atomic emu_next_access;
 static void *_Atomic emu_next_socket;
+static void *_Atomic emu_next_fopen;
+static void *_Atomic emu_next_opendir;
+static void *_Atomic emu_next___realpath_chk;
 
 static void *emu_next(void *_Atomic *cache, const char *name)
 {
@@ -82,11 +91,13 @@ EMU_INTERPOSE(int, socket, int domain, int type, int protocol)
 
 EMU_INTERPOSE(int, access, const char *path, int mode)
 {
+    char buffer[EMU_OVERLAY_MAX_PATH];
+
     if (emu_context_find_device(path) != EMU_ANY) {
         return (mode & X_OK) ? emu_fail(EACCES) : 0;
     }
 
-    return EMU_NEXT(access)(path, mode);
+    return EMU_NEXT(access)(emu_overlay_map(path, buffer), mode);
 }
 
 static int emu_stat_device(int device, struct stat *st)
@@ -104,9 +115,11 @@ static int emu_stat_device(int device, struct stat *st)
 EMU_INTERPOSE(int, stat, const char *path, struct stat *st)
 {
     int device = emu_context_find_device(path);
+    char buffer[EMU_OVERLAY_MAX_PATH];
 
-    return (device == EMU_ANY) ? fstatat(AT_FDCWD, path, st, 0) :
-                                 emu_stat_device(device, st);
+    return (device == EMU_ANY) ?
+                   fstatat(AT_FDCWD, emu_overlay_map(path, buffer), st, 0) :
+                   emu_stat_device(device, st);
 }
 
 EMU_INTERPOSE(int, fstat, int fd, struct stat *st)
@@ -137,7 +150,9 @@ EMU_INTERPOSE(int, open, const char *path, int flags, ...)
 {
     int device  = emu_context_find_device(path);
     mode_t mode = 0;
+    char buffer[EMU_OVERLAY_MAX_PATH];
     va_list args;
+    int fd;
 
     if (device != EMU_ANY) {
         return emu_context_open(device);
@@ -149,13 +164,52 @@ EMU_INTERPOSE(int, open, const char *path, int flags, ...)
     }
 
     va_end(args);
-    return EMU_NEXT(open)(path, flags, mode);
+    path = emu_overlay_map(path, buffer);
+    fd   = emu_overlay_open_counter(path);
+    return (fd >= 0) ? fd : EMU_NEXT(open)(path, flags, mode);
 }
 
 /* What a fortified program calls */
 EMU_INTERPOSE(int, __open_2, const char *path, int flags)
 {
     return emu_libc_open(path, flags, 0);
+}
+
+EMU_INTERPOSE(FILE *, fopen, const char *path, const char *mode)
+{
+    char buffer[EMU_OVERLAY_MAX_PATH];
+    const char *shown = emu_overlay_map(path, buffer);
+    int fd            = emu_overlay_open_counter(shown);
+
+    return (fd >= 0) ? fdopen(fd, mode) : EMU_NEXT(fopen)(shown, mode);
+}
+
+EMU_INTERPOSE(DIR *, opendir, const char *path)
+{
+    char buffer[EMU_OVERLAY_MAX_PATH];
+
+    return EMU_NEXT(opendir)(emu_overlay_map(path, buffer));
+}
+
+/* The fortified form serves as the next definition of realpath too, for which
+ * dlsym may find an old version that cannot allocate the result */
+EMU_INTERPOSE(char *, __realpath_chk, const char *path, char *result,
+              size_t size)
+{
+    char buffer[EMU_OVERLAY_MAX_PATH];
+    const char *shown = emu_overlay_map(path, buffer);
+
+    result = EMU_NEXT(__realpath_chk)(shown, result, size);
+    if ((result != NULL) && (shown != path)) {
+        emu_overlay_unmap(result);
+    }
+
+    return result;
+}
+
+EMU_INTERPOSE(char *, realpath, const char *path, char *result)
+{
+    return emu_libc___realpath_chk(path, result, PATH_MAX);
 }
 
 EMU_INTERPOSE(int, ioctl, int fd, unsigned long request, ...)
@@ -224,6 +278,7 @@ EMU_ALIAS(fstat64, fstat);
 EMU_ALIAS(__xstat64, __xstat);
 EMU_ALIAS(__fxstat64, __fxstat);
 EMU_ALIAS(open64, open);
+EMU_ALIAS(fopen64, fopen);
 EMU_ALIAS(__open64_2, __open_2);
 EMU_ALIAS(getrlimit64, getrlimit);
 

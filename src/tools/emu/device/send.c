@@ -309,6 +309,9 @@ static bool emu_request_complete(emu_request_t *request, uint64_t now)
         emu_request_count(request);
     } else if (request->code == EMU_CODE_INTERNAL) {
         emu_qp_fail(qp);
+    } else if ((request->code == EMU_CODE_UNRESPONSIVE) ||
+               (request->code == EMU_CODE_UNREACHABLE)) {
+        emu_count(qp->device, EMU_COUNTER_UNANSWERED, 1);
     }
 
     emu_request_report(request, request->code);

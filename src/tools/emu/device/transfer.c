@@ -369,6 +369,9 @@ static int emu_transfer_rdma(emu_request_t *request, const emu_target_t *target,
         return code;
     }
 
+    emu_count(target->device,
+              is_read ? EMU_COUNTER_READ_SERVED : EMU_COUNTER_WRITE_SERVED,
+              local.iov_len);
     if (emu_mr_is_gpu(target->device, buffer.key) ||
         emu_mr_is_gpu(request->qp->device, request->sqe.rdma.local.key)) {
         emu_count(request->qp->device, EMU_COUNTER_GPU_RDMA_BYTES,

@@ -85,6 +85,7 @@ typedef struct {
     int64_t num_devices;
     int64_t num_gpus;
     int64_t gpu_rdma;
+    int64_t topology;
     int64_t seed;
     int64_t timeout_ms;
     int64_t mtu; /* Bytes in the longest send */

@@ -28,11 +28,15 @@
     _macro(READ_BYTES, rdma_read_bytes) \
     _macro(WRITES, rdma_writes) \
     _macro(WRITE_BYTES, rdma_write_bytes) \
+    _macro(READ_SERVED, served_read_bytes) \
+    _macro(WRITE_SERVED, served_write_bytes) \
     _macro(GPU_RDMA_BYTES, gpu_rdma_bytes) \
     _macro(GPU_COPY_BYTES, gpu_copy_bytes) \
     _macro(RNR_NAKS, rnr_naks) \
     _macro(UD_DROPS, ud_drops) \
     _macro(ERRORS, errors) \
+    _macro(UNANSWERED, unanswered) \
+    _macro(MR_ERRORS, mr_errors) \
     _macro(CQ_ARMS, cq_arms) \
     _macro(CQ_EVENTS, cq_events) \
     _macro(CQ_OVERFLOWS, cq_overflows) \

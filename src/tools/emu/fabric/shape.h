@@ -4,7 +4,7 @@
  * See file LICENSE for terms.
  */
 
-/* The PCI addresses of a host's devices and GPUs, in any topology */
+/* Where a host's devices and GPUs are, on PCI and in sysfs */
 
 #ifndef EMU_SHAPE_H_
 #define EMU_SHAPE_H_
@@ -20,5 +20,15 @@
 
 /* A host's sysfs tree, within the fabric's directory */
 #define EMU_SYSFS_DIR "sys-%s"
+
+/* Within that tree */
+#define EMU_FLAT_ROOT      "devices/pci0000:00"
+#define EMU_PEERMEM_MODULE "module/efa_nv_peermem"
+
+
+typedef enum {
+    EMU_TOPOLOGY_FLAT,
+    EMU_TOPOLOGY_SWITCHED
+} emu_topology_t;
 
 #endif

@@ -16,6 +16,7 @@ static const struct option emu_flags[] = {
         {"devices", required_argument, NULL, 'd'},
         {"gpus", required_argument, NULL, 'g'},
         {"gpu-rdma", required_argument, NULL, 'G'},
+        {"topology", required_argument, NULL, 'T'},
         {"faults", required_argument, NULL, 'f'},
         {"seed", required_argument, NULL, 's'},
         {"memlock", required_argument, NULL, 'm'},
@@ -46,6 +47,7 @@ void emu_options_print_help(void)
           "  --gpus N            0 to 8 GPUs, with a stand-in CUDA driver (0)\n"
           "  --gpu-rdma WAY      how devices register GPU memory: dmabuf,\n"
           "                      peermem, both or none (both)\n"
+          "  --topology NAME     flat, or switched as on a p5 (flat)\n"
           "  --host NAME         name the host (host0); under another "
           "efa_emu,\n"
           "                      stand on this host of its fabric\n"
@@ -118,6 +120,8 @@ static bool emu_options_take_host_flag(int flag, emu_config_t *config)
                                 &config->num_gpus);
     case 'G':
         return emu_parse_gpu_rdma(optarg, &config->gpu_rdma);
+    case 'T':
+        return emu_parse_topology(optarg, &config->topology);
     case 'f':
         return emu_parse_faults(optarg, config->faults);
     case 's':

@@ -140,6 +140,16 @@ bool emu_parse_gpu_rdma(const char *text, int64_t *ways_p)
     return *ways_p != EMU_ANY;
 }
 
+bool emu_parse_topology(const char *text, int64_t *topology_p)
+{
+    static const char *const names[] = {[EMU_TOPOLOGY_FLAT]     = "flat",
+                                        [EMU_TOPOLOGY_SWITCHED] = "switched"};
+
+    *topology_p = emu_parse_choice("topology", text, names,
+                                   EMU_ARRAY_SIZE(names));
+    return *topology_p != EMU_ANY;
+}
+
 static bool emu_parse_list(const char *what, const char *text,
                            const char *const *names, int count,
                            emu_item_func_t parse_value, int64_t *values)

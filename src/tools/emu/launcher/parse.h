@@ -32,6 +32,9 @@ bool emu_parse_profile(const char *text, int64_t *profile_p);
 bool emu_parse_gpu_rdma(const char *text, int64_t *ways_p);
 
 
+bool emu_parse_topology(const char *text, int64_t *topology_p);
+
+
 /** Sets every fault: those that are not named are off. */
 bool emu_parse_faults(const char *text, int64_t faults[EMU_FAULT_LAST]);
 
