@@ -67,7 +67,8 @@ AC_LINK_IFELSE(
 AC_MSG_RESULT([$have_verbs])
 
 AS_IF([test "x$have_verbs" = xyes],
-    [AC_CHECK_DECLS([EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE, ibv_is_fork_initialized],
+    [AC_CHECK_DECLS([EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE, ibv_is_fork_initialized,
+                     ibv_reg_dmabuf_mr],
                     [], [], [[#include <infiniband/efadv.h>]])])
 
 CPPFLAGS=$saved_CPPFLAGS

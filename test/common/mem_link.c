@@ -149,7 +149,10 @@ mem_send_one(mem_link_t *link, const mem_peer_t *peer, uct_efa_link_pkt_t pkt)
 
     memcpy(bytes, pkt.header, pkt.header_length);
     if (pkt.data_length > 0) {
-        memcpy(bytes + pkt.header_length, pkt.data, pkt.data_length);
+        memcpy(bytes + pkt.header_length,
+               (pkt.lkey != UCT_EFA_LINK_NO_KEY) ? MEM_LINK_DMA(pkt.data) :
+                                                   pkt.data,
+               pkt.data_length);
     }
 
     if (mem_check(link,

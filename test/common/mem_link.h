@@ -20,6 +20,14 @@ BEGIN_C_DECLS
     (UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE)
 
 
+/* GPU memory is host memory with this bit set in its address, so that the CPU
+ * faults on it. Only a device clears the bit. */
+#define MEM_LINK_GPU UCS_BIT(54)
+
+#define MEM_LINK_DMA(_address) \
+    ((uint8_t *)((uintptr_t)(_address) & ~MEM_LINK_GPU))
+
+
 typedef struct mem_link mem_link_t;
 
 

@@ -106,7 +106,11 @@ static void owner_expose(unsigned index, unsigned rights)
     owner.regions[index] = (uct_efa_region_t){0x4b4559 + index,
                                               (uintptr_t)memory +
                                                       OWNER_GUARD_SIZE,
-                                              OWNER_REGION_SIZE, rights};
+                                              OWNER_REGION_SIZE,
+                                              rights,
+                                              0,
+                                              0,
+                                              0};
     FUZZ_CHECK(uct_efa_regions_add(owner.table, &owner.regions[index]) ==
                UCS_OK);
 }
@@ -321,7 +325,8 @@ static void owner_post(uct_efa_chan_t *chan, fuzz_input_t *input)
     owner_op_t *op     = owner_op_create(1 +
                                          fuzz_length(input, UCT_EFA_AM_MAX - 1));
     uct_efa_span_t iov = {op->data, op->length,
-                          (choice & 0x80) ? OWNER_LKEY : UCT_EFA_LINK_NO_KEY};
+                          (choice & 0x80) ? OWNER_LKEY : UCT_EFA_LINK_NO_KEY, 0,
+                          0};
     ucs_status_t status;
 
     uct_efa_chan_set_burst(chan, !!(choice & 0x40));

@@ -29,6 +29,7 @@ gtest_SOURCES  = \
 	proto/test_epoch.cc \
 	proto/test_expiry.cc \
 	proto/test_format.cc \
+	proto/test_gpu.cc \
 	proto/test_junk.cc \
 	proto/test_memory.cc \
 	proto/test_mtu.cc \
@@ -57,6 +58,8 @@ gtest_SOURCES  = \
 	proto/sim/kernel.h \
 	proto/sim/link.cc \
 	proto/sim/link.h \
+	proto/sim/loopback.cc \
+	proto/sim/loopback.h \
 	proto/sim/net.cc \
 	proto/sim/net.h \
 	proto/sim/net_datagram.cc \

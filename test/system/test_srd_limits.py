@@ -169,9 +169,12 @@ def test_little_locked_memory(verbs_link, steps, kib):
     steps.serve("b")
     client = steps.run("worker", "connect b", f"mmap {64 * MIB}", "reg",
                        "send b 100 200", before=["--memlock", f"{kib}K"])
-    assert_told(client, f"rdmap0s6: cannot register {64 * MIB} bytes"
-                f".* {kib} KiB.*'ulimit -l'")
-    assert "reg: Out of memory" in client.lines
+    if verbs_link == "ud":
+        assert_all_well(client)
+    else:
+        assert_told(client, f"rdmap0s6: the registration of {64 * MIB} bytes"
+                    f".* {kib} KiB.*'ulimit -l'")
+    assert "reg: Success" in client.lines
     assert "send b 100 200: Success" in client.lines
     assert steps.emulator["memlock_refusals"] < 20
 
@@ -194,8 +197,8 @@ def test_refused_registration(make_steps):
 
     client = steps.run(5 * ["mmap 4096", "reg", "mmap 4096 ro"])
     assert_told(client,
-                "rdmap0s6: cannot register 4096 bytes.* 4 registrations")
-    assert client.lines.count("reg: Success") == 4
+                "rdmap0s6: the registration of 4096 bytes.* 4 registrations")
+    assert client.lines.count("reg: Success") == 5
 
 
 # The registration cache

@@ -152,6 +152,10 @@ libefa_impl_la_SOURCES  = \
 	engine/efa_lock.h \
 	engine/efa_wakeup.c \
 	engine/efa_wakeup.h \
+	mem/efa_copier.c \
+	mem/efa_copier.h \
+	mem/efa_evict.c \
+	mem/efa_evict.h \
 	mem/efa_intervals.c \
 	mem/efa_intervals.h \
 	mem/efa_mappings.c \

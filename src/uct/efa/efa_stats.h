@@ -31,6 +31,8 @@
     _macro(rdma_reads) \
     _macro(rdma_writes) \
     _macro(rdma_bytes) \
+    _macro(reg_refusals) \
+    _macro(gpu_loopback_bytes) \
     _macro(mtu_reductions) \
     _macro(peer_failures) \
     _macro(takeovers) \

@@ -49,8 +49,10 @@ protected:
     static constexpr uint64_t PAGE = UCT_EFA_PAGE_SIZE;
     static constexpr uint64_t KEY  = 0x1122334455667788;
 
-    const uct_efa_region_t region = {KEY, 1000, 100,
-                                     UCT_EFA_RIGHT_PUT | UCT_EFA_RIGHT_GET};
+    const uct_efa_region_t region = {KEY, 1000,
+                                     100, UCT_EFA_RIGHT_PUT | UCT_EFA_RIGHT_GET,
+                                     0,   0,
+                                     0};
     uct_efa_regions_t *regions    = nullptr;
 };
 
@@ -68,10 +70,11 @@ TEST_F(proto_region, allows_its_range_and_no_more)
 
 TEST_F(proto_region, reaches_its_neighbours_only_if_told_to)
 {
-    const uct_efa_region_t others[] = {{1, 900, 100, UCT_EFA_RIGHT_PUT},
-                                       {2, 1100, 100, UCT_EFA_RIGHT_PUT},
-                                       {3, 1200, 100, UCT_EFA_RIGHT_PUT},
-                                       {4, 1301, 100, UCT_EFA_RIGHT_PUT}};
+    const uct_efa_region_t others[] = {
+            {1, 900, 100, UCT_EFA_RIGHT_PUT, 0, 0, 0},
+            {2, 1100, 100, UCT_EFA_RIGHT_PUT, 0, 0, 0},
+            {3, 1200, 100, UCT_EFA_RIGHT_PUT, 0, 0, 0},
+            {4, 1301, 100, UCT_EFA_RIGHT_PUT, 0, 0, 0}};
 
     for (const uct_efa_region_t &each : others) {
         ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &each));
@@ -121,7 +124,8 @@ TEST_F(proto_region, refuses_what_is_unmapped_and_keeps_the_rest)
         uint64_t start = random() % (5000 * PAGE);
         uint64_t size  = 1 + (random() % (PAGE << (random() % 10)));
 
-        models.push_back({{round, start, size, UCT_EFA_RIGHT_PUT}, {}});
+        models.push_back(
+                {{round, start, size, UCT_EFA_RIGHT_PUT, 0, 0, 0}, {}});
         ASSERT_EQ(UCS_OK, uct_efa_regions_add(regions, &models.back().region));
         if (models.size() > 100) {
             std::swap(models[random() % models.size()], models.back());
@@ -158,7 +162,8 @@ TEST_F(proto_region, refuses_what_is_unmapped_and_keeps_the_rest)
 
 TEST_F(proto_region, asks_the_system_seldom)
 {
-    const uct_efa_region_t large = {1, PAGE, 1000 * PAGE, UCT_EFA_RIGHT_PUT};
+    const uct_efa_region_t large = {1, PAGE, 1000 * PAGE, UCT_EFA_RIGHT_PUT, 0,
+                                    0, 0};
     unsigned questions           = 0;
 
     uct_efa_regions_set_probe(
@@ -181,7 +186,7 @@ TEST_F(proto_region, asks_the_system_seldom)
 
 TEST_F(proto_region, may_cover_all_addresses)
 {
-    const uct_efa_region_t all = {1, 0, UINT64_MAX, UCT_EFA_RIGHT_PUT};
+    const uct_efa_region_t all = {1, 0, UINT64_MAX, UCT_EFA_RIGHT_PUT, 0, 0, 0};
 
     uct_efa_regions_set_probe(
             regions,
@@ -204,7 +209,7 @@ TEST_F(proto_region, needs_the_right)
 
 TEST_F(proto_region, keeps_a_key_for_its_first_owner)
 {
-    const uct_efa_region_t other = {KEY, 5000, 100, UCT_EFA_RIGHT_PUT};
+    const uct_efa_region_t other = {KEY, 5000, 100, UCT_EFA_RIGHT_PUT, 0, 0, 0};
 
     EXPECT_EQ(UCS_ERR_ALREADY_EXISTS, uct_efa_regions_add(regions, &other));
     EXPECT_EQ(UCT_EFA_ACCESS_OK, check(KEY, 1000, 1));

@@ -83,7 +83,8 @@ const names ON_SRD = {"direct",
                       "tx_backoffs"};
 
 
-void run_schedules(sim::model model, const std::vector<names> &expected)
+void run_schedules(sim::model model, const std::vector<names> &expected,
+                   bool has_gpus = false)
 {
     uint64_t count = efa_test::env_number("EFA_SIM_SCHEDULES", USUAL_SCHEDULES);
     sim::tally totals;
@@ -94,7 +95,7 @@ void run_schedules(sim::model model, const std::vector<names> &expected)
                            std::to_string(seed);
 
         efa_test::restart_time_limit(note);
-        sim::schedule schedule(model, seed);
+        sim::schedule schedule(model, seed, has_gpus);
         std::string failure = schedule.run();
         ASSERT_TRUE(failure.empty()) << "check failed: " << failure << "\n"
                                      << note;
@@ -134,4 +135,14 @@ TEST(proto_schedules, ud)
 TEST(proto_schedules, srd)
 {
     run_schedules(sim::model::SRD, {ON_ALL_MODELS, WITH_COMPLETIONS, ON_SRD});
+}
+
+TEST(proto_schedules, srd_with_gpus)
+{
+    run_schedules(sim::model::SRD,
+                  {ON_ALL_MODELS,
+                   WITH_COMPLETIONS,
+                   ON_SRD,
+                   {"copied from a GPU", "copied to a GPU"}},
+                  true);
 }

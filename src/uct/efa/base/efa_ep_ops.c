@@ -149,12 +149,9 @@ static UCS_F_ALWAYS_INLINE uct_efa_span_t uct_efa_call_iov(uct_ep_h tl_ep,
     const uct_efa_memh_t *memh   = iface->needs_memh ? iov->memh : NULL;
     size_t length                = uct_iov_get_length(iov);
 
-    return (uct_efa_span_t){iov->buffer, length,
-                            (memh != NULL) ?
-                                    uct_efa_memh_lkey(memh, iov->buffer, length,
-                                                      is_written) :
-                                    UCT_EFA_LINK_NO_KEY,
-                            UCS_MEMORY_TYPE_HOST};
+    return (memh != NULL) ?
+                   uct_efa_memh_span(memh, iov->buffer, length, is_written) :
+                   uct_efa_span_host(iov->buffer, length);
 }
 
 /* A bad access is left to the target's software, which refuses it exactly */

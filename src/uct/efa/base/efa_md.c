@@ -78,6 +78,12 @@ ucs_status_t uct_efa_md_open(const uct_efa_driver_t *driver, const char *name,
 
     ucs_atomic_add32(&uct_efa_retired.md_count, 1);
     pthread_mutex_init(&md->key_lock, NULL);
+    ucs_list_head_init(&md->counters);
+    uct_efa_copier_init(&md->copier, md->domain);
+    md->registers = md->domain->registers &
+                    ((config->gpu_direct == UCS_CONFIG_OFF) ?
+                             UCT_EFA_DOMAIN_HOST :
+                             ~0u);
     *md_p = &md->super;
     return UCS_OK;
 
@@ -94,6 +100,7 @@ void uct_efa_md_close(uct_md_h tl_md)
 {
     uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
 
+    uct_efa_copier_cleanup(&md->copier);
     uct_efa_mappings_cleanup(&md->mappings);
     pthread_mutex_destroy(&md->key_lock);
     md->domain->driver->domain_close(md->domain);
@@ -107,7 +114,7 @@ uint64_t uct_efa_md_flags(uct_md_h tl_md)
     uct_efa_md_t *md = ucs_derived_of(tl_md, uct_efa_md_t);
 
     return UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_RKEY |
-           ((md->domain->driver->mem_reg != NULL) ? UCT_MD_FLAG_NEED_MEMH : 0);
+           ((md->registers != 0) ? UCT_MD_FLAG_NEED_MEMH : 0);
 }
 
 ucs_linear_func_t uct_efa_md_reg_cost(uct_md_h tl_md)
@@ -199,46 +206,162 @@ static unsigned uct_efa_md_rights(unsigned flags)
                                                         0);
 }
 
-ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
-                                unsigned flags, uct_mem_h *memh_p)
+void uct_efa_md_add_counter(uct_efa_md_t *md, uct_efa_md_counter_t *counter,
+                            uct_efa_stats_t *stats)
 {
-    uct_efa_md_t *md               = ucs_derived_of(tl_md, uct_efa_md_t);
-    const uct_efa_driver_t *driver = md->domain->driver;
-    uct_efa_memh_t *memh           = ucs_malloc(sizeof(*memh), "efa_memh");
-    ucs_status_t status            = UCS_ERR_NO_MEMORY;
+    counter->stats = stats;
+    pthread_mutex_lock(&md->key_lock);
+    __atomic_store_n(&stats->reg_refusals, md->refusals, __ATOMIC_RELAXED);
+    ucs_list_add_tail(&md->counters, &counter->list);
+    pthread_mutex_unlock(&md->key_lock);
+}
 
-    if (memh != NULL) {
-        memh->region = (uct_efa_region_t){0, (uintptr_t)address, length,
-                                          uct_efa_md_rights(flags)};
-        memh->mr     = UCT_EFA_MR_NONE;
-        status       = uct_efa_md_expose(md, &memh->region);
+void uct_efa_md_remove_counter(uct_efa_md_t *md, uct_efa_md_counter_t *counter)
+{
+    pthread_mutex_lock(&md->key_lock);
+    ucs_list_del(&counter->list);
+    pthread_mutex_unlock(&md->key_lock);
+}
+
+static void uct_efa_md_count_refusal(uct_efa_md_t *md)
+{
+    uct_efa_md_counter_t *counter;
+
+    pthread_mutex_lock(&md->key_lock);
+    ++md->refusals;
+    ucs_list_for_each(counter, &md->counters, list) {
+        __atomic_store_n(&counter->stats->reg_refusals, md->refusals,
+                         __ATOMIC_RELAXED);
     }
 
+    pthread_mutex_unlock(&md->key_lock);
+}
+
+/* Before UCX 1.22 a registration does not give the memory's type, and with peer
+ * memory the device takes a GPU's address like any other */
+static int uct_efa_md_is_gpu(const uct_efa_md_t *md, const uct_efa_mem_t *mem,
+                             ucs_ternary_auto_value_t is_gpu)
+{
+    return (is_gpu == UCS_YES) ||
+           (((is_gpu == UCS_TRY) ||
+             (md->registers & UCT_EFA_DOMAIN_PEER_MEMORY)) &&
+            !uct_efa_mappings_can_read(mem->address) &&
+            !uct_efa_mappings_can_read(
+                    UCS_PTR_BYTE_OFFSET(mem->address, mem->length - 1)));
+}
+
+/* GPU memory is taken only if every operation on it can then be served */
+static ucs_status_t
+uct_efa_md_admit_gpu(uct_efa_md_t *md, const uct_efa_mem_t *mem)
+{
+    if (md->registers & UCT_EFA_DOMAIN_GPU) {
+        return uct_efa_copier_start(&md->copier);
+    }
+
+    uct_efa_problem(mem->error_level, md->domain->name,
+                    "this memory domain cannot register GPU memory",
+                    "leave it to UCP, which copies it, or see "
+                    "UCX_EFA_GPU_DIRECT");
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t
+uct_efa_md_pin(uct_efa_md_t *md, const uct_efa_mem_t *mem, uct_efa_memh_t *memh)
+{
+    uct_efa_range_t range = uct_efa_range_make((uintptr_t)mem->address,
+                                               mem->length);
+    ucs_status_t status = mem->is_gpu ? uct_efa_md_admit_gpu(md, mem) : UCS_OK;
+
+    if ((status != UCS_OK) || (md->registers == 0) || (mem->length == 0)) {
+        return status;
+    }
+
+    status = md->domain->driver->mem_reg(md->domain, mem, &memh->mr);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (memh->mr.flags & UCT_EFA_MR_REFUSED) {
+        uct_efa_md_count_refusal(md);
+    }
+
+    /* UCX would take a report about GPU memory to mean that it is the host's now */
+    if (!UCT_EFA_UCP_CACHES_MEMORY || mem->is_gpu) {
+        return UCS_OK;
+    }
+
+    if (memh->mr.flags & UCT_EFA_MR_CROWDED_OUT) {
+        uct_efa_evict_all(range);
+    } else if (memh->mr.lkey != UCT_EFA_LINK_NO_KEY) {
+        uct_efa_evict_add(&memh->evictable, range);
+    }
+
+    return UCS_OK;
+}
+
+/* Frees the handle */
+static void uct_efa_md_unpin(uct_efa_md_t *md, uct_efa_memh_t *memh,
+                             void (*revoked)(void *arg), void *arg)
+{
+    uct_efa_mr_t mr = memh->mr;
+
+    uct_efa_evict_remove(&memh->evictable);
+    ucs_free(memh);
+    if (md->registers != 0) {
+        md->domain->driver->mem_dereg(md->domain, &mr, revoked, arg);
+    } else if (revoked != NULL) {
+        revoked(arg);
+    }
+}
+
+ucs_status_t
+uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length, unsigned flags,
+                   const uct_efa_md_source_t *source, uct_mem_h *memh_p)
+{
+    uct_efa_md_t *md     = ucs_derived_of(tl_md, uct_efa_md_t);
+    uct_efa_memh_t *memh = ucs_calloc(1, sizeof(*memh), "efa_memh");
+    uct_efa_mem_t mem    = {.address       = address,
+                            .length        = length,
+                            .dmabuf_fd     = source->dmabuf_fd,
+                            .dmabuf_offset = source->dmabuf_offset,
+                            .error_level   = uct_md_reg_log_lvl(flags)};
+    ucs_status_t status  = UCS_ERR_NO_MEMORY;
+
+    if (memh == NULL) {
+        goto err_log;
+    }
+
+    mem.is_gpu = (length > 0) && uct_efa_md_is_gpu(md, &mem, source->is_gpu);
+    memh->mr   = UCT_EFA_MR_NONE;
+    status     = uct_efa_md_pin(md, &mem, memh);
+    if (status != UCS_OK) {
+        ucs_free(memh);
+        return status;
+    }
+
+    memh->region = (uct_efa_region_t){.address = (uintptr_t)address,
+                                      .length  = length,
+                                      .rights  = uct_efa_md_rights(flags),
+                                      .is_gpu  = mem.is_gpu,
+                                      .lkey    = memh->mr.lkey,
+                                      .rkey    = memh->mr.rkey};
+    status       = uct_efa_md_expose(md, &memh->region);
+    if (status != UCS_OK) {
+        goto err_unpin;
+    }
+
+    memh->pages = uct_efa_regions_pages(md->regions, memh->region.key);
+    *memh_p     = memh;
+    return UCS_OK;
+
+err_unpin:
+    uct_efa_md_unpin(md, memh, NULL, NULL);
+err_log:
     if (status == UCS_ERR_NO_MEMORY) {
         uct_md_log_mem_reg_error(flags, "efa: cannot register %zu bytes: %s",
                                  length, ucs_status_string(status));
     }
 
-    if (status != UCS_OK) {
-        goto err_free;
-    }
-
-    memh->pages = uct_efa_regions_pages(md->regions, memh->region.key);
-    if (driver->mem_reg != NULL) {
-        status = driver->mem_reg(md->domain, address, length,
-                                 uct_md_reg_log_lvl(flags), &memh->mr);
-        if (status != UCS_OK) {
-            goto err_hide;
-        }
-    }
-
-    *memh_p = memh;
-    return UCS_OK;
-
-err_hide:
-    uct_efa_regions_remove(md->regions, &memh->region);
-err_free:
-    ucs_free(memh);
     return status;
 }
 
@@ -250,11 +373,9 @@ static void uct_efa_md_revoked(void *comp)
 ucs_status_t
 uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
 {
-    uct_efa_md_t *md               = ucs_derived_of(tl_md, uct_efa_md_t);
-    const uct_efa_driver_t *driver = md->domain->driver;
-    uct_completion_t *comp         = NULL;
+    uct_efa_md_t *md       = ucs_derived_of(tl_md, uct_efa_md_t);
+    uct_completion_t *comp = NULL;
     uct_efa_memh_t *memh;
-    uct_efa_mr_t mr;
 
     UCT_MD_MEM_DEREG_CHECK_PARAMS(params, 1);
 
@@ -268,17 +389,9 @@ uct_efa_md_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
     }
 
     memh = params->memh;
-    mr   = memh->mr;
     uct_efa_regions_remove(md->regions, &memh->region);
-    ucs_free(memh);
-
-    if (driver->mem_dereg != NULL) {
-        driver->mem_dereg(md->domain, &mr,
-                          (comp != NULL) ? uct_efa_md_revoked : NULL, comp);
-    } else if (comp != NULL) {
-        uct_efa_md_revoked(comp);
-    }
-
+    uct_efa_md_unpin(md, memh, (comp != NULL) ? uct_efa_md_revoked : NULL,
+                     comp);
     return UCS_OK;
 }
 
@@ -294,11 +407,11 @@ void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
      * it may have made read-only in between */
     uct_efa_pages_unmark(memh->pages, range, UCT_EFA_PAGE_WRITABLE);
 
-    if (uct_efa_pages_any(memh->pages, range, UCT_EFA_PAGE_DISTURBED)) {
+    if (uct_efa_memh_is_stale(memh, range)) {
         rkey.device_key = UCT_EFA_LINK_NO_KEY;
     }
 
-    if (memh->mr.is_read_only) {
+    if (memh->mr.flags & UCT_EFA_MR_NO_REMOTE_WRITE) {
         rkey.rights &= UCT_EFA_RIGHT_GET;
     }
 

@@ -10,6 +10,8 @@
 
 #include "efa_settings.h"
 
+#include <uct/efa/mem/efa_copier.h>
+#include <uct/efa/mem/efa_evict.h>
 #include <uct/efa/mem/efa_mappings.h>
 
 BEGIN_C_DECLS
@@ -23,17 +25,37 @@ typedef struct uct_efa_md {
     uct_efa_domain_t *domain;
     uct_efa_regions_t *regions;
     uct_efa_mappings_t mappings;
-    pthread_mutex_t key_lock;
+    uct_efa_copier_t copier;
+    unsigned registers;       /* The domain's, less what the settings forbid */
+    pthread_mutex_t key_lock; /* Guards the rest */
+    uint64_t refusals;
+    ucs_list_link_t counters;
     unsigned key_count;
     uint64_t keys[UCT_EFA_MD_KEYS];
 } uct_efa_md_t;
+
+
+typedef struct uct_efa_md_counter {
+    ucs_list_link_t list;
+    uct_efa_stats_t *stats;
+} uct_efa_md_counter_t;
 
 
 typedef struct uct_efa_memh {
     uct_efa_region_t region;
     uct_efa_pages_t *pages; /* Owned by the domain's table */
     uct_efa_mr_t mr;
+    uct_efa_evictable_t evictable;
 } uct_efa_memh_t;
+
+
+/* What UCX has said of memory that it asks to register */
+typedef struct uct_efa_md_source {
+    ucs_ternary_auto_value_t
+            is_gpu; /* UCS_TRY if probably, UCS_AUTO if nothing */
+    int dmabuf_fd;
+    size_t dmabuf_offset;
+} uct_efa_md_source_t;
 
 
 /* As packed, and what a uct_rkey_t points to. Released peers depend on it. */
@@ -70,8 +92,17 @@ ucs_status_t uct_efa_md_query_devices(uct_md_h tl_md,
                                       unsigned *count_p);
 
 
-ucs_status_t uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length,
-                                unsigned flags, uct_mem_h *memh_p);
+/** Have @a counter show the domain's refused registrations, until it is removed. */
+void uct_efa_md_add_counter(uct_efa_md_t *md, uct_efa_md_counter_t *counter,
+                            uct_efa_stats_t *stats);
+
+
+void uct_efa_md_remove_counter(uct_efa_md_t *md, uct_efa_md_counter_t *counter);
+
+
+ucs_status_t
+uct_efa_md_mem_reg(uct_md_h tl_md, void *address, size_t length, unsigned flags,
+                   const uct_efa_md_source_t *source, uct_mem_h *memh_p);
 
 
 ucs_status_t
@@ -83,19 +114,30 @@ void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
                           void *buffer);
 
 
-/** The device's key for a local buffer, or UCT_EFA_LINK_NO_KEY if the CPU must
- * copy it. A device keeps the pages that it has pinned, even when the program
- * has been given others. */
-static UCS_F_ALWAYS_INLINE uint32_t
-uct_efa_memh_lkey(const uct_efa_memh_t *memh, const void *buffer, size_t length,
-                  int is_written)
+/** A device keeps the host pages that it has pinned, even when the program has
+ * been given others. The mappings of GPU memory say nothing of its pages. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_memh_is_stale(const uct_efa_memh_t *memh, uct_efa_range_t range)
+{
+    return uct_efa_pages_any(memh->pages, range, UCT_EFA_PAGE_DISTURBED) &&
+           !memh->region.is_gpu;
+}
+
+
+/** A local buffer. It has no key if the CPU must copy it. */
+static UCS_F_ALWAYS_INLINE uct_efa_span_t uct_efa_memh_span(
+        const uct_efa_memh_t *memh, void *buffer, size_t length, int is_written)
 {
     uct_efa_range_t range = {(uintptr_t)buffer, (uintptr_t)buffer + length};
+    uct_efa_span_t span   = {buffer, (uint32_t)length, memh->mr.lkey,
+                             (uint8_t)memh->region.is_gpu, memh->mr.rkey};
 
-    return ((is_written && memh->mr.is_read_only) ||
-            uct_efa_pages_any(memh->pages, range, UCT_EFA_PAGE_DISTURBED)) ?
-                   UCT_EFA_LINK_NO_KEY :
-                   memh->mr.lkey;
+    if ((is_written && (memh->mr.flags & UCT_EFA_MR_NO_LOCAL_WRITE)) ||
+        uct_efa_memh_is_stale(memh, range)) {
+        span.lkey = UCT_EFA_LINK_NO_KEY;
+    }
+
+    return span;
 }
 
 

@@ -20,6 +20,54 @@
 
 
 #if UCT_EFA_UCX_SINCE(14)
+/* GPU memory is offered only where UCP keeps its registrations. Our own cache
+ * cannot, and to pin it for each transfer would cost more than UCP's copies. */
+static void uct_efa_compat_md_query_gpu(uct_md_h tl_md, uct_md_attr_v2_t *attr)
+{
+    unsigned registers = ucs_derived_of(tl_md, uct_efa_md_t)->registers;
+
+    if (!UCT_EFA_UCP_REUSES_MEMORY || !(registers & UCT_EFA_DOMAIN_GPU)) {
+        return;
+    }
+
+    /* With this flag UCP registers every type that has an exporter of dma-buf */
+    if (registers & UCT_EFA_DOMAIN_DMABUF) {
+        attr->flags |= UCT_MD_FLAG_REG_DMABUF;
+    }
+
+    if (registers & UCT_EFA_DOMAIN_PEER_MEMORY) {
+        attr->reg_mem_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    }
+
+    attr->cache_mem_types = UCS_MASK(UCS_MEMORY_TYPE_LAST);
+#if UCT_EFA_UCX_SINCE(22)
+    attr->required_mem_flags = UCS_MEM_FLAG_REGISTRABLE;
+#endif
+}
+
+static uct_efa_md_source_t
+uct_efa_compat_source(const uct_md_mem_reg_params_t *params)
+{
+    uct_efa_md_source_t source = {UCS_AUTO, -1, 0};
+
+    /* UCP passes the field for a type that has an exporter, even if that failed */
+    if (params->field_mask & UCT_MD_MEM_REG_FIELD_DMABUF_FD) {
+        source.is_gpu        = (params->dmabuf_fd >= 0) ? UCS_YES : UCS_TRY;
+        source.dmabuf_fd     = params->dmabuf_fd;
+        source.dmabuf_offset = UCT_MD_MEM_REG_FIELD_VALUE(params, dmabuf_offset,
+                                                          FIELD_DMABUF_OFFSET,
+                                                          0);
+    }
+
+#if UCT_EFA_UCX_SINCE(22)
+    if ((params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) &&
+        !(UCS_BIT(params->mem_type) & UCS_MEMORY_TYPES_CPU_ACCESSIBLE)) {
+        source.is_gpu = UCS_YES;
+    }
+#endif
+    return source;
+}
+
 static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
 {
 #if UCT_EFA_UCX_SINCE(17)
@@ -38,6 +86,7 @@ static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size = sizeof(uct_efa_rkey_t);
     attr->reg_cost         = uct_efa_md_reg_cost(md);
+    uct_efa_compat_md_query_gpu(md, attr);
     return UCS_OK;
 }
 
@@ -47,6 +96,7 @@ uct_efa_compat_mem_reg(uct_md_h md, void *address, size_t length,
 {
     unsigned flags = UCT_MD_MEM_REG_FIELD_VALUE(params, flags, FIELD_FLAGS,
                                                 UCT_MD_MEM_ACCESS_ALL);
+    uct_efa_md_source_t source = uct_efa_compat_source(params);
 
     if (UCT_EFA_UCP_IGNORES_RIGHTS) {
         flags |= UCT_MD_MEM_ACCESS_ALL;
@@ -56,7 +106,7 @@ uct_efa_compat_mem_reg(uct_md_h md, void *address, size_t length,
         flags |= UCT_MD_MEM_ACCESS_RMA;
     }
 
-    return uct_efa_md_mem_reg(md, address, length, flags, memh_p);
+    return uct_efa_md_mem_reg(md, address, length, flags, &source, memh_p);
 }
 #else
 static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_t *attr)
@@ -72,7 +122,14 @@ static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_t *attr)
     return UCS_OK;
 }
 
-#define uct_efa_compat_mem_reg uct_efa_md_mem_reg
+static ucs_status_t uct_efa_compat_mem_reg(uct_md_h md, void *address,
+                                           size_t length, unsigned flags,
+                                           uct_mem_h *memh_p)
+{
+    uct_efa_md_source_t source = {UCS_AUTO, -1, 0};
+
+    return uct_efa_md_mem_reg(md, address, length, flags, &source, memh_p);
+}
 #endif
 
 static ucs_status_t

@@ -222,6 +222,14 @@ ucs_config_field_t uct_efa_md_config_table[] = {
                        ucs_config_clone_uint,
                        "auto, 4 or 6, as in UCX_EFA_IP_VERSION=6")},
 
+  {"GPU_DIRECT", "auto",
+   "Whether an EFA device that has RDMA reads and writes GPU memory itself. With\n"
+   "off, UCP copies that memory through the host. auto is on.",
+   ucs_offsetof(uct_efa_md_config_t, gpu_direct),
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_on_off, ucs_config_sprintf_on_off_auto,
+                       ucs_config_clone_int,
+                       "on, off or auto, as in UCX_EFA_GPU_DIRECT=off")},
+
   {NULL}
 };
 

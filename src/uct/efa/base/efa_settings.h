@@ -20,6 +20,7 @@ typedef struct uct_efa_md_config {
     uct_md_config_t super;
     char *links;
     uct_efa_ip_version_t ip_version;
+    ucs_on_off_auto_value_t gpu_direct;
 } uct_efa_md_config_t;
 
 

@@ -139,7 +139,7 @@ static uct_iface_ops_t uct_efa_iface_ops = {
         .iface_is_reachable       = uct_efa_iface_is_reachable};
 
 static ucs_status_t uct_efa_iface_create_core(uct_efa_iface_t *iface,
-                                              const uct_efa_md_t *md,
+                                              uct_efa_md_t *md,
                                               uint64_t timeout)
 {
     uct_efa_core_params_t params = {.ops         = &uct_efa_progress_ops,
@@ -147,6 +147,7 @@ static ucs_status_t uct_efa_iface_create_core(uct_efa_iface_t *iface,
                                     .name        = iface->name,
                                     .link        = iface->engine.link,
                                     .regions     = md->regions,
+                                    .copier      = &md->copier,
                                     .timeout     = timeout,
                                     .credit_pool = UCT_EFA_IFACE_CREDIT_POOL};
     uint64_t random[3];
@@ -170,7 +171,7 @@ static ucs_status_t uct_efa_iface_create_core(uct_efa_iface_t *iface,
 static void uct_efa_iface_init_fields(uct_efa_iface_t *iface,
                                       const uct_efa_md_t *md, const char *name)
 {
-    iface->needs_memh       = (md->domain->driver->mem_reg != NULL);
+    iface->needs_memh       = (md->registers != 0);
     iface->dispatching      = NULL;
     iface->pending_count    = 0;
     iface->next_wait_at     = 0;
@@ -260,6 +261,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
         goto err_destroy_core;
     }
 
+    uct_efa_md_add_counter(md, &self->md_counter, &self->engine.link->stats);
     uct_efa_monitor_start(&self->monitor, &self->engine);
     uct_efa_close_watch(self);
     return UCS_OK;
@@ -284,6 +286,8 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
     }
 
     uct_efa_monitor_stop(&self->monitor);
+    uct_efa_md_remove_counter(ucs_derived_of(self->super.md, uct_efa_md_t),
+                              &self->md_counter);
     uct_efa_engine_stop(&self->engine);
     uct_efa_close_linger(self);
     uct_efa_report_write(self->stats_path, &self->engine);

@@ -151,11 +151,6 @@ static void uct_efa_rcache_sweep(uct_efa_rcache_t *cache, size_t end)
     uct_efa_rcache_lookup(cache, NULL, end, 0);
 }
 
-void uct_efa_rcache_purge(uct_efa_rcache_t *cache)
-{
-    uct_efa_rcache_sweep(cache, UCT_EFA_RCACHE_ADDRESS_END);
-}
-
 static void
 uct_efa_rcache_collect(int fd, ucs_event_set_types_t events, void *arg)
 {
@@ -186,6 +181,18 @@ static void uct_efa_rcaches_hold(void)
 static void uct_efa_rcaches_release(void)
 {
     pthread_mutex_unlock(&uct_efa_rcaches_lock);
+}
+
+void uct_efa_rcache_purge_all(void)
+{
+    uct_efa_rcache_t *cache;
+
+    uct_efa_rcaches_hold();
+    ucs_list_for_each(cache, &uct_efa_rcaches, list) {
+        uct_efa_rcache_sweep(cache, UCT_EFA_RCACHE_ADDRESS_END);
+    }
+
+    uct_efa_rcaches_release();
 }
 
 /* UCS takes a spinlock inside free(), and its holder may not have come along
@@ -338,7 +345,7 @@ void uct_efa_rcache_put(uct_efa_rcache_t *cache, uct_efa_rcache_entry_t *entry,
 {
 }
 
-void uct_efa_rcache_purge(uct_efa_rcache_t *cache)
+void uct_efa_rcache_purge_all(void)
 {
 }
 

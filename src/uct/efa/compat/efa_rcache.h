@@ -54,8 +54,8 @@ void uct_efa_rcache_put(uct_efa_rcache_t *cache, uct_efa_rcache_entry_t *entry,
                         void (*revoked)(void *arg), void *arg);
 
 
-/** Deregister every entry that is not in use. */
-void uct_efa_rcache_purge(uct_efa_rcache_t *cache);
+/** Deregister the idle entries of every cache, as all count as locked memory. */
+void uct_efa_rcache_purge_all(void);
 
 END_C_DECLS
 

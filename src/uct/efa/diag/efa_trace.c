@@ -140,7 +140,10 @@ uct_efa_trace_send(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
     count = trace->link_ops->send(link, peer, pkts, count);
     for (pkt = pkts; pkt < (pkts + count); ++pkt) {
         memcpy(packet, pkt->header, pkt->header_length);
-        if (pkt->data_length > 0) {
+        if (pkt->lkey != UCT_EFA_LINK_NO_KEY) {
+            /* It may be GPU memory, and the parser needs only its length */
+            memset(packet + pkt->header_length, 0, pkt->data_length);
+        } else if (pkt->data_length > 0) {
             memcpy(packet + pkt->header_length, pkt->data, pkt->data_length);
         }
 

@@ -71,12 +71,34 @@ typedef struct uct_efa_device_desc {
 } uct_efa_device_desc_t;
 
 
-/* A range of memory that is registered with the device */
+/* A range of memory to register */
+typedef struct uct_efa_mem {
+    void *address;
+    size_t length;
+    int is_gpu;    /* The CPU cannot access it */
+    int dmabuf_fd; /* Of GPU memory; -1 if there is none */
+    size_t dmabuf_offset;
+    ucs_log_level_t error_level;
+} uct_efa_mem_t;
+
+
+enum {
+    UCT_EFA_MR_NO_LOCAL_WRITE  = UCS_BIT(0),
+    UCT_EFA_MR_NO_REMOTE_WRITE = UCS_BIT(1),
+    /* It lacks a right, or its keys, because of a limit of the device or process */
+    UCT_EFA_MR_REFUSED = UCS_BIT(2),
+    /* It would have its keys if other registrations made room */
+    UCT_EFA_MR_CROWDED_OUT = UCS_BIT(3)
+};
+
+
+/* A range of memory that is registered with the device. Without keys, the CPU
+ * copies it. */
 typedef struct uct_efa_mr {
     void *handle;
-    uint32_t lkey;
-    uint32_t rkey;    /* UCT_EFA_LINK_NO_KEY if RDMA is not allowed */
-    int is_read_only; /* The device cannot write to the range */
+    uint32_t lkey; /* Both are UCT_EFA_LINK_NO_KEY, or neither is */
+    uint32_t rkey;
+    unsigned flags; /* UCT_EFA_MR_* */
 } uct_efa_mr_t;
 
 #define UCT_EFA_MR_NONE \
@@ -86,9 +108,21 @@ typedef struct uct_efa_mr {
 typedef struct uct_efa_driver uct_efa_driver_t;
 
 
+/* What a domain registers. One that takes GPU memory has reliable links with RDMA
+ * read, which can reach themselves and whose MTU never shrinks. */
+enum {
+    UCT_EFA_DOMAIN_HOST        = UCS_BIT(0),
+    UCT_EFA_DOMAIN_DMABUF      = UCS_BIT(1),
+    UCT_EFA_DOMAIN_PEER_MEMORY = UCS_BIT(2), /* CUDA memory, by its address */
+    UCT_EFA_DOMAIN_GPU = UCT_EFA_DOMAIN_DMABUF | UCT_EFA_DOMAIN_PEER_MEMORY
+};
+
+
 typedef struct uct_efa_domain {
     const uct_efa_driver_t *driver;
-    double reg_cost; /* Seconds per call to mem_reg */
+    const char *name;   /* For messages; set if it registers memory */
+    unsigned registers; /* UCT_EFA_DOMAIN_*; 0 if its links have no RDMA */
+    double reg_cost;    /* Seconds per call to mem_reg */
 } uct_efa_domain_t;
 
 
@@ -110,9 +144,10 @@ struct uct_efa_driver {
                                   uct_efa_device_desc_t **devices_p,
                                   unsigned *count_p);
 
-    /* Both are NULL if the devices need no registration */
-    ucs_status_t (*mem_reg)(uct_efa_domain_t *domain, void *address,
-                            size_t length, ucs_log_level_t error_level,
+    /* Both are called only for a domain that registers memory. Host memory that
+     * the device refuses gets fewer rights or no keys, and fails only if it is
+     * not mapped. */
+    ucs_status_t (*mem_reg)(uct_efa_domain_t *domain, const uct_efa_mem_t *mem,
                             uct_efa_mr_t *mr);
 
     /* If 'revoked' is NULL, a cache may keep the keys valid until the memory is

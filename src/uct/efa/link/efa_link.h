@@ -117,7 +117,8 @@ typedef struct uct_efa_link_peer {
 
 
 /* One packet: the header, then the data. The link is done with the header when
- * send returns, and with the data too unless it comes with a local key. */
+ * send returns, and with the data too unless it comes with a local key. Only the
+ * device may read data that has a key, as it may be GPU memory. */
 typedef struct uct_efa_link_pkt {
     const void *header;
     const void *data;

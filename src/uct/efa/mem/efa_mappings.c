@@ -4,6 +4,7 @@
  */
 
 #include "efa_mappings.h"
+#include "efa_evict.h"
 
 #include <ucm/api/ucm.h>
 #include <ucs/sys/sys.h>
@@ -52,6 +53,11 @@ static int uct_efa_mappings_touch(uint64_t address, int is_write)
                   syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0ul,
                           &idle, 0);
     return (ret >= 0) || (errno != EFAULT);
+}
+
+int uct_efa_mappings_can_read(const void *address)
+{
+    return uct_efa_mappings_touch((uintptr_t)address, 0);
 }
 
 static int uct_efa_mappings_touch_all(uct_efa_range_t range, int is_write)
@@ -148,8 +154,11 @@ static void
 uct_efa_mappings_before(ucm_event_type_t type, ucm_event_t *event, void *arg)
 {
     if (type == UCM_EVENT_VM_UNMAPPED) {
-        uct_efa_mappings_mark(arg, event->vm_unmapped.address, 0,
-                              event->vm_unmapped.size, UCT_EFA_PAGE_DISTURBED);
+        if (!uct_efa_evict_is_reporting()) {
+            uct_efa_mappings_mark(arg, event->vm_unmapped.address, 0,
+                                  event->vm_unmapped.size,
+                                  UCT_EFA_PAGE_DISTURBED);
+        }
     } else if (((uintptr_t)event->munmap.address % ucs_get_page_size()) == 0) {
         uct_efa_mappings_mark(arg, event->munmap.address, 0, event->munmap.size,
                               UCT_EFA_PAGE_UNMAPPED);

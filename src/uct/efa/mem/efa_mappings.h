@@ -26,6 +26,10 @@ uct_efa_mappings_init(uct_efa_mappings_t *mappings, uct_efa_regions_t *regions);
 
 void uct_efa_mappings_cleanup(uct_efa_mappings_t *mappings);
 
+
+/** Ask the kernel whether the CPU can read that byte. */
+int uct_efa_mappings_can_read(const void *address);
+
 END_C_DECLS
 
 #endif

@@ -44,6 +44,7 @@ struct uct_efa_regions {
     void *probe_arg;
     pid_t owner;
     int joins_neighbours;
+    int has_had_gpu; /* Until then, no access needs a second lookup */
     /* Taken inside free() too, so nothing is allocated or freed under it */
     pthread_mutex_t address_lock;
     uct_efa_interval_t *by_address;
@@ -122,6 +123,7 @@ uct_efa_regions_add(uct_efa_regions_t *regions, const uct_efa_region_t *region)
     }
 
     kh_val(&regions->by_key, iter) = entry;
+    regions->has_had_gpu |= region->is_gpu;
     pthread_rwlock_unlock(&regions->lock);
 
     pthread_mutex_lock(&regions->address_lock);
@@ -277,6 +279,12 @@ static UCS_F_ALWAYS_INLINE uct_efa_access_t uct_efa_region_check(
         return UCT_EFA_ACCESS_BAD_RIGHTS;
     }
 
+    /* The device has no atomic operations, and judges the rest itself */
+    if (ucs_unlikely(entry->region.is_gpu)) {
+        return (right == UCT_EFA_RIGHT_ATOMIC) ? UCT_EFA_ACCESS_GPU_ATOMIC :
+                                                 UCT_EFA_ACCESS_OK;
+    }
+
     /* A page is called disturbed before it changes, and nothing tells when that
      * is over. So no answer about such a page is final. */
     if (ucs_likely(uct_efa_pages_all(&entry->pages, access,
@@ -304,16 +312,19 @@ static UCS_F_NOINLINE uct_efa_access_t uct_efa_region_check_neighbours(
         uct_efa_range_t access, unsigned right)
 {
     uct_efa_access_t result = UCT_EFA_ACCESS_OK;
+    uct_efa_region_entry_t *entry;
     uct_efa_range_t part, next_byte;
 
     while (interval != NULL) {
+        /* One copy cannot have the keys of two regions */
+        entry = ucs_container_of(interval, uct_efa_region_entry_t, interval);
+        if (entry->region.is_gpu) {
+            break;
+        }
+
         part = uct_efa_range_overlap(interval->range, access);
         if (part.start < part.end) {
-            result = uct_efa_region_check(
-                    regions,
-                    ucs_container_of(interval, uct_efa_region_entry_t,
-                                     interval),
-                    part, right);
+            result = uct_efa_region_check(regions, entry, part, right);
         }
 
         if ((result != UCT_EFA_ACCESS_OK) ||
@@ -356,4 +367,22 @@ uct_efa_access_t uct_efa_regions_check(uct_efa_regions_t *regions, uint64_t key,
                    uct_efa_region_check_neighbours(regions, &entry->interval,
                                                    access, right) :
                    UCT_EFA_ACCESS_BAD_RANGE;
+}
+
+uct_efa_span_t uct_efa_regions_span(uct_efa_regions_t *regions, uint64_t key,
+                                    uint64_t address, uint32_t length)
+{
+    const uct_efa_region_t *region;
+
+    if (ucs_unlikely(regions->has_had_gpu)) {
+        region = &kh_val(&regions->by_key,
+                         kh_get(uct_efa_region, &regions->by_key, key))
+                          ->region;
+        if (region->is_gpu) {
+            return (uct_efa_span_t){(void *)address, length, region->lkey, 1,
+                                    region->rkey};
+        }
+    }
+
+    return uct_efa_span_host((void *)address, length);
 }

@@ -9,6 +9,7 @@
 /* Registered memory, and the check of each access that a peer makes to it */
 
 #include "efa_pages.h"
+#include "efa_span.h"
 
 #include <uct/efa/wire/efa_wire.h>
 
@@ -26,6 +27,9 @@ typedef struct uct_efa_region {
     uint64_t address;
     uint64_t length;
     unsigned rights; /* UCT_EFA_RIGHT_* */
+    int is_gpu;      /* Only the device can access it, by these keys */
+    uint32_t lkey;
+    uint32_t rkey;
 } uct_efa_region_t;
 
 
@@ -100,6 +104,11 @@ void uct_efa_regions_unlock(uct_efa_regions_t *regions);
 uct_efa_access_t uct_efa_regions_check(uct_efa_regions_t *regions, uint64_t key,
                                        uint64_t address, uint64_t length,
                                        unsigned right);
+
+
+/** The memory of an access that has passed the check. The caller holds the lock. */
+uct_efa_span_t uct_efa_regions_span(uct_efa_regions_t *regions, uint64_t key,
+                                    uint64_t address, uint32_t length);
 
 
 /** A length that would wrap ends at the last address. */

@@ -6,15 +6,14 @@
 #ifndef UCT_EFA_SPAN_H_
 #define UCT_EFA_SPAN_H_
 
-/* User memory, and the one function by which the core copies to and from it. The
- * payload of a short operation is host memory, as UCT has it, and needs no span. A link
- * is handed plain pointers. */
+/* User memory, and how the CPU copies the kind that is on the host. The core copies
+ * a span that may be on a GPU by uct_efa_env_copy(). The payload of a short operation
+ * is host memory, as UCT has it, and needs no span. */
 
 #include <uct/efa/efa_def.h>
 #include <uct/efa/link/efa_link.h>
 
 #include <ucs/debug/assert.h>
-#include <ucs/memory/memory_type.h>
 
 #include <string.h>
 
@@ -23,8 +22,9 @@ BEGIN_C_DECLS
 typedef struct uct_efa_span {
     void *buffer;
     uint32_t length;
-    uint32_t lkey; /* The device's key for it, or UCT_EFA_LINK_NO_KEY */
-    uint8_t type;  /* A ucs_memory_type_t; so far always UCS_MEMORY_TYPE_HOST */
+    uint32_t lkey;  /* The device's key for it, or UCT_EFA_LINK_NO_KEY */
+    uint8_t is_gpu; /* The CPU cannot access it, and it has both keys */
+    uint32_t rkey;  /* Of GPU memory only */
 } uct_efa_span_t;
 
 
@@ -55,14 +55,14 @@ static UCS_F_ALWAYS_INLINE uct_efa_span_t uct_efa_span_host(const void *buffer,
                                                             size_t length)
 {
     uct_efa_span_t span = {(void *)buffer, (uint32_t)length,
-                           UCT_EFA_LINK_NO_KEY, UCS_MEMORY_TYPE_HOST};
+                           UCT_EFA_LINK_NO_KEY, 0, 0};
 
     return span;
 }
 
 
 /**
- * Copy between @a length bytes at @a offset in a span, and @a data in host memory.
+ * Copy between @a length bytes at @a offset in a span of host memory, and @a data.
  * An aligned word of up to 8 bytes is accessed just once.
  */
 static UCS_F_ALWAYS_INLINE void
@@ -75,7 +75,7 @@ uct_efa_span_copy(uct_efa_span_t span, size_t offset, void *data, size_t length,
                                length :
                                0;
 
-    ucs_assert(span.type == UCS_MEMORY_TYPE_HOST);
+    ucs_assert(!span.is_gpu);
     if (word_size == sizeof(uint64_t)) {
         UCT_EFA_SPAN_COPY_WORD(uint64_t, memory, data, dir);
     } else if (word_size == sizeof(uint32_t)) {

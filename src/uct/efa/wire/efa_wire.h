@@ -101,6 +101,8 @@ typedef enum {
     UCT_EFA_ACCESS_BAD_RANGE,
     UCT_EFA_ACCESS_BAD_RIGHTS,
     UCT_EFA_ACCESS_BAD_ALIGNMENT,
+    UCT_EFA_ACCESS_GPU_ATOMIC,
+    UCT_EFA_ACCESS_GPU_COPY, /* The device failed to copy GPU memory */
     UCT_EFA_ACCESS_LAST
 } uct_efa_access_t;
 

@@ -82,8 +82,10 @@ application::application(net &network, unsigned port, bool may_hold) :
     m_kernel(m_world, device, m_rng.log_range(100, 100 * USEC)),
     m_may_hold(may_hold)
 {
-    uct_efa_region_t region      = {KEY, uintptr_t(CONTENT.data()), MAX_LENGTH,
-                                    UCT_EFA_RIGHT_GET};
+    uct_efa_region_t region      = {KEY,        uintptr_t(CONTENT.data()),
+                                    MAX_LENGTH, UCT_EFA_RIGHT_GET,
+                                    0,          0,
+                                    0};
     uct_efa_core_params_t params = {};
 
     uct_efa_regions_create(&m_regions);

@@ -99,8 +99,8 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
            const host_config &config) :
     site(where),
     home(where.home), network(*where.network),
-    device(network.open(port, config.link)), id(home.rng.next()),
-    m_config(config),
+    device(network.open(port, config.link)), own_reads(network, device),
+    id(home.rng.next()), m_config(config),
     m_name(std::to_string(port) + char('a' + (serial_number % 26)))
 {
     uct_efa_core_params_t params = {};
@@ -111,6 +111,7 @@ host::host(cluster &where, unsigned port, unsigned serial_number,
     params.name              = m_name.c_str();
     params.link              = &device;
     params.regions           = regions;
+    params.copier            = &own_reads.copier;
     params.id                = id;
     params.seed              = home.rng.next();
     params.psn               = config.psn;

@@ -8,6 +8,7 @@
 #define EFA_SIM_HOST_H_
 
 #include "famine.h"
+#include "loopback.h"
 #include "operation.h"
 
 namespace sim {
@@ -94,6 +95,7 @@ public:
     world &home;
     net &network;
     link &device;
+    loopback own_reads;
     const uint64_t id;
     uct_efa_regions_t *regions = nullptr;
     uct_efa_core_t *core       = nullptr;

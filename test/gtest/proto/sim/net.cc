@@ -56,6 +56,7 @@ bool net::covers(uint32_t key, const link &device, uint64_t address,
     const registration &memory = m_memory.at(key);
     auto base                  = reinterpret_cast<uintptr_t>(memory.base);
 
+    address &= ~MEM_LINK_GPU;
     return memory.is_valid && (memory.device == &device) && (address >= base) &&
            ((address + length) <= (base + memory.length));
 }
@@ -111,7 +112,7 @@ void net::read_data(transfer &sent)
     if ((sent.pkt.lkey != UCT_EFA_LINK_NO_KEY) && sent.from->is_up()) {
         home.count("data read late");
         memcpy(&sent.bytes[sent.bytes.size() - sent.pkt.data_length],
-               sent.pkt.data, sent.pkt.data_length);
+               MEM_LINK_DMA(sent.pkt.data), sent.pkt.data_length);
     }
 }
 

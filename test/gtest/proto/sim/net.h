@@ -90,6 +90,9 @@ public:
     /** @return Whether no request was still using it as a local buffer. */
     bool remove_memory(uint32_t key);
 
+    bool covers(uint32_t key, const link &device, uint64_t address,
+                size_t length) const;
+
     void send(transfer sent, const uct_efa_view_t &view);
 
     virtual void
@@ -102,6 +105,7 @@ public:
 
     world &home;
     const unsigned link_flags;
+    bool has_gpus = false; /* A workload may put its buffers there */
     fault_config faults;
     path paths[MAX_PORTS][MAX_PORTS];
 
@@ -125,8 +129,6 @@ protected:
     uint64_t travel_time();
     void arrive(link &to, packet bytes);
     void read_data(transfer &sent);
-    bool covers(uint32_t key, const link &device, uint64_t address,
-                size_t length) const;
     void
     hold(uint32_t lkey, const link &device, const void *buffer, size_t length);
     void finish(link &from, void *context, uint32_t lkey,

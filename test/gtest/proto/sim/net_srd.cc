@@ -189,12 +189,13 @@ private:
 
     void copy(const uct_efa_link_rdma_t &request)
     {
-        void *remote = reinterpret_cast<void *>(request.remote_addr);
+        void *remote = MEM_LINK_DMA(request.remote_addr);
+        void *local  = MEM_LINK_DMA(request.buffer);
 
         if (request.is_write) {
-            memcpy(remote, request.buffer, request.length);
+            memcpy(remote, local, request.length);
         } else {
-            memcpy(request.buffer, remote, request.length);
+            memcpy(local, remote, request.length);
         }
     }
 };

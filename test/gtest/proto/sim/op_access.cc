@@ -26,7 +26,6 @@ public:
         m_region.rights  = right;
         remote = {m_region.address, m_region.key, UCT_EFA_LINK_NO_KEY};
         apply_flaw();
-        uct_efa_regions_add(chan.to.regions, &m_region);
 
         if (req.is_registered && chan.to.network.is_reliable()) {
             bool is_usable = (req.flaw == UCT_EFA_ACCESS_OK) ||
@@ -35,6 +34,15 @@ public:
                                    is_usable ? m_region.length : 0, id);
             remote.rkey = m_target.key;
         }
+
+        if (req.is_registered && req.is_remote_gpu) {
+            remote.address |= MEM_LINK_GPU;
+            m_region.address |= MEM_LINK_GPU;
+            m_region.is_gpu = 1;
+            m_region.lkey = m_region.rkey = m_target.key;
+        }
+
+        uct_efa_regions_add(chan.to.regions, &m_region);
     }
 
     ~access() override

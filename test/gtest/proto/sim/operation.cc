@@ -46,7 +46,12 @@ uct_efa_span_t operation::lend(const uint8_t *bytes, size_t length)
         lent.register_with(chan.from.device, length, id);
     }
 
-    return {lent.data(), uint32_t(length), lent.key, UCS_MEMORY_TYPE_HOST};
+    /* Some parts of a message stay on the host */
+    bool is_gpu = req.is_local_gpu && req.is_registered &&
+                  ((req.kind == PUT_ZCOPY) || (req.kind == GET_ZCOPY) ||
+                   ((req.kind == AM_ZCOPY) && ((id % 4) != m_local.size())));
+    return {lent.data() + (is_gpu ? MEM_LINK_GPU : 0), uint32_t(length),
+            lent.key, is_gpu, lent.key};
 }
 
 size_t operation::pack(void *dest, void *arg)

@@ -47,6 +47,9 @@ struct request {
     std::optional<size_t> offset = std::nullopt;
     /* Of an atomic in the window */
     uct_efa_atomic_op_t opcode = UCT_EFA_ATOMIC_ADD;
+    /* These hold only for registered memory, and the first only for zero copy */
+    bool is_local_gpu  = false;
+    bool is_remote_gpu = false;
 };
 
 

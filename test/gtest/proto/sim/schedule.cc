@@ -17,11 +17,12 @@ constexpr unsigned LEAST_SILENT_MTU = 1216;
 constexpr size_t MEMORY_PER_PEER = 8 << 20;
 
 
-schedule::schedule(model which, uint64_t seed) :
+schedule::schedule(model which, uint64_t seed, bool has_gpus) :
     m_site(which, seed, TIMEOUT), m_world(m_site.home), m_rng(m_world.rng),
     m_actions(m_rng.log_range(16, 255)), m_workload(m_site, m_actions),
     m_ports(m_rng.pick({2, 2, 2, 3, 4, 5}))
 {
+    m_site.network->has_gpus = has_gpus;
     choose_faults();
     for (unsigned port = 0; port < m_ports.size(); ++port) {
         start_host(port);

@@ -15,7 +15,7 @@ namespace sim {
  * mishaps along the way. */
 class schedule {
 public:
-    schedule(model which, uint64_t seed);
+    schedule(model which, uint64_t seed, bool has_gpus = false);
 
     /** @return The first check that failed, or "". */
     std::string run();

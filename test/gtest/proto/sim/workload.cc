@@ -124,6 +124,11 @@ workload::choose_request(const channel &chan, op_kind first, op_kind last)
 
     req.is_registered = m_rng.percent(80);
     req.has_comp      = m_rng.percent(90);
+    if (m_site.network->has_gpus) {
+        req.is_local_gpu  = m_rng.percent(70);
+        req.is_remote_gpu = (req.kind < ATOMIC_POST) && m_rng.percent(70);
+    }
+
     if (req.kind <= AM_ZCOPY) {
         req.length = choose_length(chan, 0, UCT_EFA_AM_MAX);
     } else if (req.kind >= ATOMIC_POST) {

@@ -64,32 +64,40 @@ static const uct_efa_cause_info_t uct_efa_causes[UCT_EFA_CAUSE_LAST] = {
                 {UCS_ERR_NO_MEMORY,
                  "was dropped: memory ran out for data that it had sent",
                  "give the process more memory"},
-        [UCT_EFA_CAUSE_INVALIDATED]   = {UCS_ERR_CANCELED,
-                                         "was dropped by uct_ep_invalidate()",
-                                         "create a new endpoint to go on"},
-        [UCT_EFA_CAUSE_LOCAL_FAULT]   = {UCS_ERR_INVALID_ADDR,
-                                         "was not served: the device refused a "
-                                           "local buffer",
-                                         UCT_EFA_CAUSE_KEY_REMEDY},
-        [UCT_EFA_CAUSE_REMOTE_FAULT]  = {UCS_ERR_INVALID_ADDR,
-                                         "refused an access: bad key, range or "
-                                          "rights",
-                                         UCT_EFA_CAUSE_KEY_REMEDY},
-        [UCT_EFA_CAUSE_BAD_KEY]       = {UCS_ERR_INVALID_ADDR,
-                                         "refused an access: the remote key is "
-                                               "stale or unknown",
-                                         UCT_EFA_CAUSE_KEY_REMEDY},
-        [UCT_EFA_CAUSE_BAD_RANGE]     = {UCS_ERR_INVALID_ADDR,
-                                         "refused an access outside the registered "
-                                             "region",
-                                         UCT_EFA_CAUSE_KEY_REMEDY},
-        [UCT_EFA_CAUSE_BAD_RIGHTS]    = {UCS_ERR_INVALID_ADDR,
-                                         "refused an access that the region does "
-                                            "not allow",
-                                         "register it with that remote right"},
-        [UCT_EFA_CAUSE_BAD_ALIGNMENT] = {
-                UCS_ERR_INVALID_ADDR, "refused a misaligned atomic operation",
-                "align the address to the operand's size"}};
+        [UCT_EFA_CAUSE_INVALIDATED]  = {UCS_ERR_CANCELED,
+                                        "was dropped by uct_ep_invalidate()",
+                                        "create a new endpoint to go on"},
+        [UCT_EFA_CAUSE_LOCAL_FAULT]  = {UCS_ERR_INVALID_ADDR,
+                                        "was not served: the device refused a "
+                                         "local buffer",
+                                        UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_REMOTE_FAULT] = {UCS_ERR_INVALID_ADDR,
+                                        "refused an access: bad key, range or "
+                                        "rights",
+                                        UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_KEY]      = {UCS_ERR_INVALID_ADDR,
+                                        "refused an access: the remote key is "
+                                             "stale or unknown",
+                                        UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_RANGE]    = {UCS_ERR_INVALID_ADDR,
+                                        "refused an access outside the registered "
+                                           "region",
+                                        UCT_EFA_CAUSE_KEY_REMEDY},
+        [UCT_EFA_CAUSE_BAD_RIGHTS]   = {UCS_ERR_INVALID_ADDR,
+                                        "refused an access that the region does "
+                                          "not allow",
+                                        "register it with that remote right"},
+        [UCT_EFA_CAUSE_BAD_ALIGNMENT] =
+                {UCS_ERR_INVALID_ADDR, "refused a misaligned atomic operation",
+                 "align the address to the operand's size"},
+        [UCT_EFA_CAUSE_GPU_ATOMIC] =
+                {UCS_ERR_UNSUPPORTED,
+                 "refused an atomic operation on GPU memory",
+                 "EFA has no atomics, so keep their operands in host memory"},
+        [UCT_EFA_CAUSE_GPU_COPY] = {
+                UCS_ERR_IO_ERROR,
+                "refused an access: its device failed to copy GPU memory",
+                "see the peer's log"}};
 
 
 ucs_status_t uct_efa_cause_status(uct_efa_cause_t cause)
@@ -108,6 +116,10 @@ uct_efa_cause_t uct_efa_cause_of_access(uint8_t access)
         return UCT_EFA_CAUSE_BAD_RIGHTS;
     case UCT_EFA_ACCESS_BAD_ALIGNMENT:
         return UCT_EFA_CAUSE_BAD_ALIGNMENT;
+    case UCT_EFA_ACCESS_GPU_ATOMIC:
+        return UCT_EFA_CAUSE_GPU_ATOMIC;
+    case UCT_EFA_ACCESS_GPU_COPY:
+        return UCT_EFA_CAUSE_GPU_COPY;
     default:
         return UCT_EFA_CAUSE_REMOTE_FAULT;
     }

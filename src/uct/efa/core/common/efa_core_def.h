@@ -8,8 +8,8 @@
 
 /* The types that the core shares with its user: the engine, or a test */
 
+#include <uct/efa/mem/efa_copier.h>
 #include <uct/efa/mem/efa_region.h>
-#include <uct/efa/mem/efa_span.h>
 #include <uct/efa/wire/efa_wire.h>
 
 BEGIN_C_DECLS
@@ -69,11 +69,12 @@ typedef struct uct_efa_core_params {
     const char *name; /* Of the device, for messages */
     uct_efa_link_t *link;
     uct_efa_regions_t *regions;
-    uint64_t id;        /* Random: this incarnation */
-    uint64_t seed;      /* Random: connection ids and backoff */
-    uint32_t psn;       /* Random: where new connections start */
-    uint64_t timeout;   /* Or UCT_EFA_NEVER */
-    size_t credit_pool; /* Bytes to lend to all senders */
+    uct_efa_copier_t *copier; /* May be NULL if there is no GPU memory */
+    uint64_t id;              /* Random: this incarnation */
+    uint64_t seed;            /* Random: connection ids and backoff */
+    uint32_t psn;             /* Random: where new connections start */
+    uint64_t timeout;         /* Or UCT_EFA_NEVER */
+    size_t credit_pool;       /* Bytes to lend to all senders */
     /* Refuse a copied put while a zero-copy put of its channel is outstanding */
     int puts_end_in_order;
     /* A poll that delivers one peer's deferred messages delivers no others */

@@ -49,6 +49,26 @@ uct_efa_env_set_time(uct_efa_env_t *env, uint64_t now)
 }
 
 
+/**
+ * As uct_efa_span_copy(), for memory of any kind.
+ *
+ * @return 0 if the device has failed to copy GPU memory, and has logged why.
+ */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_env_copy(uct_efa_env_t *env, const uct_efa_span_t *span, size_t offset,
+                 void *data, size_t length, uct_efa_span_dir_t dir)
+{
+    if (ucs_unlikely(span->is_gpu)) {
+        env->link->stats.gpu_loopback_bytes += length;
+        return uct_efa_copier_copy(env->params.copier, span, offset, data,
+                                   length, dir) == UCS_OK;
+    }
+
+    uct_efa_span_copy(*span, offset, data, length, dir);
+    return 1;
+}
+
+
 /** The next number of SplitMix64. */
 static UCS_F_ALWAYS_INLINE uint64_t uct_efa_env_random(uct_efa_env_t *env)
 {

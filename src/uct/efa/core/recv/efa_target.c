@@ -47,12 +47,20 @@ static uct_efa_access_t uct_efa_target_check(uct_efa_env_t *env,
     return access;
 }
 
-static UCS_F_ALWAYS_INLINE void uct_efa_target_copy(const uct_efa_rma_t *rma,
-                                                    const void *data,
-                                                    uct_efa_span_dir_t dir)
+static UCS_F_ALWAYS_INLINE uct_efa_access_t
+uct_efa_target_copy(uct_efa_env_t *env, const uct_efa_rma_t *rma,
+                    const void *data, uct_efa_span_dir_t dir)
 {
-    uct_efa_span_copy(uct_efa_span_host((void *)rma->address, rma->length), 0,
-                      (void *)data, rma->length, dir);
+    uct_efa_span_t span = uct_efa_regions_span(env->params.regions, rma->key,
+                                               rma->address, rma->length);
+
+    if (ucs_likely(uct_efa_env_copy(env, &span, 0, (void *)data, rma->length,
+                                    dir))) {
+        return UCT_EFA_ACCESS_OK;
+    }
+
+    UCT_EFA_COUNT(env, rx_refused);
+    return UCT_EFA_ACCESS_GPU_COPY;
 }
 
 uct_efa_access_t uct_efa_target_put(uct_efa_recv_t *recv, const uint8_t *body,
@@ -72,11 +80,12 @@ uct_efa_access_t uct_efa_target_put(uct_efa_recv_t *recv, const uint8_t *body,
 
     if (ucs_likely(access == UCT_EFA_ACCESS_OK) && do_apply) {
         ++recv->receiver->write_count;
-        for (rec = first; rec != end; rec = uct_efa_rma_next(rec)) {
+        for (rec = first; (rec != end) && (access == UCT_EFA_ACCESS_OK);
+             rec = uct_efa_rma_next(rec)) {
             /* Another thread may take this put as word of those before it, and
              * arm64 would otherwise reorder their stores */
             ucs_memory_cpu_store_fence();
-            uct_efa_target_copy(rec, rec + 1, UCT_EFA_SPAN_WRITE);
+            access = uct_efa_target_copy(env, rec, rec + 1, UCT_EFA_SPAN_WRITE);
         }
     }
 
@@ -93,7 +102,7 @@ uct_efa_access_t uct_efa_target_get(uct_efa_recv_t *recv,
     uct_efa_regions_lock(env->params.regions);
     access = uct_efa_target_check(env, request, UCT_EFA_RIGHT_GET);
     if ((access == UCT_EFA_ACCESS_OK) && (dest != NULL)) {
-        uct_efa_target_copy(request, dest, UCT_EFA_SPAN_READ);
+        access = uct_efa_target_copy(env, request, dest, UCT_EFA_SPAN_READ);
     }
 
     uct_efa_regions_unlock(env->params.regions);

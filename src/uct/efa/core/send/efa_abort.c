@@ -12,20 +12,41 @@ static uct_efa_op_t *uct_efa_abort_op_at(ucs_queue_iter_t iter)
     return ucs_container_of(*iter, uct_efa_op_t, order);
 }
 
-/* Replace the user's buffers with a copy. Returns 0 if memory has run out. */
-static int uct_efa_abort_copy(uct_efa_op_t *op)
+static int uct_efa_abort_gather(const uct_efa_op_t *op, void *dest)
+{
+    const uct_efa_span_t *span;
+
+    for (span = op->iov; span < (op->iov + op->iov_count); ++span) {
+        if (!uct_efa_env_copy(op->send->env, span, 0, dest, span->length,
+                              UCT_EFA_SPAN_READ)) {
+            return 0;
+        }
+
+        dest = UCS_PTR_BYTE_OFFSET(dest, span->length);
+    }
+
+    return 1;
+}
+
+/* Replace the user's buffers with a copy. Returns why that could not be done. */
+static uct_efa_cause_t uct_efa_abort_copy(uct_efa_op_t *op)
 {
     size_t length = op->length - op->head_length;
     void *copy;
 
     if (!(op->flags & UCT_EFA_OP_ZCOPY) || (op->flags & UCT_EFA_OP_HEAP) ||
         !uct_efa_op_is_underway(op)) {
-        return 1;
+        return UCT_EFA_CAUSE_NONE;
     }
 
     copy = uct_efa_heap_alloc(&op->send->env->pools, length);
     if (copy == NULL) {
-        return 0;
+        return UCT_EFA_CAUSE_NO_MEMORY;
+    }
+
+    if (!uct_efa_abort_gather(op, copy)) {
+        uct_efa_heap_free(copy);
+        return UCT_EFA_CAUSE_LOCAL_FAULT;
     }
 
     /* The device does not know the copy. A request that it has already stays native. */
@@ -33,11 +54,10 @@ static int uct_efa_abort_copy(uct_efa_op_t *op)
         op->flags &= ~UCT_EFA_OP_NATIVE;
     }
 
-    uct_efa_span_gather(copy, op->iov, op->iov_count);
     op->flags |= UCT_EFA_OP_HEAP;
     op->iov_count = 1;
     op->iov[0]    = uct_efa_span_host(copy, length);
-    return 1;
+    return UCT_EFA_CAUSE_NONE;
 }
 
 /* End the operation at @a iter. Packets that it already has are resent as no-ops,
@@ -63,18 +83,20 @@ static void uct_efa_abort_op(ucs_queue_iter_t iter, ucs_status_t status)
     uct_efa_queue_end(iter, status);
 }
 
-static int uct_efa_abort_copy_started(uct_efa_chan_t *chan)
+static uct_efa_cause_t uct_efa_abort_copy_started(uct_efa_chan_t *chan)
 {
+    uct_efa_cause_t cause;
     uct_efa_op_t *op;
 
     ucs_queue_for_each(op, &chan->send->queue.ops, order) {
         if ((op->chan == chan) && uct_efa_op_is_am(op) &&
-            (op->flags & UCT_EFA_OP_STARTED) && !uct_efa_abort_copy(op)) {
-            return 0;
+            (op->flags & UCT_EFA_OP_STARTED) &&
+            ((cause = uct_efa_abort_copy(op)) != UCT_EFA_CAUSE_NONE)) {
+            return cause;
         }
     }
 
-    return 1;
+    return UCT_EFA_CAUSE_NONE;
 }
 
 /* Programs force an endpoint closed as soon as their sends have completed, so those
@@ -134,10 +156,12 @@ static uct_efa_cause_t uct_efa_abort_ops(uct_efa_chan_t *chan,
     uct_efa_send_t *send  = chan->send;
     ucs_queue_head_t *ops = &send->queue.ops;
     ucs_queue_iter_t iter = ucs_queue_iter_begin(ops);
+    uct_efa_cause_t cause;
 
     uct_efa_queue_close_bundle(send);
-    if (!uct_efa_abort_copy_started(chan)) {
-        return UCT_EFA_CAUSE_NO_MEMORY;
+    cause = uct_efa_abort_copy_started(chan);
+    if (cause != UCT_EFA_CAUSE_NONE) {
+        return cause;
     }
 
     if (spares_completed) {
@@ -180,6 +204,7 @@ uct_efa_cause_t uct_efa_abort_detach(uct_efa_chan_t *chan)
     uct_efa_send_t *send  = chan->send;
     ucs_queue_head_t *ops = &send->queue.ops;
     ucs_queue_iter_t iter = ucs_queue_iter_begin(ops);
+    uct_efa_cause_t cause;
     uct_efa_op_t *op;
 
     uct_efa_queue_close_bundle(send);
@@ -197,10 +222,12 @@ uct_efa_cause_t uct_efa_abort_detach(uct_efa_chan_t *chan)
 
         if (op->type == UCT_EFA_OP_ATOMIC) {
             op->iov[0].buffer = NULL;
-        } else if (!uct_efa_abort_copy(op)) {
-            uct_efa_owed_warn(send, "there is no memory to copy it to");
-            uct_efa_owed_drop(send, UCT_EFA_CAUSE_NO_MEMORY);
-            return uct_efa_abort_ops(chan, UCS_ERR_NO_MEMORY, 0);
+        } else if ((cause = uct_efa_abort_copy(op)) != UCT_EFA_CAUSE_NONE) {
+            uct_efa_owed_warn(send, (cause == UCT_EFA_CAUSE_NO_MEMORY) ?
+                                            "there is no memory to copy it to" :
+                                            "the device cannot read it");
+            uct_efa_owed_drop(send, cause);
+            return uct_efa_abort_ops(chan, uct_efa_cause_status(cause), 0);
         }
 
         uct_efa_op_complete(op,

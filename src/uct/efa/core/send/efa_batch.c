@@ -106,6 +106,39 @@ uct_efa_batch_write_atomic(uct_efa_batch_t *batch, const uct_efa_op_t *op)
     batch->cursor   = (uint8_t *)(atomic + 1);
 }
 
+/* The device could send GPU memory by its key, but would read it after the region's
+ * lock is released. So that data is fetched now, and goes as part of the header. */
+static uct_efa_access_t uct_efa_batch_read_region(uct_efa_batch_t *batch,
+                                                  const uct_efa_pkt_t *pkt,
+                                                  uct_efa_link_pkt_t *out)
+{
+    const uct_efa_remote_t *remote = &pkt->op->remote;
+    uct_efa_env_t *env             = batch->send->env;
+    uint64_t address               = remote->address + pkt->offset;
+    uct_efa_access_t access;
+    uct_efa_span_t span;
+
+    access = uct_efa_regions_check(env->params.regions, remote->key, address,
+                                   (uint64_t)pkt->length * pkt->count,
+                                   UCT_EFA_RIGHT_GET);
+    if (access != UCT_EFA_ACCESS_OK) {
+        return access;
+    }
+
+    span = uct_efa_regions_span(env->params.regions, remote->key, address,
+                                pkt->length);
+    if (ucs_likely(!span.is_gpu)) {
+        uct_efa_batch_set_data(batch, pkt, out);
+    } else if (uct_efa_env_copy(env, &span, 0, batch->cursor, span.length,
+                                UCT_EFA_SPAN_READ)) {
+        batch->cursor += span.length;
+    } else {
+        return UCT_EFA_ACCESS_GPU_COPY;
+    }
+
+    return UCT_EFA_ACCESS_OK;
+}
+
 /* A get's reply is read from the region each time that it is sent, so the
  * region must still be there, and stay until the link has read it */
 static void
@@ -125,16 +158,12 @@ uct_efa_batch_write_reply(uct_efa_batch_t *batch, const uct_efa_pkt_t *pkt,
             batch->is_locked = 1;
         }
 
-        op->arg = uct_efa_regions_check(regions, op->remote.key,
-                                        op->remote.address + pkt->offset,
-                                        (uint64_t)pkt->length * pkt->count,
-                                        UCT_EFA_RIGHT_GET);
+        op->arg = uct_efa_batch_read_region(batch, pkt, out);
+    } else if (op->arg == UCT_EFA_ACCESS_OK) {
+        uct_efa_batch_set_data(batch, pkt, out);
     }
 
     hdr->arg = op->arg;
-    if (op->arg == UCT_EFA_ACCESS_OK) {
-        uct_efa_batch_set_data(batch, pkt, out);
-    }
 }
 
 static UCS_F_ALWAYS_INLINE void

@@ -29,7 +29,7 @@ typedef struct uct_efa_batch {
     unsigned ack_count; /* Packets up to the acknowledgement */
     int is_locked; /* It holds the lock of the regions that it reads from */
     uct_efa_link_pkt_t pkts[UCT_EFA_LINK_MAX_BATCH];
-    uint8_t headers[8 * UCS_KBYTE] UCS_V_ALIGNED(8);
+    uint8_t headers[(8 * UCS_KBYTE) + UCT_EFA_LINK_MAX_MTU] UCS_V_ALIGNED(8);
 } uct_efa_batch_t;
 
 
@@ -94,11 +94,12 @@ static UCS_F_ALWAYS_INLINE void uct_efa_batch_add_ack(uct_efa_batch_t *batch)
 
 
 /* Bytes left for more packets' headers. Space stays reserved for one header of the
- * greatest length, an acknowledgement and a close. */
+ * greatest length with a reply's data from GPU memory, an acknowledgement and a close. */
 static UCS_F_ALWAYS_INLINE ptrdiff_t
 uct_efa_batch_header_space(const uct_efa_batch_t *batch)
 {
-    return (batch->headers + sizeof(batch->headers) - (2 * UCS_KBYTE)) -
+    return (batch->headers + sizeof(batch->headers) - (2 * UCS_KBYTE) -
+            UCT_EFA_LINK_MAX_MTU) -
            batch->cursor;
 }
 

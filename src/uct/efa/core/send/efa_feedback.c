@@ -120,9 +120,11 @@ int uct_efa_feedback_reply(uct_efa_send_t *send, uint8_t access,
         return 0;
     }
 
-    if (op->iov[0].buffer != NULL) {
-        uct_efa_span_copy(op->iov[0], reply->offset, (void *)(reply + 1),
-                          length, UCT_EFA_SPAN_WRITE);
+    if ((op->iov[0].buffer != NULL) &&
+        !uct_efa_env_copy(send->env, op->iov, reply->offset,
+                          (void *)(reply + 1), length, UCT_EFA_SPAN_WRITE)) {
+        *cause_p = uct_efa_abort_chan(op->chan, UCT_EFA_CAUSE_LOCAL_FAULT);
+        return 1;
     }
 
     op->offset += length;

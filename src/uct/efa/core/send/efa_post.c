@@ -299,17 +299,19 @@ ucs_status_t uct_efa_post_am_zcopy(uct_efa_chan_t *chan, uint8_t id,
                                    unsigned iov_count, void *comp)
 {
     size_t length = header_length;
+    int has_gpu   = 0;
     ucs_status_t status;
     uct_efa_op_t *op;
     unsigned i;
 
     for (i = 0; i < iov_count; ++i) {
         length += iov[i].length;
+        has_gpu |= iov[i].is_gpu;
     }
 
-    if (length <= (chan->send->env->is_reliable ?
-                           UCT_EFA_POST_RELIABLE_COPY_MAX :
-                           UCT_EFA_POST_UNRELIABLE_COPY_MAX)) {
+    if (!has_gpu && (length <= (chan->send->env->is_reliable ?
+                                        UCT_EFA_POST_RELIABLE_COPY_MAX :
+                                        UCT_EFA_POST_UNRELIABLE_COPY_MAX))) {
         return uct_efa_post_am_gather(chan, id, header, header_length, iov,
                                       iov_count, length);
     }

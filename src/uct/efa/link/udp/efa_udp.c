@@ -318,7 +318,7 @@ uct_efa_udp_domain_open(const char *name, const uct_efa_domain_config_t *config,
         return UCS_ERR_NO_MEMORY;
     }
 
-    domain->super      = (uct_efa_domain_t){&uct_efa_udp_driver, 0};
+    domain->super      = (uct_efa_domain_t){.driver = &uct_efa_udp_driver};
     domain->ip_version = config->ip_version;
     *domain_p          = &domain->super;
     return UCS_OK;

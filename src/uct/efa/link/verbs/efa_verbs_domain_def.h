@@ -258,9 +258,8 @@ ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
                                          int error);
 
 
-ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
-                                   size_t length, ucs_log_level_t error_level,
-                                   uct_efa_mr_t *mr);
+ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super,
+                                   const uct_efa_mem_t *mem, uct_efa_mr_t *mr);
 
 
 void uct_efa_verbs_mem_dereg(uct_efa_domain_t *super, const uct_efa_mr_t *mr,

@@ -117,6 +117,52 @@ static size_t uct_efa_verbs_lock_limit(uct_efa_verbs_domain_t *domain)
     return (mr != NULL) ? SIZE_MAX : limit.rlim_cur;
 }
 
+static struct ibv_mr *uct_efa_verbs_reg_dmabuf(uct_efa_verbs_domain_t *domain,
+                                               const uct_efa_mem_t *mem,
+                                               unsigned access)
+{
+#if HAVE_DECL_IBV_REG_DMABUF_MR
+    return ibv_reg_dmabuf_mr(domain->pd, mem->dmabuf_offset, mem->length,
+                             (uintptr_t)mem->address, mem->dmabuf_fd,
+                             (int)access);
+#else
+    errno = EOPNOTSUPP;
+    return NULL;
+#endif
+}
+
+/* No flag tells of dma-buf, but only a driver that has it looks at the descriptor */
+static int uct_efa_verbs_has_dmabuf(uct_efa_verbs_domain_t *domain)
+{
+    uct_efa_mem_t nothing = {.length = ucs_get_page_size(), .dmabuf_fd = -1};
+
+    return (uct_efa_verbs_reg_dmabuf(domain, &nothing,
+                                     IBV_ACCESS_LOCAL_WRITE) == NULL) &&
+           (errno == EBADF);
+}
+
+/* Amazon's driver names the kind of accelerator whose memory it can pin */
+static int uct_efa_verbs_has_peer_memory(const uct_efa_verbs_domain_t *domain)
+{
+    char provider[32];
+
+    return (ucs_read_file(provider, sizeof(provider), 1, "%s/device/p2p",
+                          domain->context->device->ibdev_path) > 0) &&
+           (strstr(provider, "NVIDIA") == provider);
+}
+
+static unsigned uct_efa_verbs_registers(uct_efa_verbs_domain_t *domain)
+{
+    if (!(domain->caps.rdma & UCT_EFA_LINK_FLAG_RDMA_READ)) {
+        return (domain->caps.rdma != 0) ? UCT_EFA_DOMAIN_HOST : 0;
+    }
+
+    return UCT_EFA_DOMAIN_HOST |
+           (uct_efa_verbs_has_dmabuf(domain) ? UCT_EFA_DOMAIN_DMABUF : 0) |
+           (uct_efa_verbs_has_peer_memory(domain) ? UCT_EFA_DOMAIN_PEER_MEMORY :
+                                                    0);
+}
+
 void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
 {
     uct_efa_rcache_params_t params = {.name  = domain->name,
@@ -128,6 +174,12 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
     domain->lock_limit   = uct_efa_verbs_lock_limit(domain);
     params.max_entries = (domain->attr.max_mr / UCT_EFA_VERBS_CACHE_SHARE) + 1;
     params.max_bytes   = domain->lock_limit / 2;
+    domain->super.name = domain->name;
+    domain->super.registers = uct_efa_verbs_registers(domain);
+    if (domain->super.registers == 0) {
+        return;
+    }
+
     domain->super.reg_cost = UCT_EFA_VERBS_UNCACHED_COST;
     if (domain->is_cached_above) {
         return;
@@ -151,18 +203,65 @@ void uct_efa_verbs_mem_cleanup(uct_efa_verbs_domain_t *domain)
     }
 }
 
+static int uct_efa_verbs_is_short(int error)
+{
+    return uct_efa_verbs_is_limit(error) || (error == EPERM);
+}
+
+/* Whether a registration that failed could succeed once others have gone */
+static int uct_efa_verbs_is_crowded_out(const uct_efa_verbs_domain_t *domain,
+                                        size_t length, int error)
+{
+    return uct_efa_verbs_is_short(error) && (length <= domain->lock_limit) &&
+           (length <= domain->attr.max_mr_size);
+}
+
 struct ibv_mr *uct_efa_verbs_mem_pin(uct_efa_verbs_domain_t *domain,
                                      void *address, size_t length,
                                      unsigned access)
 {
     struct ibv_mr *mr = ibv_reg_mr(domain->pd, address, length, access);
 
-    if ((mr == NULL) && (errno == ENOMEM) && (domain->rcache != NULL)) {
-        uct_efa_rcache_purge(domain->rcache);
+    if ((mr == NULL) && (domain->rcache != NULL) &&
+        uct_efa_verbs_is_crowded_out(domain, length, errno)) {
+        uct_efa_rcache_purge_all();
         mr = ibv_reg_mr(domain->pd, address, length, access);
     }
 
     return mr;
+}
+
+/* @a remedy has UCT_EFA_VERBS_TEXT_MAX bytes */
+static void uct_efa_verbs_mem_remedy(const uct_efa_verbs_domain_t *domain,
+                                     int error, char *remedy)
+{
+    int offset = 0;
+
+    if (!uct_efa_verbs_is_short(error)) {
+        ucs_strncpy_zero(remedy,
+                         (error == EFAULT) ?
+                                 "check that all of it is mapped host memory" :
+                         (error == EINVAL) ?
+                                 "register less at once, or use huge pages and "
+                                 "set RDMAV_HUGEPAGES_SAFE=1" :
+                                 "see 'dmesg' for the driver's report",
+                         UCT_EFA_VERBS_TEXT_MAX);
+        return;
+    }
+
+    if (domain->lock_limit != SIZE_MAX) {
+        offset = snprintf(remedy, UCT_EFA_VERBS_TEXT_MAX,
+                          "the process may lock %zu KiB in all, so raise "
+                          "'ulimit -l', best to unlimited; or else ",
+                          (size_t)(domain->lock_limit / UCS_KBYTE));
+    }
+
+    ucs_snprintf_zero(remedy + offset, UCT_EFA_VERBS_TEXT_MAX - offset,
+                      "all processes together have used up the device's %d "
+                      "registrations (MRs) or its budget of %zu pages, so "
+                      "register less or use huge pages",
+                      domain->attr.max_mr,
+                      (size_t)(domain->attr.max_mr_size / ucs_get_page_size()));
 }
 
 ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
@@ -170,33 +269,31 @@ ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
                                          const char *what, size_t length,
                                          int error)
 {
-    int is_short = (error == ENOMEM) || (error == EPERM);
     char remedy[UCT_EFA_VERBS_TEXT_MAX];
 
-    if (is_short && (domain->lock_limit != SIZE_MAX)) {
-        ucs_snprintf_zero(remedy, sizeof(remedy),
-                          "the process may lock %zu KiB in all, so raise "
-                          "'ulimit -l', best to unlimited",
-                          (size_t)(domain->lock_limit / UCS_KBYTE));
-    } else if (is_short) {
-        ucs_snprintf_zero(remedy, sizeof(remedy),
-                          "memory is short, or the device's %d "
-                          "registrations (MRs) are in use, so register less",
-                          domain->attr.max_mr);
-    } else {
-        ucs_strncpy_zero(remedy,
-                         (error == EFAULT) ?
-                                 "check that all of it is mapped host memory" :
-                         (error == EINVAL) ?
-                                 "register less at once, or for huge pages set "
-                                 "RDMAV_HUGEPAGES_SAFE=1" :
-                                 "see 'dmesg' for the driver's report",
-                         sizeof(remedy));
-    }
-
+    uct_efa_verbs_mem_remedy(domain, error, remedy);
     uct_efa_problem(level, domain->name, "cannot register %zu bytes of %s: %s",
                     "%s", length, what, strerror(error), remedy);
-    return is_short ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
+    return uct_efa_verbs_is_short(error) ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
+}
+
+/* All the devices of a process tend to refuse the same memory, again and again */
+static void uct_efa_verbs_mem_log_refusal(const uct_efa_verbs_domain_t *domain,
+                                          size_t length, int error,
+                                          const char *affected)
+{
+    static int has_warned;
+    ucs_log_level_t level = __atomic_exchange_n(&has_warned, 1,
+                                                __ATOMIC_RELAXED) ?
+                                    UCS_LOG_LEVEL_DEBUG :
+                                    UCS_LOG_LEVEL_WARN;
+    char remedy[UCT_EFA_VERBS_TEXT_MAX];
+
+    uct_efa_verbs_mem_remedy(domain, error, remedy);
+    uct_efa_problem(level, domain->name,
+                    "the registration of %zu bytes was refused (%s), so %s "
+                    "go by sends, which is slower",
+                    "%s", length, strerror(error), affected, remedy);
 }
 
 static int uct_efa_verbs_is_mapped(void *address, size_t length)
@@ -206,75 +303,123 @@ static int uct_efa_verbs_is_mapped(void *address, size_t length)
     return msync((char *)address - offset, length + offset, MS_ASYNC) == 0;
 }
 
-/* Read-only memory is never cached, because UCX does not see when it becomes
- * writable. */
+/* A driver may refuse one kind of dma-buf, and still pin the same memory itself */
+static struct ibv_mr *uct_efa_verbs_reg_with(uct_efa_verbs_domain_t *domain,
+                                             const uct_efa_mem_t *mem,
+                                             unsigned access)
+{
+    struct ibv_mr *mr;
+
+    if ((mem->dmabuf_fd >= 0) &&
+        (domain->super.registers & UCT_EFA_DOMAIN_DMABUF)) {
+        mr = uct_efa_verbs_reg_dmabuf(domain, mem, access);
+        if ((mr != NULL) ||
+            !(domain->super.registers & UCT_EFA_DOMAIN_PEER_MEMORY)) {
+            return mr;
+        }
+    }
+
+    return uct_efa_verbs_mem_pin(domain, mem->address, mem->length, access);
+}
+
+/* Asks for every right, and then for fewer. Such a registration is never cached,
+ * because UCX does not see when read-only memory becomes writable. */
 static struct ibv_mr *uct_efa_verbs_reg_uncached(uct_efa_verbs_domain_t *domain,
-                                                 void *address, size_t length,
-                                                 int *is_read_only_p)
+                                                 const uct_efa_mem_t *mem,
+                                                 unsigned *flags_p)
 {
     unsigned access   = uct_efa_verbs_access(domain);
-    struct ibv_mr *mr = uct_efa_verbs_mem_pin(domain, address, length, access);
+    struct ibv_mr *mr = uct_efa_verbs_reg_with(domain, mem, access);
+    int error         = errno;
 
-    if ((mr == NULL) && (errno == EFAULT)) {
-        *is_read_only_p = 1;
-        mr              = uct_efa_verbs_mem_pin(domain, address, length,
-                                                access & IBV_ACCESS_REMOTE_READ);
-    } else if ((mr == NULL) && (errno == ENOMEM)) {
-        /* With fork protection, an unmapped page also gives ENOMEM */
-        errno = uct_efa_verbs_is_mapped(address, length) ? ENOMEM : EFAULT;
+    if (mr != NULL) {
+        return mr;
+    }
+
+    if ((error == EFAULT) && !mem->is_gpu) {
+        *flags_p = UCT_EFA_MR_NO_LOCAL_WRITE | UCT_EFA_MR_NO_REMOTE_WRITE;
+        return uct_efa_verbs_reg_with(domain, mem,
+                                      access & IBV_ACCESS_REMOTE_READ);
+    }
+
+    /* EFA has a lower limit on the size of a region that peers may write */
+    if (access & IBV_ACCESS_REMOTE_WRITE) {
+        *flags_p = UCT_EFA_MR_NO_REMOTE_WRITE | UCT_EFA_MR_REFUSED;
+        mr       = uct_efa_verbs_reg_with(domain, mem,
+                                          access & ~IBV_ACCESS_REMOTE_WRITE);
+    }
+
+    if (mr != NULL) {
+        uct_efa_verbs_mem_log_refusal(domain, mem->length, error,
+                                      "puts into them");
     }
 
     return mr;
 }
 
-ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super, void *address,
-                                   size_t length, ucs_log_level_t error_level,
-                                   uct_efa_mr_t *mr)
+/* The device has refused the memory with any rights */
+static ucs_status_t uct_efa_verbs_do_without(uct_efa_verbs_domain_t *domain,
+                                             const uct_efa_mem_t *mem,
+                                             int error, uct_efa_mr_t *mr)
+{
+    /* With fork protection, an unmapped page gives ENOMEM */
+    if (!uct_efa_verbs_is_mapped(mem->address, mem->length) &&
+        (mem->dmabuf_fd < 0)) {
+        return uct_efa_verbs_mem_log_error(domain, mem->error_level, "memory",
+                                           mem->length, EFAULT);
+    }
+
+    if (mem->is_gpu) {
+        uct_efa_problem(
+                mem->error_level, domain->name,
+                "cannot register %zu bytes of GPU memory: %s",
+                "see 'dmesg', and the GPU's BAR1 usage in 'nvidia-smi "
+                "-q'; or set UCX_EFA_GPU_DIRECT=off to have UCP copy it",
+                mem->length, strerror(error));
+        return uct_efa_verbs_is_short(error) ? UCS_ERR_NO_MEMORY :
+                                               UCS_ERR_IO_ERROR;
+    }
+
+    /* EFAULT is no limit. The range has a page that nobody can read. */
+    *mr = UCT_EFA_MR_NONE;
+    if (error != EFAULT) {
+        uct_efa_verbs_mem_log_refusal(domain, mem->length, error,
+                                      "their transfers");
+        mr->flags = UCT_EFA_MR_REFUSED |
+                    (uct_efa_verbs_is_crowded_out(domain, mem->length, error) ?
+                             UCT_EFA_MR_CROWDED_OUT :
+                             0);
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_efa_verbs_mem_reg(uct_efa_domain_t *super,
+                                   const uct_efa_mem_t *mem, uct_efa_mr_t *mr)
 {
     uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
     void *handle                   = NULL;
-    int is_read_only               = 0;
+    unsigned flags                 = 0;
     const struct ibv_mr *keys;
     void *registration;
 
-    if (length == 0) {
-        *mr = UCT_EFA_MR_NONE;
-        return UCS_OK;
-    }
-
-    if (domain->rcache != NULL) {
-        handle = uct_efa_rcache_get(domain->rcache, address, length,
+    /* The cache does not see GPU memory being freed */
+    if ((domain->rcache != NULL) && !mem->is_gpu) {
+        handle = uct_efa_rcache_get(domain->rcache, mem->address, mem->length,
                                     &registration);
     }
 
     if (handle == NULL) {
-        registration = uct_efa_verbs_reg_uncached(domain, address, length,
-                                                  &is_read_only);
-        /* The device cannot register a range that has an unreadable page. The
-         * range then gets no keys, and the CPU copies its readable pages. */
-        if ((registration == NULL) && (errno == EFAULT)) {
-            if (uct_efa_verbs_is_mapped(address, length)) {
-                *mr = UCT_EFA_MR_NONE;
-                return UCS_OK;
-            }
-
-            errno = EFAULT;
-        }
-
+        registration = uct_efa_verbs_reg_uncached(domain, mem, &flags);
         if (registration == NULL) {
-            return uct_efa_verbs_mem_log_error(domain, error_level, "memory",
-                                               length, errno);
+            return uct_efa_verbs_do_without(domain, mem, errno, mr);
         }
 
         handle = UCS_PTR_BYTE_OFFSET(registration, UCT_EFA_VERBS_UNCACHED);
     }
 
     keys = registration;
-    *mr  = (uct_efa_mr_t){handle, keys->lkey, keys->rkey, is_read_only};
-    if (domain->caps.rdma == 0) {
-        mr->rkey = UCT_EFA_LINK_NO_KEY;
-    }
-
+    *mr  = (uct_efa_mr_t){handle, keys->lkey, keys->rkey, flags};
     return UCS_OK;
 }
 

@@ -59,7 +59,7 @@ uct_efa_verbs_fill(const uct_efa_verbs_t *verbs,
     sge[1]        = (struct ibv_sge){(uintptr_t)pkt->data, pkt->data_length,
                                      pkt->lkey};
     request->wr.num_sge = 1 + (pkt->data_length > 0);
-    if (length <= verbs->max_inline) {
+    if ((length <= verbs->max_inline) && (pkt->lkey == UCT_EFA_LINK_NO_KEY)) {
         sge[0].addr            = (uintptr_t)pkt->header;
         request->wr.send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE;
         return;
