@@ -68,8 +68,10 @@ AC_MSG_RESULT([$have_verbs])
 
 AS_IF([test "x$have_verbs" = xyes],
     [AC_CHECK_DECLS([EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE, ibv_is_fork_initialized,
-                     ibv_reg_dmabuf_mr],
-                    [], [], [[#include <infiniband/efadv.h>]])])
+                     ibv_reg_dmabuf_mr, ibv_query_port_speed],
+                    [], [], [[#include <infiniband/efadv.h>]])
+     AC_CHECK_MEMBERS([struct efadv_qp_init_attr.sl],
+                      [], [], [[#include <infiniband/efadv.h>]])])
 
 CPPFLAGS=$saved_CPPFLAGS
 LIBS=$saved_LIBS

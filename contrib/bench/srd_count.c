@@ -3,10 +3,10 @@
  * See file LICENSE for terms.
  */
 
-/* Active messages between two interfaces of one transport, for callgrind to
- * count on an emulated device.
+/* Operations between two interfaces of one transport, for callgrind to count on
+ * an emulated device.
  *
- *   srd_count TRANSPORT DEVICE ROUNDS COMMAND...
+ *   srd_count TRANSPORT DEVICE ROUNDS WORK[,WORK...] COMMAND...
  *
  * For each work it makes a callgrind dump of the sender's calls and one of the
  * receiver's, and prints a line. COMMAND runs before and after the sender's, to
@@ -14,7 +14,8 @@
  *
  * Callgrind slows a program by some 50 times, which would make every burst look
  * like lone messages and every pause like an absence. So one thread drives both
- * ends in a fixed order, and UCX sees a clock that only this program moves. */
+ * ends in a fixed order, and UCX and the device see a clock that only this
+ * program moves. */
 
 #include "callgrind_requests.h"
 #include "uct_node.h"
@@ -33,6 +34,7 @@
 #define COUNT_AM_ID     1
 #define COUNT_BURST     64
 #define COUNT_LARGE     65536
+#define COUNT_RMA       (1 << 20)
 #define COUNT_CALL_NSEC 200    /* The time that a call into UCT takes */
 #define COUNT_GAP_NSEC  20000  /* Between rounds: about a round trip of SRD */
 #define COUNT_MAX_CALLS 100000 /* In one wait, before it counts as a hang */
@@ -45,14 +47,26 @@ typedef struct {
 } count_work_t;
 
 
+/* Memory for puts and gets */
+typedef struct {
+    uct_iov_t local;
+    void *remote;
+    uct_mem_h remote_memh;
+    uct_rkey_bundle_t rkey;
+    uct_completion_t comp;
+} count_rma_t;
+
+
 extern char **environ;
+extern size_t copied_bytes __attribute__((weak)); /* See copied_bytes.c */
 double ucs_get_cpu_clocks_per_sec(void); /* Its header is not installed */
 
 /* In place of UCS's own: it then reads the time from gettimeofday */
 int ucs_arch_x86_enable_rdtsc = 0;
 
 static node_t sender, receiver;
-static uct_ep_h ep;
+static uct_ep_h ep, second_ep;
+static count_rma_t rma;
 static size_t bytes_sent, bytes_received;
 
 static const node_t *counted;     /* Whose calls callgrind collects */
@@ -61,7 +75,18 @@ static uint64_t clock_nsec;
 static int is_clock_held; /* Not while opening or closing, which wait on it */
 
 
-static uint64_t count_real_nsec(void)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+    if (!is_clock_held || (clock_id != CLOCK_MONOTONIC)) {
+        return (int)syscall(SYS_clock_gettime, clock_id, tp);
+    }
+
+    tp->tv_sec  = (time_t)(clock_nsec / 1000000000);
+    tp->tv_nsec = (long)(clock_nsec % 1000000000);
+    return 0;
+}
+
+static uint64_t count_now_nsec(void)
 {
     struct timespec now;
 
@@ -71,7 +96,7 @@ static uint64_t count_real_nsec(void)
 
 int gettimeofday(struct timeval *restrict tv, void *restrict tz)
 {
-    uint64_t nsec = is_clock_held ? clock_nsec : count_real_nsec();
+    uint64_t nsec = count_now_nsec();
 
     tv->tv_sec  = (time_t)(nsec / 1000000000);
     tv->tv_usec = (suseconds_t)(nsec % 1000000000 / 1000);
@@ -115,7 +140,7 @@ static void count_settle(void)
     for (calls = 0; calls < COUNT_MAX_CALLS; ++calls) {
         events = count_progress(&sender);
         events += count_progress(&receiver);
-        if ((events == 0) && (calls > 0) && (bytes_received == bytes_sent)) {
+        if ((events == 0) && (calls > 0) && (bytes_received == bytes_sent) && (rma.comp.count == 0)) {
             return;
         }
     }
@@ -175,6 +200,15 @@ static void count_post_lone(void)
     count_send(sizeof(uint64_t));
 }
 
+static void count_post_shared(void)
+{
+    if (second_ep == NULL) {
+        second_ep = node_connect(&sender, &receiver);
+    }
+
+    count_post_lone();
+}
+
 static void count_post_burst(void)
 {
     unsigned i;
@@ -196,6 +230,71 @@ static void count_post_large(void)
     count_send(left);
 }
 
+static void count_rma_done(uct_completion_t *comp)
+{
+    node_check(comp->status, "a put or get");
+}
+
+static void *count_register(const node_t *node, uct_mem_h *memh_p)
+{
+    void *buffer = calloc(1, COUNT_RMA);
+
+    node_check(uct_md_mem_reg(node->md, buffer, COUNT_RMA,
+                              UCT_MD_MEM_ACCESS_RMA, memh_p),
+               "uct_md_mem_reg");
+    return buffer;
+}
+
+static void count_rma_open(void)
+{
+    uint64_t packed[32];
+
+    rma.local        = (uct_iov_t){.length = COUNT_RMA, .count = 1};
+    rma.local.buffer = count_register(&sender, &rma.local.memh);
+    rma.remote       = count_register(&receiver, &rma.remote_memh);
+    node_check(uct_md_mkey_pack(receiver.md, rma.remote_memh, packed),
+               "uct_md_mkey_pack");
+    node_check(uct_rkey_unpack(sender.component, packed, &rma.rkey),
+               "uct_rkey_unpack");
+}
+
+static void count_rma_close(void)
+{
+    uct_rkey_release(sender.component, &rma.rkey);
+    uct_md_mem_dereg(sender.md, rma.local.memh);
+    uct_md_mem_dereg(receiver.md, rma.remote_memh);
+    free(rma.local.buffer);
+    free(rma.remote);
+}
+
+static void count_post_rma(uct_ep_put_zcopy_func_t post)
+{
+    ucs_status_t status;
+
+    rma.comp = (uct_completion_t){count_rma_done, 1, UCS_OK};
+    clock_nsec += COUNT_CALL_NSEC;
+    count_toggle(&sender);
+    status = post(ep, &rma.local, 1, (uintptr_t)rma.remote, rma.rkey.rkey,
+                  &rma.comp);
+    count_toggle(&sender);
+    node_check(status, "posting a put or get");
+}
+
+static void count_post_put(void)
+{
+    count_post_rma(sender.iface->ops.ep_put_zcopy);
+}
+
+static void count_post_get(void)
+{
+    count_post_rma(sender.iface->ops.ep_get_zcopy);
+}
+
+static size_t count_copied(void)
+{
+    return (&copied_bytes != NULL) ? copied_bytes : 0;
+}
+
 static void count_repeat(const count_work_t *work, unsigned rounds)
 {
     while (rounds-- > 0) {
@@ -210,6 +309,7 @@ static void count_repeat(const count_work_t *work, unsigned rounds)
 static void count_side(const count_work_t *work, unsigned rounds,
                        const node_t *node, const char *side)
 {
+    size_t copied = count_copied();
     char name[64];
 
     counted     = node;
@@ -219,7 +319,7 @@ static void count_side(const count_work_t *work, unsigned rounds,
 
     snprintf(name, sizeof(name), "%s.%s", work->name, side);
     CALLGRIND_DUMP_STATS_AT(name);
-    printf("dump %s rounds=%u empty_calls=%lu\n", name, rounds, empty_calls);
+    printf("dump %s rounds=%u empty_calls=%lu copied=%zu\n", name, rounds, empty_calls, count_copied() - copied);
 }
 
 static void count_spawn(char **command)
@@ -235,17 +335,42 @@ static void count_spawn(char **command)
     node_check((status == 0) ? UCS_OK : UCS_ERR_IO_ERROR, command[0]);
 }
 
-int main(int argc, char **argv)
+static void count_work(const char *name, unsigned rounds, char **command)
 {
     static const count_work_t works[] = {{"lone", count_post_lone, 1},
                                          {"idle", count_post_nothing, 1},
                                          {"burst", count_post_burst, 16},
-                                         {"large", count_post_large, 16}};
-    unsigned rounds = (argc > 4) ? strtoul(argv[3], NULL, 10) : 0;
-    const count_work_t *work;
+                                         {"large", count_post_large, 16},
+                                         {"put", count_post_put, 16},
+                                         {"get", count_post_get, 16},
+                                         {"shared", count_post_shared, 1},
+                                         {NULL}};
+    const count_work_t *work = works;
+
+    while ((work->name != NULL) && (strcmp(work->name, name) != 0)) {
+        ++work;
+    }
+
+    if (work->name == NULL) {
+        node_check(UCS_ERR_NO_ELEM, name);
+        return;
+    }
+
+    rounds /= work->divisor;
+    count_repeat(work, rounds); /* Warm up */
+    count_spawn(command);
+    count_side(work, rounds, &sender, "sender");
+    count_spawn(command);
+    count_side(work, rounds, &receiver, "receiver");
+}
+
+int main(int argc, char **argv)
+{
+    unsigned rounds = (argc > 5) ? strtoul(argv[3], NULL, 10) : 0;
+    const char *name;
 
     if (rounds < 16) {
-        fprintf(stderr, "Usage: srd_count TRANSPORT DEVICE ROUNDS COMMAND...\n"
+        fprintf(stderr, "Usage: srd_count TRANSPORT DEVICE ROUNDS WORK[,WORK...] COMMAND...\n"
                         "ROUNDS is at least 16\n");
         return 2;
     }
@@ -262,22 +387,24 @@ int main(int argc, char **argv)
                                         count_receive, NULL, 0),
                "uct_iface_set_am_handler");
     ep = node_connect(&sender, &receiver);
+    count_rma_open();
 
-    clock_nsec    = count_real_nsec();
+    clock_nsec    = count_now_nsec();
     is_clock_held = 1;
     CALLGRIND_START_INSTRUMENTATION;
-    for (work = works; work < works + (sizeof(works) / sizeof(*work)); ++work) {
-        count_repeat(work, rounds / work->divisor); /* Warm up */
-        count_spawn(argv + 4);
-        count_side(work, rounds / work->divisor, &sender, "sender");
-        count_spawn(argv + 4);
-        count_side(work, rounds / work->divisor, &receiver, "receiver");
+    while ((name = strsep(&argv[4], ",")) != NULL) {
+        count_work(name, rounds, argv + 5);
     }
 
     CALLGRIND_STOP_INSTRUMENTATION;
     is_clock_held = 0;
     count_settle(); /* Sets the timers, so that each answers as the other closes */
+    if (second_ep != NULL) {
+        uct_ep_destroy(second_ep);
+    }
+
     uct_ep_destroy(ep);
+    count_rma_close();
     node_close(&sender);
     node_close(&receiver);
     return 0;

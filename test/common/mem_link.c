@@ -51,6 +51,12 @@ static void mem_free_event(mem_event_t *event)
     free(event);
 }
 
+static void mem_move_event(mem_event_t *event, ucs_list_link_t *to)
+{
+    ucs_list_del(&event->list);
+    ucs_list_add_tail(to, &event->list);
+}
+
 static void mem_free_events(ucs_list_link_t *events)
 {
     mem_event_t *event, *next;
@@ -226,8 +232,7 @@ mem_poll(uct_efa_link_t *super, const uct_efa_link_event_t **events_p)
             memcpy(super->quote, event->bytes, event->fields.length);
         }
 
-        ucs_list_del(&event->list);
-        ucs_list_add_tail(&link->polled, &event->list);
+        mem_move_event(event, &link->polled);
         --link->queued;
         if ((event->fields.type != UCT_EFA_LINK_EVENT_DONE) ||
             (event->fields.ptr != NULL)) {
@@ -243,20 +248,66 @@ mem_poll(uct_efa_link_t *super, const uct_efa_link_event_t **events_p)
     return count;
 }
 
-static void mem_keep(uct_efa_link_t *super, const void *data)
+/* The event of the last poll in whose packet @a data lies, or NULL */
+static mem_event_t *mem_find_polled(mem_link_t *link, const void *data)
 {
-    mem_link_t *link = (mem_link_t *)super;
     mem_event_t *event;
 
     ucs_list_for_each(event, &link->polled, list) {
         if (((uintptr_t)data - (uintptr_t)event->bytes) <
             event->fields.length) {
-            mem_free_events(&link->kept);
-            ucs_list_del(&event->list);
-            ucs_list_add_tail(&link->kept, &event->list);
-            return;
+            return event;
         }
     }
+
+    return NULL;
+}
+
+static void mem_keep(uct_efa_link_t *super, const void *data)
+{
+    mem_link_t *link   = (mem_link_t *)super;
+    mem_event_t *event = mem_find_polled(link, data);
+
+    if (event != NULL) {
+        mem_free_events(&link->kept);
+        mem_move_event(event, &link->kept);
+    }
+}
+
+static void *mem_retain(uct_efa_link_t *super, const void *data)
+{
+    mem_link_t *link   = (mem_link_t *)super;
+    mem_event_t *event = (link->may_retain > 0) ? mem_find_polled(link, data) : NULL;
+
+    if (event != NULL) {
+        --link->may_retain;
+        ++link->retentions;
+        mem_move_event(event, &link->retained);
+    }
+
+    return event;
+}
+
+static void mem_release(uct_efa_link_t *super, void *handle)
+{
+    mem_link_t *link = (mem_link_t *)super;
+
+    ++link->may_retain;
+    mem_move_event(handle, &link->polled);
+}
+
+static void *mem_get_buffer(uct_efa_link_t *super, uint32_t *lkey_p)
+{
+    mem_link_t *link = (mem_link_t *)super;
+
+    return (link->net_ops->get_buffer != NULL) ? link->net_ops->get_buffer(link, lkey_p) : NULL;
+}
+
+static void mem_put_buffer(uct_efa_link_t *super, void *buffer)
+{
+    mem_link_t *link = (mem_link_t *)super;
+
+    link->net_ops->put_buffer(link, buffer);
 }
 
 static void mem_arm(uct_efa_link_t *super)
@@ -284,6 +335,7 @@ void mem_link_open(mem_link_t *link, const mem_net_ops_t *net_ops,
                                            .rdma         = mem_rdma,
                                            .poll         = mem_poll,
                                            .keep         = mem_keep,
+ .retain = mem_retain, .release = mem_release, .get_buffer = mem_get_buffer, .put_buffer = mem_put_buffer,
                                            .arm          = mem_arm};
 
     *link = (mem_link_t){.net_ops   = net_ops,
@@ -295,6 +347,7 @@ void mem_link_open(mem_link_t *link, const mem_net_ops_t *net_ops,
     link->super.attr.flags       = flags;
     link->super.attr.mtu         = mtu;
     link->super.attr.burst_bytes = mtu * 7;
+    link->super.attr.max_posted = 128;
     link->super.attr.event_fd    = -1;
     link->super.attr.latency     = 5e-6;
     link->super.attr.overhead    = 1e-6;
@@ -305,12 +358,16 @@ void mem_link_open(mem_link_t *link, const mem_net_ops_t *net_ops,
     ucs_list_head_init(&link->queue);
     ucs_list_head_init(&link->polled);
     ucs_list_head_init(&link->kept);
+    ucs_list_head_init(&link->retained);
 }
 
 void mem_link_close(mem_link_t *link)
 {
     mem_check(link, ucs_list_is_empty(&link->peers),
               "the core left peers on its link");
+    mem_check(link, ucs_list_is_empty(&link->retained),
+              "the core did not release a packet");
+    mem_free_events(&link->retained);
     mem_free_events(&link->queue);
     mem_free_events(&link->polled);
     mem_free_events(&link->kept);

@@ -53,6 +53,8 @@ typedef struct {
     unsigned (*room)(mem_link_t *link, unsigned wanted); /* Requests that fit */
     void (*on_event)(mem_link_t *link);
     void (*on_poll)(mem_link_t *link);
+    void *(*get_buffer)(mem_link_t *link, uint32_t *lkey_p);
+    void (*put_buffer)(mem_link_t *link, void *buffer);
 } mem_net_ops_t;
 
 
@@ -75,6 +77,9 @@ struct mem_link {
     ucs_list_link_t queue;  /* Events that await a poll */
     ucs_list_link_t polled; /* Events of the last poll */
     ucs_list_link_t kept;   /* At most one event */
+    ucs_list_link_t retained; /* Events whose packets the core holds */
+    unsigned may_retain; /* How many more it can get; at first none */
+    uint64_t retentions; /* How many it has got so far */
     uct_efa_link_event_t events[MEM_LINK_MAX_POLL];
 };
 

@@ -137,7 +137,10 @@ def test_counts_srd_beside_ucx_srd(stack):
         Path("bin", command.name).symlink_to(command)
 
     process = bench("--prefix", ".", "--ucx", stack.ucx, "srd")
-    assert verdicts(process) == 5
+    assert verdicts(process) == 9
+    # The one copy joins the fragments, in whatever order they come
+    for row in "64K_copies", "reordered_copies":
+        assert process.matching(f"^srd/{row} +copies +1[.0-9]* ")
     assert process.matching(f"^srd/lone +instructions {NUMBERS}")
     # What is known of UCX's own: a doorbell a message, and packets of 4 KiB
     assert process.matching(f"^srd/burst_doorbells +doorbells +{NUMBER} +64 ")

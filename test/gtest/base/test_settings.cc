@@ -114,6 +114,16 @@ TEST_F(base_settings, sizes)
                  "17592186044420m"});
 }
 
+TEST_F(base_settings, queue_lengths)
+{
+    for (const char *name : {"RX_QUEUE_LEN", "TX_QUEUE_LEN", "PEER_QUEUE_LEN"}) {
+        expect_read(name, "4096", {"4096", " 4k ", "4K", "'4096'", "4096 packets"});
+        expect_read(name, "32768", {"32k", "max", "inf"});
+        expect_read(name, "auto", {"auto", ""});
+        expect_read(name, "refused", {"0", "3", "-8", "32769", "4.5", "4m", "4,096", "nan"});
+    }
+}
+
 TEST_F(base_settings, choices)
 {
     words yes = {"y", "Yes", "on", "TRUE", "1"};

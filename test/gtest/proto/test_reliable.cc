@@ -24,6 +24,8 @@ protected:
 
         config.link.rdma = UCT_EFA_LINK_FLAG_RDMA_READ |
                            UCT_EFA_LINK_FLAG_RDMA_WRITE;
+        config.link.retained = 8;
+        config.link.buffers = 2;
         return config;
     }
 
@@ -65,6 +67,45 @@ TEST_P(proto_reliable, resends_nothing_however_late_the_link_is)
     EXPECT_EQ(20u, sent_by(a, UCT_EFA_PKT_AM).size());
     EXPECT_EQ(0u, a.device.stats.tx_resends);
     EXPECT_GT(b.device.stats.rx_reordered, 0u);
+}
+
+TEST_P(proto_reliable, packs_into_the_buffers_of_the_link_while_it_has_any)
+{
+    establish();
+    post_many(ab, {AM_BCOPY, 20000}, 3);
+    site.settle();
+
+    size_t registered = 0;
+    for (const transfer &each : sent) {
+        registered += (each.pkt.lkey != UCT_EFA_LINK_NO_KEY) ? each.pkt.data_length : 0;
+    }
+
+    EXPECT_EQ(2u * 20000, registered);
+}
+
+TEST_P(proto_reliable, keeps_early_packets_in_the_link_while_it_can)
+{
+    establish();
+    lose(a, UCT_EFA_PKT_AM_FRAG);
+    operation *message = ab.post({AM_ZCOPY, 30000});
+
+    site.settle();
+    EXPECT_EQ(UCS_OK, message->status);
+    EXPECT_GT(b.device.stats.rx_reordered, 8u);
+    EXPECT_EQ(8u, b.device.retentions);
+    EXPECT_EQ(8u, b.device.may_retain);
+}
+
+/* A whole run would hardly ever get through */
+TEST_P(proto_reliable, gets_a_long_message_to_a_peer_that_refuses_most_packets)
+{
+    establish();
+    site.network->faults.not_ready = 60;
+    operation *message = ab.post({AM_ZCOPY, 60000});
+
+    site.settle();
+    EXPECT_EQ(UCS_OK, message->status);
+    EXPECT_GT(a.device.stats.tx_resends, 0u);
 }
 
 TEST_P(proto_reliable, backs_off_from_the_unready_peer_alone)

@@ -20,6 +20,13 @@
 #define UCT_EFA_SOCKET_BUFFER_MAX  (512 * UCS_MBYTE)
 #define UCT_EFA_SOCKET_BUFFER_AUTO (4 * UCS_MBYTE)
 
+/* Packets. A peer's share keeps 400 Gbit/s busy for a round trip of 60 us, and
+ * the receive queue takes five such peers at once. */
+#define UCT_EFA_QUEUE_LEN_MIN   4
+#define UCT_EFA_QUEUE_LEN_MAX   32768
+#define UCT_EFA_RX_QUEUE_AUTO   2048
+#define UCT_EFA_TX_QUEUE_AUTO   512
+
 #define UCT_EFA_VALUE_MAX 64
 
 /* An empty value stands for the default, as a script leaves it when unset */
@@ -34,6 +41,11 @@
         _read, _write, _clone, ucs_config_release_nop, \
                 UCT_EFA_CONFIG_HELP(_forms) \
     }
+
+#define UCT_EFA_CONFIG_TYPE_QUEUE_LEN(_name) \
+    UCT_EFA_CONFIG_TYPE(uct_efa_read_queue_len, ucs_config_sprintf_ulunits, \
+                        ucs_config_clone_ulong, \
+                        "auto, or a number from 4 to 32768, as in UCX_EFA_" _name "=1024")
 
 
 /* Stores the index of the list that has the value */
@@ -143,6 +155,32 @@ static int uct_efa_read_size(const char *text, void *dest, const void *arg)
     } else if (uct_efa_text_quantity(value, units, &bytes) && (bytes >= 0) &&
                (bytes < (double)INT64_MAX)) {
         *size = (size_t)bytes;
+    } else {
+        return 0;
+    }
+
+    return 1;
+}
+
+static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
+{
+    static const uct_efa_unit_t units[] = {{"|packets", 1}, {"k|ki", 1024}, {NULL, 0}};
+    unsigned long *length = dest;
+    char value[UCT_EFA_VALUE_MAX];
+    double count;
+
+    if (!uct_efa_text_trim(text, value, sizeof(value))) {
+        return 0;
+    }
+
+    if (uct_efa_text_is(value, UCT_EFA_TEXT_AUTO)) {
+        *length = UCS_ULUNITS_AUTO;
+    } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF "|max")) {
+        *length = UCT_EFA_QUEUE_LEN_MAX;
+    } else if (uct_efa_text_quantity(value, units, &count) &&
+               (count >= UCT_EFA_QUEUE_LEN_MIN) && (count <= UCT_EFA_QUEUE_LEN_MAX) &&
+               (count == (unsigned)count)) {
+        *length = (unsigned)count;
     } else {
         return 0;
     }
@@ -285,6 +323,26 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
                        "bytes, or a number with k, m or g, as in "
                        "UCX_EFA_SOCKET_BUFFER=8m")},
 
+  {"RX_QUEUE_LEN", "auto",
+   "Packets that an interface on srd or ud can receive before it is polled. Each\n"
+   "takes a packet's worth of locked memory, once the device is used. auto is "
+   UCS_PP_MAKE_STRING(UCT_EFA_RX_QUEUE_AUTO) ".",
+   ucs_offsetof(uct_efa_iface_config_t, link.rx_queue_len),
+   UCT_EFA_CONFIG_TYPE_QUEUE_LEN("RX_QUEUE_LEN")},
+
+  {"TX_QUEUE_LEN", "auto",
+   "Requests that such an interface may have on the device, for all peers. Each\n"
+   "takes two packets' worth of locked memory. auto is "
+   UCS_PP_MAKE_STRING(UCT_EFA_TX_QUEUE_AUTO) ".",
+   ucs_offsetof(uct_efa_iface_config_t, link.tx_queue_len),
+   UCT_EFA_CONFIG_TYPE_QUEUE_LEN("TX_QUEUE_LEN")},
+
+  {"PEER_QUEUE_LEN", "auto",
+   "How many of those one peer may have. It never gets more than three quarters,\n"
+   "which is what auto gives it.",
+   ucs_offsetof(uct_efa_iface_config_t, link.peer_queue_len),
+   UCT_EFA_CONFIG_TYPE_QUEUE_LEN("PEER_QUEUE_LEN")},
+
   {"SPLICE", "auto",
    "Has no effect. It is accepted for the scripts of release 0.1.0.",
    ucs_offsetof(uct_efa_iface_config_t, unused_splice),
@@ -343,6 +401,22 @@ ucs_status_t uct_efa_iface_config_check(const uct_efa_iface_config_t *config)
     }
 
     return UCS_OK;
+}
+
+static unsigned long uct_efa_config_or(unsigned long value, unsigned long usual)
+{
+    return (value == UCS_ULUNITS_AUTO) ? usual : value;
+}
+
+uct_efa_link_config_t
+uct_efa_iface_config_link(const uct_efa_iface_config_t *config)
+{
+    uct_efa_link_config_t link = config->link;
+
+    link.rx_queue_len = uct_efa_config_or(link.rx_queue_len, UCT_EFA_RX_QUEUE_AUTO);
+    link.tx_queue_len = uct_efa_config_or(link.tx_queue_len, UCT_EFA_TX_QUEUE_AUTO);
+    link.peer_queue_len = uct_efa_config_or(link.peer_queue_len, link.tx_queue_len);
+    return link;
 }
 
 uint64_t uct_efa_iface_config_timeout(const uct_efa_iface_config_t *config)

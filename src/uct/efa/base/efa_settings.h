@@ -43,6 +43,11 @@ extern ucs_config_field_t uct_efa_iface_config_table[];
 ucs_status_t uct_efa_iface_config_check(const uct_efa_iface_config_t *config);
 
 
+/** The link's settings, with numbers in place of auto. */
+uct_efa_link_config_t
+uct_efa_iface_config_link(const uct_efa_iface_config_t *config);
+
+
 /** In nanoseconds, or UCT_EFA_NEVER. */
 uint64_t uct_efa_iface_config_timeout(const uct_efa_iface_config_t *config);
 

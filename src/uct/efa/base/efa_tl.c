@@ -208,6 +208,7 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
 {
     const uct_efa_iface_config_t *config = (const void *)tl_config;
     uct_efa_md_t *md                     = ucs_derived_of(tl_md, uct_efa_md_t);
+    uct_efa_link_config_t link_config;
     ucs_status_t status;
 
     if (!(UCT_IFACE_PARAM_VALUE(params, open_mode, OPEN_MODE, 0) &
@@ -242,8 +243,9 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
         return status;
     }
 
+    link_config = uct_efa_iface_config_link(config);
     status = md->domain->driver->link_open(md->domain, self->name,
-                                           &config->link, &self->engine.link);
+                                           &link_config, &self->engine.link);
     if (status != UCS_OK) {
         goto err_free_path;
     }

@@ -28,6 +28,9 @@ BEGIN_C_DECLS
 /* Local key of memory that the device does not know */
 #define UCT_EFA_LINK_NO_KEY UINT32_MAX
 
+/* Size of a buffer from get_buffer, which holds the longest message */
+#define UCT_EFA_LINK_BUFFER_SIZE (66 * 1024ul)
+
 #define UCT_EFA_LINK_NAME_MAX 80
 
 /* The most bytes that a link keeps of a packet that met a closed port */
@@ -47,7 +50,7 @@ enum {
 };
 
 
-/* How a request ended */
+/* How a request ended, from best to worst */
 typedef enum {
     UCT_EFA_LINK_OK,
     UCT_EFA_LINK_NOT_READY,   /* Not delivered: the peer had no buffer */
@@ -144,6 +147,7 @@ typedef struct uct_efa_link_attr {
     unsigned flags;       /* UCT_EFA_LINK_FLAG_* */
     unsigned mtu;         /* Largest packet */
     unsigned burst_bytes; /* Bytes that one send moves most cheaply */
+    unsigned max_posted;  /* Requests of one peer that may await completion */
     size_t max_rdma;      /* Longest RDMA request */
     size_t rx_capacity;   /* Bytes that can safely await a poll */
     int event_fd;         /* See arm; -1 if there is none */
@@ -197,6 +201,21 @@ typedef struct uct_efa_link_ops {
     /* If @a data lies in a packet of the last poll, that packet stays valid
      * until the next call of this function that keeps one. */
     void (*keep)(uct_efa_link_t *link, const void *data);
+
+    /* The next four save copies. A link may leave them all NULL. */
+
+    /* Keep the packet of the last poll in which @a data lies, until it is
+     * released. Returns a handle, or NULL if the link cannot spare the packet. */
+    void *(*retain)(uct_efa_link_t *link, const void *data);
+
+    /* The packet stays valid until the next poll */
+    void (*release)(uct_efa_link_t *link, void *handle);
+
+    /* Lend registered memory to send from, or return NULL. It goes away with the
+     * link, if it has not been put back by then. */
+    void *(*get_buffer)(uct_efa_link_t *link, uint32_t *lkey_p);
+
+    void (*put_buffer)(uct_efa_link_t *link, void *buffer);
 
     /* Clear event_fd, and have it become readable for the next event. Earlier
      * events may go unsignalled, so the caller then polls until none is left. */

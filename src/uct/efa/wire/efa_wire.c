@@ -52,14 +52,6 @@ static int uct_efa_wire_put_is_valid(const uint8_t *body, size_t length)
     return 1;
 }
 
-static int uct_efa_wire_am_frag_is_valid(const uint8_t *body, size_t length)
-{
-    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
-
-    return (length > sizeof(*frag)) && (frag->total <= UCT_EFA_AM_MAX) &&
-           ((frag->offset + length - sizeof(*frag)) <= frag->total);
-}
-
 static int uct_efa_wire_part_is_valid(const uint8_t *body, size_t length)
 {
     const uct_efa_part_t *part = (const uct_efa_part_t *)body;

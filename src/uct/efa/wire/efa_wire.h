@@ -305,13 +305,27 @@ static UCS_F_ALWAYS_INLINE uint16_t uct_efa_am_cost(size_t length)
     return 1 + (length / UCT_EFA_CREDIT_UNIT);
 }
 
-/** Whether it is a valid packet of one message, with no flag or extension. */
+
+static UCS_F_ALWAYS_INLINE int
+uct_efa_wire_am_frag_is_valid(const uint8_t *body, size_t length)
+{
+    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
+
+    return (length > sizeof(*frag)) && (frag->total <= UCT_EFA_AM_MAX) &&
+           ((frag->offset + length - sizeof(*frag)) <= frag->total);
+}
+
+
+/** Whether it is a valid packet of a message or a fragment, with no flag or extension. */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_wire_is_bare_message(const uct_efa_hdr_t *hdr, size_t length)
 {
     return (length >= sizeof(*hdr)) && (length <= UCT_EFA_LINK_MAX_MTU) &&
-           (hdr->type_flags == UCT_EFA_PKT_AM) &&
-           (hdr->arg < UCT_EFA_AM_ID_MAX);
+           (hdr->arg < UCT_EFA_AM_ID_MAX) &&
+           ((hdr->type_flags == UCT_EFA_PKT_AM) ||
+            ((hdr->type_flags == UCT_EFA_PKT_AM_FRAG) &&
+             uct_efa_wire_am_frag_is_valid((const uint8_t *)(hdr + 1),
+                                           length - sizeof(*hdr))));
 }
 
 END_C_DECLS

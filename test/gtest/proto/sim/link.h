@@ -10,6 +10,9 @@
 #include "../../../common/mem_link.h"
 #include "packet.h"
 
+#include <map>
+#include <memory>
+
 namespace sim {
 
 class net;
@@ -22,6 +25,9 @@ struct link_config {
     size_t rx_capacity = 1 << 20;
     size_t max_rdma    = 1 << 20;
     unsigned rdma      = 0; /* UCT_EFA_LINK_FLAG_RDMA_* */
+    unsigned max_posted = 128;
+    unsigned retained = 0; /* Packets that the core may hold on to */
+    unsigned buffers = 0; /* That the link lends, if it has completions */
 };
 
 
@@ -86,8 +92,13 @@ public:
 private:
     static const mem_net_ops_t *make_net_ops();
 
+    void *lend(uint32_t *lkey_p);
+    void take_back(void *buffer);
+
     net &m_net;
     const unsigned m_depth;
+    const unsigned m_buffers;
+    std::map<void *, std::pair<uint32_t, std::unique_ptr<uint8_t[]>>> m_lent;
 };
 
 } // namespace sim

@@ -66,6 +66,9 @@ void schedule::start_host(unsigned port)
             {0, UCT_EFA_LINK_FLAG_RDMA_READ,
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE,
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE});
+    config.link.max_posted = m_rng.pick({3, 128, 384});
+    config.link.retained = m_rng.pick({0, 2, 500});
+    config.link.buffers = m_rng.pick({0, 2, 64});
     config.credit_pool  = m_rng.pick({0, 256 << 10, 4 << 20});
     config.max_messages = m_rng.pick({1, 16, 1000});
     config.max_lag      = m_rng.log_range(100, 100 * USEC);

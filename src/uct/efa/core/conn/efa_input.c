@@ -209,12 +209,10 @@ uct_efa_input_early(uct_efa_conn_t *conn, const uct_efa_view_t *view)
             return;
         }
 
-        buf = uct_efa_buf_alloc(recv, view->type, hdr->arg, view->length);
+        buf = uct_efa_buf_keep(recv, view);
         if (buf == NULL) {
             return;
         }
-
-        memcpy(buf->data, view->body, view->length);
     } else if (!uct_efa_input_apply_view(conn, view)) {
         return;
     }

@@ -34,13 +34,16 @@ void uct_efa_input_deliver(uct_efa_conns_t *conns);
 
 /**
  * As uct_efa_input_packet(), for the usual packet: the next one of its connection, with
- * one message that the user can take now. Returns 0, with nothing done, for any other.
+ * one message that the user can take now, or a later fragment. Returns 0, with nothing
+ * done, for any other.
  */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_input_message(uct_efa_conns_t *conns, void *packet, size_t length)
 {
     uct_efa_hdr_t *hdr = (uct_efa_hdr_t *)packet;
+    uint8_t *body      = (uint8_t *)(hdr + 1);
     uct_efa_conn_t *conn;
+    int is_whole;
 
     if (!uct_efa_wire_is_bare_message(hdr, length) ||
         !uct_efa_message_may_deliver(&conns->receiver)) {
@@ -56,17 +59,27 @@ uct_efa_input_message(uct_efa_conns_t *conns, void *packet, size_t length)
         return 0;
     }
 
+    length -= sizeof(*hdr);
+    is_whole = (hdr->type_flags == UCT_EFA_PKT_AM);
+    if (!is_whole && !uct_efa_message_is_continued(&conn->recv, body, length)) {
+        return 0;
+    }
+
     uct_efa_recv_heard(&conn->recv);
     if (uct_efa_feedback_is_news(&conn->send, hdr)) {
         uct_efa_feedback_ack(&conn->send, hdr, NULL);
     }
 
-    length -= sizeof(*hdr);
     uct_efa_window_advance(&conn->recv);
     uct_efa_ack_policy_bare_message(&conn->recv);
-    uct_efa_message_pass_credit(&conn->recv, length);
-    uct_efa_message_deliver_in_place(&conns->receiver, &conns->env, hdr->arg,
-                                     hdr + 1, length);
+    if (is_whole) {
+        uct_efa_message_pass_credit(&conn->recv, length);
+        uct_efa_message_deliver_in_place(&conns->receiver, &conns->env, hdr->arg,
+                                         body, length);
+    } else if (uct_efa_message_continue(&conn->recv, body, length)) {
+        uct_efa_input_deliver(conns);
+    }
+
     return 1;
 }
 

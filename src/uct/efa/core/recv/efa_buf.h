@@ -10,7 +10,13 @@
 
 #include "efa_recv_state.h"
 
+#include <string.h>
+
 BEGIN_C_DECLS
+
+/* A shorter packet costs less to copy than to retain */
+#define UCT_EFA_BUF_RETAIN_MIN 512
+
 
 /** Returns NULL, and counts a drop, if memory has run out. */
 static UCS_F_ALWAYS_INLINE uct_efa_buf_t *
@@ -27,6 +33,8 @@ uct_efa_buf_alloc(uct_efa_recv_t *recv, uint8_t type, uint8_t arg,
     }
 
     buf->recv           = recv;
+    buf->data = buf->copy;
+    buf->retained = NULL;
     buf->length         = length;
     buf->message.offset = 0;
     buf->type           = type;
@@ -36,9 +44,45 @@ uct_efa_buf_alloc(uct_efa_recv_t *recv, uint8_t type, uint8_t arg,
 }
 
 
+/** Keep the body of a packet from the link's last poll. Fails as uct_efa_buf_alloc(). */
+static UCS_F_ALWAYS_INLINE uct_efa_buf_t *
+uct_efa_buf_keep(uct_efa_recv_t *recv, const uct_efa_view_t *view)
+{
+    uct_efa_link_t *link = recv->env->link;
+    void *retained       = NULL;
+    uct_efa_buf_t *buf;
+
+    if ((view->length >= UCT_EFA_BUF_RETAIN_MIN) && (link->ops->retain != NULL)) {
+        retained = link->ops->retain(link, view->body);
+    }
+
+    buf = uct_efa_buf_alloc(recv, view->type, view->hdr->arg,
+                            (retained != NULL) ? 0 : view->length);
+    if (retained == NULL) {
+        if (buf != NULL) {
+            memcpy(buf->data, view->body, view->length);
+        }
+    } else if (buf != NULL) {
+        buf->data     = view->body;
+        buf->length   = view->length;
+        buf->retained = retained;
+    } else {
+        link->ops->release(link, retained);
+    }
+
+    return buf;
+}
+
+
 static UCS_F_ALWAYS_INLINE void uct_efa_buf_free(uct_efa_buf_t *buf)
 {
-    uct_efa_pool_put(&buf->recv->env->pools, buf->pool, buf);
+    uct_efa_env_t *env = buf->recv->env;
+
+    if (buf->retained != NULL) {
+        env->link->ops->release(env->link, buf->retained);
+    }
+
+    uct_efa_pool_put(&env->pools, buf->pool, buf);
 }
 
 

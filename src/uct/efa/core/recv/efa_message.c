@@ -74,37 +74,23 @@ static int uct_efa_message_receive_frag(uct_efa_recv_t *recv, uint8_t id,
                                         const uint8_t *body, size_t length)
 {
     const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
-    uct_efa_buf_t *buf            = recv->message;
 
-    /* A fragment may overlap the one before it, but leaves no gap */
-    length -= sizeof(*frag);
-    if ((buf != NULL) ? ((frag->total != buf->length) ||
-                         (frag->offset > buf->message.offset) ||
-                         ((frag->offset + length) <= buf->message.offset)) :
-                        (frag->offset != 0)) {
+    if ((recv->message == NULL) && (frag->offset == 0)) {
+        if (uct_efa_message_may_keep(recv)) {
+            recv->message = uct_efa_buf_alloc(recv, UCT_EFA_PKT_AM, id, frag->total);
+        }
+
+        if (recv->message == NULL) {
+            return 0;
+        }
+    }
+
+    if (!uct_efa_message_is_continued(recv, body, length)) {
         UCT_EFA_COUNT(recv->env, drop_malformed);
         return 0;
     }
 
-    if (buf == NULL) {
-        if (uct_efa_message_may_keep(recv)) {
-            buf = uct_efa_buf_alloc(recv, UCT_EFA_PKT_AM, id, frag->total);
-        }
-
-        if (buf == NULL) {
-            return 0;
-        }
-
-        recv->message = buf;
-    }
-
-    memcpy(buf->data + frag->offset, frag + 1, length);
-    buf->message.offset = frag->offset + length;
-    if (buf->message.offset == buf->length) {
-        recv->message = NULL;
-        uct_efa_message_defer(buf);
-    }
-
+    uct_efa_message_continue(recv, body, length);
     return 1;
 }
 

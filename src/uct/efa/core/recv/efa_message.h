@@ -52,6 +52,40 @@ static UCS_F_ALWAYS_INLINE void uct_efa_message_reset(uct_efa_recv_t *recv)
 }
 
 
+/** Whether a fragment is the next of that message. It may overlap the one before it. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_message_is_continued(const uct_efa_recv_t *recv, const uint8_t *body,
+                             size_t length)
+{
+    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
+    const uct_efa_buf_t *buf      = recv->message;
+
+    return (buf != NULL) && (frag->total == buf->length) &&
+           (frag->offset <= buf->message.offset) &&
+           ((frag->offset + length - sizeof(*frag)) > buf->message.offset);
+}
+
+
+/** Add such a fragment. The last one defers the message, and returns 1. */
+static UCS_F_ALWAYS_INLINE int
+uct_efa_message_continue(uct_efa_recv_t *recv, const uint8_t *body, size_t length)
+{
+    const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
+    uct_efa_buf_t *buf            = recv->message;
+
+    length -= sizeof(*frag);
+    buf->message.offset = frag->offset + length;
+    memcpy(buf->data + frag->offset, frag + 1, length);
+    if (buf->message.offset < buf->length) {
+        return 0;
+    }
+
+    recv->message = NULL;
+    uct_efa_message_defer(buf);
+    return 1;
+}
+
+
 static UCS_F_ALWAYS_INLINE void
 uct_efa_message_set_budget(uct_efa_receiver_t *receiver, unsigned count)
 {

@@ -18,10 +18,12 @@ typedef struct uct_efa_recv uct_efa_recv_t;
 typedef struct uct_efa_reorder uct_efa_reorder_t;
 
 
-/* A copy of received data, which frees the link's own buffer */
+/* Received data that outlasts a poll: a copy, or a packet that the link retains */
 typedef struct uct_efa_buf {
     ucs_list_link_t list;
     uct_efa_recv_t *recv;
+    uint8_t *data;
+    void *retained; /* The link's handle; NULL for a copy */
     uint32_t length;
     uint32_t psn; /* Of a packet that is held, or that comes in parts */
     union {
@@ -38,7 +40,7 @@ typedef struct uct_efa_buf {
     uint8_t type; /* These two are from the packet's header */
     uint8_t arg;
     uint8_t pool;
-    uint8_t data[] UCS_V_ALIGNED(8);
+    uint8_t copy[] UCS_V_ALIGNED(8);
 } uct_efa_buf_t;
 
 

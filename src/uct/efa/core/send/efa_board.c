@@ -26,6 +26,7 @@ uct_efa_pkt_alloc(uct_efa_send_t *send, uct_efa_op_t *op)
     pkt->flags  = 0;
     pkt->losses = 0;
     pkt->parts  = 0;
+    pkt->posted = 0;
     if (op != NULL) {
         uct_efa_op_pin(op);
     }
@@ -37,7 +38,7 @@ void uct_efa_pkt_free(uct_efa_pkt_t *pkt)
 {
     uct_efa_op_t *op = pkt->op;
 
-    ucs_assert(!(pkt->flags & (UCT_EFA_PKT_POSTED | UCT_EFA_PKT_IN_FLIGHT)));
+    ucs_assert((pkt->posted == 0) && !(pkt->flags & UCT_EFA_PKT_IN_FLIGHT));
     uct_efa_pool_put(&pkt->send->env->pools, uct_efa_pool_select(sizeof(*pkt)),
                      pkt);
     if (op != NULL) {
@@ -156,6 +157,7 @@ int uct_efa_pkt_split(uct_efa_pkt_t *pkt, unsigned count)
         return 1;
     }
 
+    ucs_assert(pkt->posted == 0);
     rest = uct_efa_pkt_alloc(pkt->send, pkt->op);
     if (rest == NULL) {
         return 0;
@@ -221,7 +223,7 @@ void uct_efa_pkt_release(uct_efa_pkt_t *pkt)
 {
     uct_efa_pkt_unlink(pkt);
     ucs_list_del(&pkt->by_psn);
-    if (pkt->flags & UCT_EFA_PKT_POSTED) {
+    if (pkt->posted > 0) {
         pkt->flags |= UCT_EFA_PKT_RELEASED;
     } else {
         uct_efa_pkt_free(pkt);

@@ -25,15 +25,14 @@ enum {
     UCT_EFA_PKT_NEEDS_ACK = UCS_BIT(
             3), /* Else the device's completion is enough */
     UCT_EFA_PKT_ACK_REQ  = UCS_BIT(4),
-    UCT_EFA_PKT_POSTED   = UCS_BIT(5), /* The link holds it */
-    UCT_EFA_PKT_RELEASED = UCS_BIT(6), /* Only the link still holds it */
-    UCT_EFA_PKT_RDMA     = UCS_BIT(7)  /* It only stands for a native request */
+    UCT_EFA_PKT_RELEASED = UCS_BIT(5), /* Only the link still holds it */
+    UCT_EFA_PKT_RDMA     = UCS_BIT(6)  /* It only stands for a native request */
 };
 
 
 /* One packet, or a run of them that differ only in their sequence number, serial and
  * offset. Those are the first one's, and a request for an acknowledgement is the last
- * one's. A link that holds packets gets no runs. */
+ * one's. A run is never split while the link holds it, so UD gets none. */
 typedef struct uct_efa_pkt {
     ucs_list_link_t by_psn;
     ucs_list_link_t
@@ -54,6 +53,8 @@ typedef struct uct_efa_pkt {
     uint8_t flags;
     uint8_t losses; /* Times that a later packet got through instead */
     uint8_t parts;  /* That left before the link was full */
+    uint8_t posted; /* Requests that the link holds for it */
+    uint8_t result; /* The worst uct_efa_link_result_t of those that came back */
 } uct_efa_pkt_t;
 
 
@@ -182,20 +183,29 @@ static UCS_F_ALWAYS_INLINE void uct_efa_board_returned(uct_efa_send_t *send)
 }
 
 
-static UCS_F_ALWAYS_INLINE void uct_efa_pkt_posted(uct_efa_pkt_t *pkt)
+/**
+ * The link has taken @a count requests for the packet or run.
+ *
+ * @param result  How it ends if they all succeed.
+ */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_pkt_posted(uct_efa_pkt_t *pkt, unsigned count, uct_efa_link_result_t result)
 {
-    pkt->flags |= UCT_EFA_PKT_POSTED;
-    uct_efa_board_posted(pkt->send);
+    pkt->posted = count;
+    pkt->result = result;
+    pkt->send->board.posted += count;
     if (pkt->op != NULL) {
         uct_efa_op_posted(pkt->op);
     }
 }
 
 
-static UCS_F_ALWAYS_INLINE void uct_efa_pkt_returned(uct_efa_pkt_t *pkt)
+/** The link has returned one of those. After the last, 'result' is the packet's. */
+static UCS_F_ALWAYS_INLINE void
+uct_efa_pkt_returned(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
 {
-    pkt->flags &= ~UCT_EFA_PKT_POSTED;
-    if (pkt->op != NULL) {
+    pkt->result = ucs_max(pkt->result, result);
+    if ((--pkt->posted == 0) && (pkt->op != NULL)) {
         uct_efa_op_returned(pkt->op);
     }
 }

@@ -201,7 +201,6 @@ uct_efa_by_device_request(uct_efa_pkt_t *pkt, uct_efa_link_result_t result)
 {
     uct_efa_cause_t cause = UCT_EFA_CAUSE_NONE;
 
-    uct_efa_pkt_returned(pkt);
     if (!(pkt->flags & (UCT_EFA_PKT_RDMA | UCT_EFA_PKT_RELEASED))) {
         return uct_efa_by_device_packet(pkt, result);
     }
@@ -289,6 +288,8 @@ uct_efa_by_device_done(void *context, uct_efa_link_result_t result)
         }
     } else {
         outcome.send  = ((uct_efa_pkt_t *)context)->send;
+        uct_efa_pkt_returned(context, result);
+        result        = ((uct_efa_pkt_t *)context)->result;
         outcome.cause = uct_efa_by_device_request(context, result);
 
         /* An operation whose request has failed must not retire as if it were done */

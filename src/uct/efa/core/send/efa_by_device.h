@@ -90,15 +90,28 @@ static UCS_F_ALWAYS_INLINE uct_efa_direct_t *uct_efa_direct_of(void *context)
 }
 
 
-/** As uct_efa_by_device_done(), for the usual end of a direct message. Else returns 0. */
+/**
+ * As uct_efa_by_device_done(), for the usual end of a direct message, and for a request
+ * whose run has others to come. Else returns 0.
+ */
 static UCS_F_ALWAYS_INLINE int
 uct_efa_by_device_done_quickly(void *context, uct_efa_link_result_t result)
 {
+    uct_efa_pkt_t *pkt = (uct_efa_pkt_t *)context;
     uct_efa_direct_t *direct;
     uct_efa_send_t *send;
 
-    if (!((uintptr_t)context & UCT_EFA_CONTEXT_DIRECT) ||
-        ucs_unlikely(result != UCT_EFA_LINK_OK)) {
+    if (!((uintptr_t)context & UCT_EFA_CONTEXT_DIRECT)) {
+        if (((uintptr_t)context & UCT_EFA_CONTEXT_CONTROL) || (pkt->posted == 1)) {
+            return 0;
+        }
+
+        uct_efa_pkt_returned(pkt, result);
+        uct_efa_board_returned(pkt->send);
+        return 1;
+    }
+
+    if (ucs_unlikely(result != UCT_EFA_LINK_OK)) {
         return 0;
     }
 

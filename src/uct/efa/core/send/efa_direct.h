@@ -19,17 +19,15 @@ BEGIN_C_DECLS
 
 /**
  * Whether nothing but the message is to be done. The usual way also asks for credit and
- * for acknowledgements when they are due, keeps messages behind fences and flushes, and
- * knows which channel's message was lost.
+ * for acknowledgements when they are due, and keeps messages behind fences and flushes.
  */
 static UCS_F_ALWAYS_INLINE int uct_efa_direct_is_possible(uct_efa_send_t *send)
 {
     return send->env->is_reliable &&
-           (send->chans.list.next == send->chans.list.prev) &&
            !(send->task->is_ready | send->quota.op_count | send->phase |
              send->by_device.flags) &&
            !(send->board.flags & UCT_EFA_BOARD_NEEDS_HELLO) &&
-           (send->board.posted < UCT_EFA_TRANSMIT_MAX_POSTED) &&
+           (send->board.posted < send->env->link->attr.max_posted) &&
            (uct_efa_quota_credit(send) > uct_efa_am_cost(UCT_EFA_MAX_DIRECT)) &&
            ((send->board.next_psn - send->board.acked_psn) <
             UCT_EFA_TRANSMIT_ACK_PACKETS);

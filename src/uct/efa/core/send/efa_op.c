@@ -39,6 +39,39 @@ uct_efa_op_alloc(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size)
     return op;
 }
 
+uct_efa_op_t *
+uct_efa_op_alloc_packed(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size)
+{
+    uct_efa_link_t *link = send->env->link;
+    void *buffer         = NULL;
+    uct_efa_op_t *op;
+    uint32_t lkey;
+
+    UCS_STATIC_ASSERT(UCT_EFA_MAX_COPY <= UCT_EFA_LINK_BUFFER_SIZE);
+
+    if (link->ops->get_buffer != NULL) {
+        buffer = link->ops->get_buffer(link, &lkey);
+    }
+
+    op = uct_efa_op_alloc(send, type, (buffer != NULL) ? 0 : size);
+    if (ucs_unlikely(op == NULL)) {
+        if (buffer != NULL) {
+            link->ops->put_buffer(link, buffer);
+        }
+
+        return NULL;
+    }
+
+    uct_efa_op_set_inline(op, 0);
+    if (buffer != NULL) {
+        op->flags         = UCT_EFA_OP_LINK_BUFFER;
+        op->iov[0].buffer = buffer;
+        op->iov[0].lkey   = lkey;
+    }
+
+    return op;
+}
+
 void uct_efa_op_put(uct_efa_op_t *op)
 {
     uct_efa_send_t *send = op->send;
@@ -65,6 +98,8 @@ void uct_efa_op_put(uct_efa_op_t *op)
     uct_efa_quota_give(send, op->type, uct_efa_pool_sizes[op->pool]);
     if (ucs_unlikely(op->flags & UCT_EFA_OP_HEAP)) {
         uct_efa_heap_free(op->iov[0].buffer);
+    } else if (op->flags & UCT_EFA_OP_LINK_BUFFER) {
+        send->env->link->ops->put_buffer(send->env->link, op->iov[0].buffer);
     }
 
     uct_efa_pool_put(&send->env->pools, op->pool, op);

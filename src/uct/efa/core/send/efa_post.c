@@ -160,11 +160,39 @@ ucs_status_t uct_efa_post_am_short(uct_efa_chan_t *chan, uint8_t id,
                                 status;
 }
 
-/* A pack function needs the largest buffer. Small data is moved out of it, so
- * that it can join a bundle and does not use up the quota. */
-static int uct_efa_post_is_small(const uct_efa_op_t *op)
+/* Make an operation of what the user's function packs */
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_efa_post_pack(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t max_length,
+                  uct_efa_pack_func_t pack, void *arg, uct_efa_op_t **op_p)
 {
-    return op->length <= (UCT_EFA_LINK_MAX_MTU / 2);
+    ucs_status_t status = uct_efa_post_admit(chan, type);
+    uct_efa_op_t *op;
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    op = uct_efa_op_alloc_packed(chan->send, type, max_length);
+    if (op == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    op->length        = pack(op->iov[0].buffer, arg);
+    op->iov[0].length = op->length;
+    ucs_assert(op->length <= max_length);
+    *op_p = op;
+    return UCS_OK;
+}
+
+/* A pack function needs the largest buffer. Small data is moved out of it, so
+ * that it can join a bundle and does not use up the quota. A buffer of the link's
+ * takes no quota. */
+static int uct_efa_post_suits_move(uct_efa_chan_t *chan, const uct_efa_op_t *op)
+{
+    return (op->length <= (UCT_EFA_LINK_MAX_MTU / 2)) &&
+           (!(op->flags & UCT_EFA_OP_LINK_BUFFER) ||
+            (op->length <= UCT_EFA_POST_RELIABLE_COPY_MAX) ||
+            uct_efa_post_wants_bundle(chan, op->length));
 }
 
 /* The core may be served while a pack function runs, and the channel may fail.
@@ -187,21 +215,19 @@ ucs_status_t uct_efa_post_am_bcopy(uct_efa_chan_t *chan, uint8_t id,
     uct_efa_op_t *op;
     void *dest;
 
-    status = uct_efa_post_begin(chan, UCT_EFA_OP_AM, max_length, &op);
+    status = uct_efa_post_pack(chan, UCT_EFA_OP_AM, max_length, pack, arg, &op);
     if (status != UCS_OK) {
         return status;
     }
 
-    uct_efa_op_set_inline(op, pack(op->data, arg));
-    ucs_assert(op->length <= max_length);
     op->arg   = id;
     *length_p = op->length;
 
     if (uct_efa_post_has_failed(chan)) {
         uct_efa_op_put(op);
-    } else if (uct_efa_post_is_small(op) &&
+    } else if (uct_efa_post_suits_move(chan, op) &&
                (uct_efa_post_am(chan, id, op->length, &dest) == UCS_OK)) {
-        memcpy(dest, op->data, op->length);
+        memcpy(dest, op->iov[0].buffer, op->length);
         uct_efa_op_put(op);
     } else {
         uct_efa_queue_post(op, chan);
@@ -389,19 +415,17 @@ ucs_status_t uct_efa_post_put_bcopy(uct_efa_chan_t *chan,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    status = uct_efa_post_begin(chan, UCT_EFA_OP_PUT, max_length, &op);
+    status = uct_efa_post_pack(chan, UCT_EFA_OP_PUT, max_length, pack, arg, &op);
     if (status != UCS_OK) {
         return status;
     }
 
-    uct_efa_op_set_inline(op, pack(op->data, arg));
-    ucs_assert(op->length <= max_length);
     op->remote = *remote;
     *length_p  = op->length;
 
     if ((op->length == 0) || uct_efa_post_has_failed(chan) ||
-        (uct_efa_post_is_small(op) &&
-         (uct_efa_post_put(chan, remote, op->data, op->length) == UCS_OK))) {
+        (uct_efa_post_suits_move(chan, op) &&
+         (uct_efa_post_put(chan, remote, op->iov[0].buffer, op->length) == UCS_OK))) {
         uct_efa_op_put(op);
     } else {
         uct_efa_queue_post(op, chan);

@@ -49,7 +49,7 @@ static void uct_efa_probe_once(uct_efa_send_t *send)
                             uct_efa_by_ack_pick_probe(send);
         if (pkt == NULL) {
             uct_efa_send_want(send, UCT_EFA_WANT_PING | UCT_EFA_WANT_PROBE);
-        } else if (!(pkt->flags & UCT_EFA_PKT_POSTED)) {
+        } else if (pkt->posted == 0) {
             uct_efa_pkt_requeue(pkt);
             uct_efa_send_want(send, UCT_EFA_WANT_PROBE);
         }
@@ -70,7 +70,7 @@ void uct_efa_probe_without_memory(uct_efa_send_t *send)
     }
 
     pkt = ucs_list_head(&send->board.flight, uct_efa_pkt_t, by_time);
-    if (!(pkt->flags & UCT_EFA_PKT_POSTED)) {
+    if (pkt->posted == 0) {
         uct_efa_pkt_requeue(pkt);
     }
 }

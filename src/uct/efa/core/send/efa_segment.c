@@ -110,6 +110,16 @@ uct_efa_segment_measure(uct_efa_op_t *op, size_t *length_p)
 }
 
 
+/* UD may have to resend one packet of a run while the link holds the others. On SRD
+ * a reply may be from GPU memory, which is fetched packet by packet. */
+static UCS_F_ALWAYS_INLINE int uct_efa_segment_may_run(const uct_efa_op_t *op)
+{
+    const uct_efa_env_t *env = op->send->env;
+
+    return env->is_reliable ? (op->type != UCT_EFA_OP_REPLY) :
+                              !(env->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION);
+}
+
 /* How many packets of @a length can be made as one run. The first of a message with a
  * head is not like the others, and nor is one with a hello. */
 static UCS_F_ALWAYS_INLINE unsigned
@@ -121,7 +131,7 @@ uct_efa_segment_run(const uct_efa_op_t *op, size_t length, unsigned max_count)
     if (ucs_likely((length == op->length) || (length == 0)) ||
         (op->offset < op->head_length) ||
         (send->board.flags & UCT_EFA_BOARD_NEEDS_HELLO) ||
-        (send->env->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION)) {
+        !uct_efa_segment_may_run(op)) {
         return 1;
     }
 
@@ -224,7 +234,7 @@ uct_efa_segment_rdma(uct_efa_op_t *op, const uct_efa_turn_t *turn)
     link->stats.rdma_writes += request.is_write;
     link->stats.rdma_reads += !request.is_write;
     link->stats.rdma_bytes += request.length;
-    uct_efa_pkt_posted(pkt);
+    uct_efa_pkt_posted(pkt, 1, UCT_EFA_LINK_OK);
     uct_efa_queue_move(op, UCT_EFA_OP_UNQUEUED);
 
     /* A request that the link ends by itself signals no event descriptor */

@@ -96,7 +96,7 @@ uct_efa_transmit_segment(uct_efa_send_t *send, const uct_efa_turn_t *turn,
                                                    UCT_EFA_PKT_WEIGHT);
         result  = uct_efa_segment_next(send, turn,
                                       (send->board.posted <
-                                       UCT_EFA_TRANSMIT_MAX_POSTED) ?
+                                       send->env->link->attr.max_posted) ?
                                                allowed :
                                                0);
     }
@@ -124,12 +124,18 @@ uct_efa_transmit_fill(uct_efa_batch_t *batch, uct_efa_budget_t budget)
                                                    batch->count,
                                                    uct_efa_pkt_weight_each(
                                                            pkt));
-        if ((allowed == 0) || (pkt->flags & UCT_EFA_PKT_POSTED)) {
+        if ((allowed == 0) || (pkt->posted > 0)) {
             continue;
         }
 
         if (uct_efa_batch_is_full(batch)) {
             return UCT_EFA_TURN_MORE;
+        }
+
+        /* A run goes again if the device refuses any of it, so a receiver with few
+         * buffers might never get it whole */
+        if ((pkt->flags & UCT_EFA_PKT_SENT) && send->env->is_reliable) {
+            allowed = 1;
         }
 
         if ((pkt->count > 1) && !uct_efa_batch_fit(batch, pkt, allowed)) {

@@ -12,10 +12,6 @@
 
 BEGIN_C_DECLS
 
-/* Requests of one connection that the link may hold, so that a stalled peer leaves
- * room in the device's queue for the others */
-#define UCT_EFA_TRANSMIT_MAX_POSTED 128
-
 /* Most packets between two requests for an acknowledgement */
 #define UCT_EFA_TRANSMIT_ACK_PACKETS (UCT_EFA_WINDOW / 4)
 

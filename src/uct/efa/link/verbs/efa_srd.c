@@ -11,7 +11,8 @@
 
 #include <infiniband/efadv.h>
 
-#define UCT_EFA_SRD_RECV_DEPTH 512
+/* The service level that asks the network for its lowest latency */
+#define UCT_EFA_SRD_LOW_LATENCY 8
 
 #define UCT_EFA_SRD_OUR_BUG "report this as a bug in the efa transport"
 
@@ -109,6 +110,7 @@ uct_efa_srd_create_qp(const uct_efa_verbs_domain_t *domain,
 {
     struct efadv_qp_init_attr efa_attr = {
             .driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
+    struct ibv_qp *qp = NULL;
 
     attr->qp_type = IBV_QPT_DRIVER;
     attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
@@ -121,15 +123,23 @@ uct_efa_srd_create_qp(const uct_efa_verbs_domain_t *domain,
         attr->send_ops_flags |= IBV_QP_EX_WITH_RDMA_WRITE;
     }
 
-    return efadv_create_qp_ex(domain->context, attr, &efa_attr,
-                              sizeof(efa_attr));
+#ifdef HAVE_STRUCT_EFADV_QP_INIT_ATTR_SL
+    /* No capability flag says whether the driver and the device know the level */
+    efa_attr.sl = UCT_EFA_SRD_LOW_LATENCY;
+    qp = efadv_create_qp_ex(domain->context, attr, &efa_attr, sizeof(efa_attr));
+    efa_attr.sl = 0;
+#endif
+
+    return (qp != NULL) ? qp :
+                          efadv_create_qp_ex(domain->context, attr, &efa_attr,
+                                             sizeof(efa_attr));
 }
 
 static const uct_efa_verbs_kind_t uct_efa_srd_kind = {
         .driver     = &uct_efa_srd_driver,
         .needs_efa  = 1,
         .link_flags = UCT_EFA_LINK_FLAG_RELIABLE | UCT_EFA_LINK_FLAG_COMPLETION,
-        .recv_depth = UCT_EFA_SRD_RECV_DEPTH,
+        .has_cq_ex  = 1,
         .query_caps = uct_efa_srd_query_caps,
         .create_qp  = uct_efa_srd_create_qp,
         .explain    = uct_efa_srd_explain};

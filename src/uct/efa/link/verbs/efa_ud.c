@@ -9,10 +9,6 @@
 
 #include <errno.h>
 
-/* The receive queue is deeper than SRD's, since a packet that finds no buffer
- * is lost. */
-#define UCT_EFA_UD_RECV_DEPTH 1024
-
 /* Verbs cannot query the limit on inline data, so the link tries to create a QP
  * with the first size, and halves it after each failure. */
 #define UCT_EFA_UD_MAX_INLINE 128
@@ -79,7 +75,6 @@ static const uct_efa_verbs_kind_t uct_efa_ud_kind = {
         .uses_path_mtu = 1,
         .link_flags    = UCT_EFA_LINK_FLAG_COMPLETION,
         .recv_prefix   = sizeof(struct ibv_grh),
-        .recv_depth    = UCT_EFA_UD_RECV_DEPTH,
         .query_caps    = uct_efa_ud_query_caps,
         .create_qp     = uct_efa_ud_create_qp,
         .explain       = uct_efa_ud_explain};

@@ -5,6 +5,8 @@
 
 #include "efa_verbs_def.h"
 
+#include <efa_config.h>
+
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 #include <ucs/sys/string.h>
@@ -51,6 +53,14 @@ static void uct_efa_verbs_close(uct_efa_link_t *link)
         ibv_destroy_cq(verbs->cq);
     }
 
+    if (verbs->parent_pd != NULL) {
+        ibv_dealloc_pd(verbs->parent_pd);
+    }
+
+    if (verbs->td != NULL) {
+        ibv_dealloc_td(verbs->td);
+    }
+
     if (verbs->channel != NULL) {
         ibv_destroy_comp_channel(verbs->channel);
     }
@@ -68,6 +78,10 @@ static const uct_efa_link_ops_t uct_efa_verbs_ops = {
         .send         = uct_efa_verbs_send,
         .poll         = uct_efa_verbs_poll,
         .keep         = uct_efa_verbs_keep,
+        .retain       = uct_efa_verbs_retain,
+        .release      = uct_efa_verbs_release,
+        .get_buffer   = uct_efa_verbs_get_buffer,
+        .put_buffer   = uct_efa_verbs_put_buffer,
         .arm          = uct_efa_verbs_arm};
 
 static ucs_status_t uct_efa_verbs_find_port(uct_efa_verbs_t *verbs)
@@ -118,11 +132,52 @@ static ucs_status_t uct_efa_verbs_create_event_fd(uct_efa_verbs_t *verbs)
     return ucs_sys_fcntl_modfl(verbs->channel->fd, O_NONBLOCK, 0);
 }
 
+/* Calls on a link are serialized, so its queues need no locks. A thread domain
+ * tells rdma-core so. EFA's came with release 59, but left out a barrier until
+ * 61. The first that can be told from those by its header is 62. */
+static void uct_efa_verbs_drop_locks(uct_efa_verbs_t *verbs)
+{
+    struct ibv_context *context = verbs->domain->context;
+    struct ibv_parent_domain_init_attr attr = {.pd = verbs->domain->pd};
+    struct ibv_td_init_attr td_attr         = {0};
+
+    if (HAVE_DECL_IBV_QUERY_PORT_SPEED && verbs->domain->kind->has_cq_ex) {
+        verbs->td = attr.td = ibv_alloc_td(context, &td_attr);
+    }
+
+    if (verbs->td != NULL) {
+        verbs->parent_pd = ibv_alloc_parent_domain(context, &attr);
+    }
+
+    ucs_debug("efa %s: the queues have %s", verbs->name,
+              (verbs->parent_pd != NULL) ? "no locks" : "rdma-core's locks");
+}
+
+/* Leaves 'cq' NULL, with errno set, if it fails */
+static void uct_efa_verbs_try_cq(uct_efa_verbs_t *verbs)
+{
+    struct ibv_context *context     = verbs->domain->context;
+    struct ibv_cq_init_attr_ex attr = {
+            .cqe     = verbs->buffers.request_depth + verbs->buffers.recv_depth,
+            .channel = verbs->channel,
+            .comp_vector = getpid() % ucs_max(context->num_comp_vectors, 1),
+            .wc_flags    = IBV_WC_EX_WITH_BYTE_LEN,
+            .comp_mask = (verbs->parent_pd != NULL) ? IBV_CQ_INIT_ATTR_MASK_PD : 0,
+            .parent_domain = verbs->parent_pd};
+
+    if (verbs->domain->kind->has_cq_ex) {
+        verbs->cq_ex    = ibv_create_cq_ex(context, &attr);
+        verbs->cq       = ibv_cq_ex_to_cq(verbs->cq_ex);
+        verbs->ops.poll = uct_efa_verbs_poll_ex;
+    } else {
+        verbs->cq = ibv_create_cq(context, (int)attr.cqe, NULL, attr.channel,
+                                  (int)attr.comp_vector);
+    }
+}
+
 static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
 {
     struct ibv_context *context = verbs->domain->context;
-    int size = (int)(verbs->buffers.request_count + verbs->buffers.recv_count);
-    int vector = getpid() % ucs_max(context->num_comp_vectors, 1);
 
     verbs->channel = ibv_create_comp_channel(context);
     if (verbs->channel == NULL) {
@@ -131,7 +186,8 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
         return UCS_ERR_IO_ERROR;
     }
 
-    verbs->cq = ibv_create_cq(context, size, NULL, verbs->channel, vector);
+    uct_efa_verbs_drop_locks(verbs);
+    uct_efa_verbs_try_cq(verbs);
     if (verbs->cq != NULL) {
         return uct_efa_verbs_create_event_fd(verbs);
     }
@@ -144,7 +200,7 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
                      "a newer driver may have them");
         ibv_destroy_comp_channel(verbs->channel);
         verbs->channel = NULL;
-        verbs->cq      = ibv_create_cq(context, size, NULL, NULL, 0);
+        uct_efa_verbs_try_cq(verbs);
     }
 
     return (verbs->cq != NULL) ?
@@ -162,14 +218,14 @@ static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
     struct ibv_qp_init_attr_ex attr      = {
                  .send_cq    = verbs->cq,
                  .recv_cq    = verbs->cq,
-                 .cap        = {.max_send_wr     = verbs->buffers.request_count,
-                                .max_recv_wr     = verbs->buffers.recv_count,
+                 .cap        = {.max_send_wr     = verbs->buffers.request_depth,
+                                .max_recv_wr     = verbs->buffers.recv_depth,
                                 .max_send_sge    = 2,
                                 .max_recv_sge    = 1,
                                 .max_inline_data = domain->caps.max_inline},
                  .sq_sig_all = 1,
                  .comp_mask  = IBV_QP_INIT_ATTR_PD,
-                 .pd         = domain->pd};
+                 .pd = (verbs->parent_pd != NULL) ? verbs->parent_pd : domain->pd};
 
     verbs->qp = domain->kind->create_qp(domain, &attr);
     if (verbs->qp == NULL) {
@@ -237,9 +293,6 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     attr->mtu         = verbs->port.addr.mtu;
     attr->burst_bytes = UCT_EFA_VERBS_BURST_PACKETS * attr->mtu;
     attr->max_rdma    = domain->caps.max_rdma;
-    /* Only half of the receives count, as the others may be awaiting a repost,
-     * or be taken by short packets. */
-    attr->rx_capacity = (size_t)attr->mtu * (verbs->buffers.recv_count / 2);
     attr->latency  = is_efa ? UCT_EFA_VERBS_EFA_LATENCY : UCT_EFA_VERBS_LATENCY;
     attr->overhead = UCT_EFA_VERBS_OVERHEAD;
     attr->bandwidth = verbs->port.bandwidth * attr->mtu /
@@ -255,6 +308,7 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     memcpy(&attr->addr.port, &port, sizeof(port));
     verbs->ops.rdma = (domain->caps.rdma != 0) ? uct_efa_verbs_rdma : NULL;
 
+    verbs->usual_ops = verbs->ops;
     verbs->failed_ops      = verbs->ops;
     verbs->failed_ops.send = uct_efa_verbs_send_failing;
     verbs->failed_ops.poll = uct_efa_verbs_poll_failing;
@@ -275,6 +329,7 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
     verbs->ops                 = uct_efa_verbs_ops;
     verbs->super.ops           = &verbs->ops;
     verbs->super.attr.event_fd = -1;
+    verbs->super.attr.max_posted = config->peer_queue_len;
     verbs->domain              = ucs_derived_of(domain, uct_efa_verbs_domain_t);
     verbs->recv_prefix         = verbs->domain->kind->recv_prefix;
     ucs_list_head_init(&verbs->holders);
@@ -282,7 +337,7 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
 
     if (((status = uct_efa_verbs_find_port(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_choose_qkey(verbs)) != UCS_OK) ||
-        ((status = uct_efa_verbs_buffers_init(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_buffers_init(verbs, config)) != UCS_OK) ||
         ((status = uct_efa_verbs_create_cq(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_create_qp(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_start_qp(verbs)) != UCS_OK)) {

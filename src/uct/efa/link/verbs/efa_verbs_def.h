@@ -65,15 +65,30 @@ typedef struct uct_efa_verbs_recv {
 } uct_efa_verbs_recv_t;
 
 
-/* The registered memory of a link, and the descriptors that point into it */
+/* One registered mapping, which is divided into buffers */
+typedef struct uct_efa_verbs_block {
+    unsigned requests;
+    unsigned recvs;
+    unsigned messages; /* Buffers for get_buffer */
+    size_t size;
+    struct ibv_mr *mr; /* NULL if the block does not exist */
+} uct_efa_verbs_block_t;
+
+
+/* The registered memory of a link, and the descriptors that point into it. A
+ * worker opens every device, but may use few. So a link starts with a small
+ * block, and gets the rest of its buffers with its first peer. */
 typedef struct uct_efa_verbs_buffers {
     uct_efa_verbs_request_t *requests;
     uct_efa_verbs_recv_t *recvs;
-    unsigned request_count;
+    unsigned request_depth; /* These two are the lengths of the QP's queues */
+    unsigned recv_depth;
+    unsigned request_count; /* These two count those that have a buffer */
     unsigned recv_count;
-    void *memory;
-    size_t size;
-    struct ibv_mr *mr;
+    int has_grown;
+    void *free_messages; /* Each starts with a pointer to the next */
+    uct_efa_verbs_block_t first;
+    uct_efa_verbs_block_t rest;
 } uct_efa_verbs_buffers_t;
 
 
@@ -84,15 +99,16 @@ typedef struct uct_efa_verbs {
     uct_efa_link_ops_t ops;
     uct_efa_verbs_domain_t *domain;
     struct ibv_cq *cq;
+    struct ibv_cq_ex *cq_ex; /* The same CQ, if the kind polls it this way */
     struct ibv_qp *qp; /* NULL once the link has failed */
 
     struct ibv_send_wr *free_requests;
     unsigned free_count;
     unsigned max_inline;
-    uint32_t lkey; /* Of the buffers */
 
     struct ibv_recv_wr *used_recvs; /* Completed, and not posted again yet */
     uct_efa_verbs_recv_t *kept;     /* Completed too, but not in that list */
+    unsigned retained_count;        /* Nor are these */
     unsigned used_count;
     unsigned repost_batch;
     unsigned recv_prefix;
@@ -101,6 +117,9 @@ typedef struct uct_efa_verbs {
     ucs_list_link_t holders; /* Peers that hold an AH */
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
+    struct ibv_td *td;                /* These two are NULL if the QP has locks */
+    struct ibv_pd *parent_pd;
+    uct_efa_link_ops_t usual_ops;
     uct_efa_link_ops_t failed_ops;    /* Replace 'ops' when the link fails */
     uct_efa_verbs_buffers_t buffers;
     uct_efa_verbs_port_t port;
@@ -127,7 +146,7 @@ struct uct_efa_verbs_kind {
     int uses_path_mtu;
     unsigned link_flags;
     unsigned recv_prefix; /* Bytes that the device puts before a packet */
-    unsigned recv_depth;  /* Where memory and the device allow */
+    int has_cq_ex;        /* All its devices have the cheaper way to poll */
 
     /* Returns an errno */
     int (*query_caps)(struct ibv_context *context,
@@ -198,7 +217,18 @@ void uct_efa_verbs_peer_name(const uct_efa_link_peer_t *peer, char *name,
 /* efa_verbs_buffers.c */
 
 /** Makes fewer buffers if locked memory is short. Logs its error. */
-ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs);
+ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs,
+                                        const uct_efa_link_config_t *config);
+
+
+/** Add as many of the remaining buffers as locked memory allows. */
+void uct_efa_verbs_buffers_grow(uct_efa_verbs_t *verbs);
+
+
+void *uct_efa_verbs_get_buffer(uct_efa_link_t *link, uint32_t *lkey_p);
+
+
+void uct_efa_verbs_put_buffer(uct_efa_link_t *link, void *buffer);
 
 
 void uct_efa_verbs_buffers_cleanup(uct_efa_verbs_t *verbs);
@@ -230,12 +260,23 @@ unsigned
 uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p);
 
 
+/** The same, for a link that has 'cq_ex'. */
+unsigned uct_efa_verbs_poll_ex(uct_efa_link_t *link,
+                               const uct_efa_link_event_t **events_p);
+
+
 /** Replaces the usual poll while there are requests to fail. */
 unsigned uct_efa_verbs_poll_failing(uct_efa_link_t *link,
                                     const uct_efa_link_event_t **events_p);
 
 
 void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data);
+
+
+void *uct_efa_verbs_retain(uct_efa_link_t *link, const void *data);
+
+
+void uct_efa_verbs_release(uct_efa_link_t *link, void *handle);
 
 
 void uct_efa_verbs_arm(uct_efa_link_t *link);

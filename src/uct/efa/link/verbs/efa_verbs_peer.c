@@ -158,6 +158,10 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
         return status;
     }
 
+    if (!verbs->buffers.has_grown) {
+        uct_efa_verbs_buffers_grow(verbs);
+    }
+
     uct_efa_verbs_peer_log(verbs, peer, dev->part_id);
     *peer_p = &peer->super;
     return UCS_OK;

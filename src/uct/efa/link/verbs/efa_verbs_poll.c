@@ -28,9 +28,10 @@ uct_efa_verbs_recycle(uct_efa_verbs_t *verbs, uct_efa_verbs_recv_t *recv)
     ++verbs->used_count;
 }
 
-void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data)
+/* Take the receive that holds @a data out of those to be posted again */
+static uct_efa_verbs_recv_t *
+uct_efa_verbs_withhold(uct_efa_verbs_t *verbs, const void *data)
 {
-    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
     uct_efa_verbs_recv_t *recv;
     struct ibv_recv_wr **place;
 
@@ -39,14 +40,48 @@ void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data)
         if (((uintptr_t)data - recv->sge.addr) < recv->sge.length) {
             *place = recv->wr.next;
             --verbs->used_count;
-            if (verbs->kept != NULL) {
-                uct_efa_verbs_recycle(verbs, verbs->kept);
-            }
-
-            verbs->kept = recv;
-            return;
+            return recv;
         }
     }
+
+    return NULL;
+}
+
+void uct_efa_verbs_keep(uct_efa_link_t *link, const void *data)
+{
+    uct_efa_verbs_t *verbs     = ucs_derived_of(link, uct_efa_verbs_t);
+    uct_efa_verbs_recv_t *recv = uct_efa_verbs_withhold(verbs, data);
+
+    if (recv != NULL) {
+        if (verbs->kept != NULL) {
+            uct_efa_verbs_recycle(verbs, verbs->kept);
+        }
+
+        verbs->kept = recv;
+    }
+}
+
+void *uct_efa_verbs_retain(uct_efa_link_t *link, const void *data)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    uct_efa_verbs_recv_t *recv;
+
+    /* Most receives must stay posted, for the packets that the others await */
+    if (verbs->retained_count >= (verbs->buffers.recv_count / 4)) {
+        return NULL;
+    }
+
+    recv = uct_efa_verbs_withhold(verbs, data);
+    verbs->retained_count += (recv != NULL);
+    return recv;
+}
+
+void uct_efa_verbs_release(uct_efa_link_t *link, void *handle)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+
+    --verbs->retained_count;
+    uct_efa_verbs_recycle(verbs, handle);
 }
 
 /* This function and the next return where the next event goes */
@@ -186,17 +221,29 @@ uct_efa_verbs_translate(uct_efa_verbs_t *verbs, int count)
     return event - verbs->events;
 }
 
+/* Receives are reposted only as a poll starts, since the caller may read the
+ * packets of one poll until the next. Returns an errno. */
+static UCS_F_ALWAYS_INLINE int uct_efa_verbs_refill(uct_efa_verbs_t *verbs)
+{
+    return ucs_unlikely(verbs->used_count >= verbs->repost_batch) ?
+                   uct_efa_verbs_repost(verbs) :
+                   0;
+}
+
 /* Returns the number of completions, or a negative one on failure */
 static UCS_F_ALWAYS_INLINE int uct_efa_verbs_read_cq(uct_efa_verbs_t *verbs)
 {
-    /* Receives are reposted only here, as the caller may read the packets of
-     * one poll until the next. */
-    if (ucs_unlikely(verbs->used_count >= verbs->repost_batch) &&
-        (uct_efa_verbs_repost(verbs) != 0)) {
-        return -1;
-    }
+    return (uct_efa_verbs_refill(verbs) == 0) ?
+                   ibv_poll_cq(verbs->cq, UCT_EFA_VERBS_POLL_MAX, verbs->wcs) :
+                   -1;
+}
 
-    return ibv_poll_cq(verbs->cq, UCT_EFA_VERBS_POLL_MAX, verbs->wcs);
+static UCS_F_NOINLINE unsigned
+uct_efa_verbs_poll_broken(uct_efa_verbs_t *verbs,
+                          const uct_efa_link_event_t **events_p)
+{
+    uct_efa_verbs_fail(verbs, "its queues no longer work");
+    return uct_efa_verbs_poll_failing(&verbs->super, events_p);
 }
 
 /* This is not inlined, so that an idle poll saves no registers for it */
@@ -218,8 +265,7 @@ uct_efa_verbs_poll_busy(uct_efa_verbs_t *verbs, int count,
         count = (verbs->qp != NULL) ? uct_efa_verbs_read_cq(verbs) : -1;
     }
 
-    uct_efa_verbs_fail(verbs, "its queues no longer work");
-    return uct_efa_verbs_poll_failing(&verbs->super, events_p);
+    return uct_efa_verbs_poll_broken(verbs, events_p);
 }
 
 unsigned
@@ -233,6 +279,78 @@ uct_efa_verbs_poll(uct_efa_link_t *link, const uct_efa_link_event_t **events_p)
     }
 
     return uct_efa_verbs_poll_busy(verbs, count, events_p);
+}
+
+/* Translate completions from the current one on, and end the poll. Returns
+ * where the next event goes. */
+static UCS_F_ALWAYS_INLINE uct_efa_link_event_t *
+uct_efa_verbs_translate_ex(uct_efa_verbs_t *verbs, struct ibv_cq_ex *cq)
+{
+    uct_efa_link_event_t *event = verbs->events;
+
+    /* If the CQ is broken, the next poll finds that out */
+    do {
+        if (ucs_unlikely(cq->status != IBV_WC_SUCCESS)) {
+            verbs->wcs->wr_id      = cq->wr_id;
+            verbs->wcs->status     = cq->status;
+            verbs->wcs->vendor_err = ibv_wc_read_vendor_err(cq);
+
+            /* An error may destroy the QP, which takes the lock of its CQ */
+            ibv_end_poll(cq);
+            return uct_efa_verbs_on_error(verbs, verbs->wcs, event);
+        }
+
+        event = (cq->wr_id & UCT_EFA_VERBS_WR_RECV) ?
+                        uct_efa_verbs_receive(verbs, cq->wr_id,
+                                              ibv_wc_read_byte_len(cq), event) :
+                        uct_efa_verbs_finish(verbs, (void *)cq->wr_id,
+                                             UCT_EFA_LINK_OK, event);
+    } while ((event < (verbs->events + UCT_EFA_VERBS_POLL_MAX)) &&
+             (ibv_next_poll(cq) == 0));
+
+    ibv_end_poll(cq);
+    return event;
+}
+
+/* Returns 0 if there is a completion, ENOENT if there is none, or another errno */
+static UCS_F_ALWAYS_INLINE int uct_efa_verbs_start_poll(uct_efa_verbs_t *verbs)
+{
+    static struct ibv_poll_cq_attr attr;
+
+    return (ucs_unlikely(uct_efa_verbs_is_lost(verbs->domain)) ||
+            (uct_efa_verbs_refill(verbs) != 0)) ?
+                   EIO :
+                   ibv_start_poll(verbs->cq_ex, &attr);
+}
+
+static UCS_F_NOINLINE unsigned
+uct_efa_verbs_poll_ex_busy(uct_efa_verbs_t *verbs, int error,
+                           const uct_efa_link_event_t **events_p)
+{
+    uct_efa_link_event_t *end;
+
+    *events_p = verbs->events;
+    while (error == 0) {
+        end = uct_efa_verbs_translate_ex(verbs, verbs->cq_ex);
+        if (ucs_likely(end != verbs->events)) {
+            return end - verbs->events;
+        }
+
+        error = (verbs->qp != NULL) ? uct_efa_verbs_start_poll(verbs) : EIO;
+    }
+
+    return (error == ENOENT) ? 0 : uct_efa_verbs_poll_broken(verbs, events_p);
+}
+
+unsigned uct_efa_verbs_poll_ex(uct_efa_link_t *link,
+                               const uct_efa_link_event_t **events_p)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+    int error              = uct_efa_verbs_start_poll(verbs);
+
+    return (error == ENOENT) ?
+                   0 :
+                   uct_efa_verbs_poll_ex_busy(verbs, error, events_p);
 }
 
 /* Fails the requests that were never posted or, if the link itself has failed,
@@ -274,8 +392,8 @@ unsigned uct_efa_verbs_poll_failing(uct_efa_link_t *link,
         return count;
     }
 
-    verbs->ops.poll = uct_efa_verbs_poll;
-    return uct_efa_verbs_poll(link, events_p);
+    verbs->ops.poll = verbs->usual_ops.poll;
+    return verbs->ops.poll(link, events_p);
 }
 
 void uct_efa_verbs_arm(uct_efa_link_t *link)
