@@ -51,7 +51,7 @@ uct_efa_loader_init_ucp(void *libucp, unsigned major, unsigned minor,
     char host[HOST_NAME_MAX + 1] = "";
     ucs_status_t status;
 
-    uct_efa_loader_read_config(libucp, config, &job);
+    uct_efa_loader_read_config(libucp, params, config, &job);
     uct_efa_loader_current_job = &job;
     if (job.demand == UCT_EFA_REQUIRED) {
         uct_efa_loader_require();

@@ -30,6 +30,8 @@ libefa_impl_la_SOURCES  = \
 	base/efa_close.h \
 	base/efa_component.c \
 	base/efa_component.h \
+	base/efa_devices.c \
+	base/efa_devices.h \
 	base/efa_ep.c \
 	base/efa_ep.h \
 	base/efa_ep_ops.c \
@@ -49,10 +51,18 @@ libefa_impl_la_SOURCES  = \
 	base/efa_progress.h \
 	base/efa_quirks.c \
 	base/efa_quirks.h \
+	base/efa_seat.c \
+	base/efa_seat.h \
 	base/efa_settings.c \
 	base/efa_settings.h \
+	base/efa_spread.c \
+	base/efa_spread.h \
 	base/efa_tl.c \
 	base/efa_tl.h \
+	base/efa_ucp_settings.c \
+	base/efa_ucp_settings.h \
+	base/efa_vacant.c \
+	base/efa_vacant.h \
 	compat/efa_compat.c \
 	compat/efa_compat.h \
 	core/efa_chan.c \

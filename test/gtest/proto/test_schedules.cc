@@ -67,7 +67,7 @@ const names ON_DATAGRAMS = {"duplicated",
                             "mtu_reductions",
                             "tx_probes"};
 
-const names WITH_COMPLETIONS = {"data read late", "device lost"};
+const names WITH_COMPLETIONS = {"buffer lent", "data read late", "device lost"};
 
 const names ON_SRD = {"direct",
                       "not ready",

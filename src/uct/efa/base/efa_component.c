@@ -4,9 +4,10 @@
  */
 
 #include "efa_component.h"
-#include "efa_md.h"
+#include "efa_devices.h"
 #include "efa_ops.h"
 #include "efa_tl.h"
+#include "efa_ucp_settings.h"
 
 #include <uct/efa/compat/efa_abi.h>
 #include <uct/efa/diag/efa_report.h>
@@ -191,32 +192,6 @@ uct_efa_md_list_query(uct_efa_md_list_t *list, int is_left_out)
     return status;
 }
 
-/* Without the loader's word, UCX_TLS in the environment or in ucx.conf decides.
- * UCT's one call that reads both on every release takes a component. */
-static int uct_efa_is_required(const uct_efa_job_t *job)
-{
-    static ucs_config_field_t table[] = {{"TLS", "all", "", 0,
-                                          UCS_CONFIG_TYPE_STRING},
-                                         {NULL}};
-    uct_component_t reader            = {.md_config = {.prefix = "",
-                                                       .table  = table,
-                                                       .size   = sizeof(char *)}};
-    uct_md_config_t *config;
-    int is_required;
-
-    if (job != NULL) {
-        return job->demand == UCT_EFA_REQUIRED;
-    }
-
-    if (uct_md_config_read(&reader, NULL, NULL, &config) != UCS_OK) {
-        return 1;
-    }
-
-    is_required = (uct_efa_demand(*(char **)config) == UCT_EFA_REQUIRED);
-    uct_config_release(config);
-    return is_required;
-}
-
 /* An error here fails ucp_init() whatever transports the job uses. So only a job
  * that asks for efa gets one, and any other gets an empty list. */
 static ucs_status_t
@@ -233,8 +208,9 @@ uct_efa_query_md_resources(uct_component_t *component,
 
     *resources_p = NULL;
     *count_p     = 0;
+    uct_efa_devices_begin_context();
     if (__atomic_load_n(&has_given_up, __ATOMIC_RELAXED) &&
-        !uct_efa_is_required(job)) {
+        !uct_efa_ucp_requires_efa()) {
         return UCS_OK;
     }
 
@@ -247,7 +223,7 @@ uct_efa_query_md_resources(uct_component_t *component,
     }
 
     ucs_free(list.items);
-    if (uct_efa_is_required(job)) {
+    if (uct_efa_ucp_requires_efa()) {
         return status;
     }
 
@@ -346,7 +322,7 @@ uct_efa_component_query_devices(uct_md_h md,
                                 uct_tl_device_resource_t **devices_p,
                                 unsigned *count_p)
 {
-    ucs_status_t status = uct_efa_md_query_devices(md, devices_p, count_p);
+    ucs_status_t status = uct_efa_devices_query(md, devices_p, count_p);
 
     if (status != UCS_OK) {
         uct_efa_job_note_fault();

@@ -6,7 +6,13 @@
 #include "efa_iface.h"
 
 /* The bytes whose time on the link counts as part of the latency */
-#define UCT_EFA_IFACE_LATENCY_BYTES 128
+#define UCT_EFA_IFACE_LATENCY_BYTES 512
+
+/* UCP gives its lanes to the lowest latency, and UCX's own transports leave the
+ * network out of theirs: srd says 620 ns on the same device, and shared memory 80.
+ * So a reliable link states this much at most, in seconds. Where UCP also takes its
+ * thresholds from that figure, it is as high as still ranks before UDP. */
+#define UCT_EFA_IFACE_LANE_LATENCY (UCT_EFA_UCP_ASKS_FOR_COSTS ? 200e-9 : 7e-6)
 
 /* Bytes per second, for a copy of data that is in the cache */
 #define UCT_EFA_IFACE_COPY_BANDWIDTH 25e9
@@ -29,6 +35,15 @@
         (_cap).align_mtu       = 1; \
     } while (0)
 
+
+/* UCP picks the device for atomics by latency, and that for puts and gets by
+ * bandwidth too. No order holds between two devices, so the same must win. */
+static ucs_linear_func_t
+uct_efa_iface_latency(const uct_efa_link_attr_t *link, double latency)
+{
+    return ucs_linear_func_make(
+            latency + (UCT_EFA_IFACE_LATENCY_BYTES / link->bandwidth), 0);
+}
 
 ucs_status_t uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 {
@@ -72,12 +87,39 @@ ucs_status_t uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->iface_addr_len   = sizeof(uct_efa_iface_addr_t);
     attr->overhead         = link->overhead;
     attr->bandwidth.shared = link->bandwidth;
-
-    /* UCP picks the device for atomics by latency, and that for puts and gets by
-     * bandwidth too. No order holds between two devices, so the same must win. */
-    attr->latency = ucs_linear_func_make(
-            link->latency + (UCT_EFA_IFACE_LATENCY_BYTES / link->bandwidth), 0);
+    attr->priority = iface->place.priority;
+    attr->latency = uct_efa_iface_latency(link, (link->flags & UCT_EFA_LINK_FLAG_RELIABLE) ?
+        ucs_min(link->latency, UCT_EFA_IFACE_LANE_LATENCY) : link->latency);
     return UCS_OK;
+}
+
+/* How often the transport copies each byte, beside what UCP itself does */
+static unsigned
+uct_efa_iface_copies(const uct_efa_link_attr_t *link, uct_ep_operation_t op)
+{
+    if (op == UCT_EP_OP_PUT_ZCOPY) {
+        return !(link->flags & UCT_EFA_LINK_FLAG_RDMA_WRITE);
+    }
+
+    if (op == UCT_EP_OP_GET_ZCOPY) {
+        return !(link->flags & UCT_EFA_LINK_FLAG_RDMA_READ);
+    }
+
+    /* Out of the receiver's packets, and on a link that may lose them, into a
+     * buffer for resends too */
+    return (link->flags & UCT_EFA_LINK_FLAG_RELIABLE) ? 1 : 2;
+}
+
+/* The ranks of a host share the link, and UCP divides this figure among them. But
+ * each copies with a CPU of its own. */
+static uct_ppn_bandwidth_t
+uct_efa_iface_bandwidth(const uct_efa_iface_t *iface, uct_ep_operation_t op)
+{
+    const uct_efa_link_attr_t *link = &iface->engine.link->attr;
+    double copy_time = uct_efa_iface_copies(link, op) /
+                       (UCT_EFA_IFACE_COPY_BANDWIDTH * iface->place.ranks);
+
+    return (uct_ppn_bandwidth_t){.shared = 1 / ((1 / link->bandwidth) + copy_time)};
 }
 
 /* UCP chooses between short, copy, zero copy and rendezvous by these figures */
@@ -90,6 +132,7 @@ uct_efa_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
                                            UCT_EP_OP_LAST);
     ucs_status_t status   = uct_base_iface_estimate_perf(tl_iface, attr);
 
+    /* Without an operation, UCP is choosing a lane */
     if ((status != UCS_OK) || (op == UCT_EP_OP_LAST)) {
         return status;
     }
@@ -100,13 +143,15 @@ uct_efa_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
         attr->send_post_overhead = link->overhead;
     }
 
-    /* All but these pass through one more buffer, at one end or the other */
-    if ((op != UCT_EP_OP_PUT_ZCOPY) && (op != UCT_EP_OP_GET_ZCOPY) &&
-        (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH)) {
-        attr->bandwidth.shared = 1 / ((1 / link->bandwidth) +
-                                      (1 / UCT_EFA_IFACE_COPY_BANDWIDTH));
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_LATENCY) {
+        attr->latency = uct_efa_iface_latency(link, link->latency);
     }
 
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
+        attr->bandwidth = uct_efa_iface_bandwidth(iface, op);
+    }
+
+    uct_efa_compat_set_path_bandwidth(attr, uct_efa_iface_bandwidth(iface, op));
     return UCS_OK;
 }
 

@@ -9,7 +9,7 @@
 /* The interface's state, and what it tells UCP about itself. uct_efa_lock() on its
  * engine guards all of it. efa_tl.c opens and closes it. */
 
-#include "efa_md.h"
+#include "efa_spread.h"
 
 #include <uct/efa/diag/efa_monitor.h>
 #include <uct/efa/diag/efa_report.h>
@@ -56,6 +56,7 @@ typedef struct uct_efa_iface {
     uct_efa_engine_t engine;
     int needs_memh;
     uct_efa_md_counter_t md_counter;
+    uct_efa_place_t place;
     uct_efa_loss_t loss;
     ucs_arbiter_t arbiter;
     uct_efa_ep_t *dispatching; /* Its pending request is running */

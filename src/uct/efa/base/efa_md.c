@@ -7,7 +7,7 @@
 #include "efa_quirks.h"
 
 #include <ucs/arch/atomic.h>
-#include <ucs/sys/string.h>
+#include <ucs/sys/sys.h>
 
 /* Seconds to enter a region in the table and to take it out again */
 #define UCT_EFA_MD_REGION_COST 200e-9
@@ -125,38 +125,9 @@ ucs_linear_func_t uct_efa_md_reg_cost(uct_md_h tl_md)
                                 0);
 }
 
-ucs_status_t uct_efa_md_query_devices(uct_md_h tl_md,
-                                      uct_tl_device_resource_t **devices_p,
-                                      unsigned *count_p)
+void uct_efa_md_local_cpus(uct_md_h tl_md, ucs_cpu_set_t *cpus)
 {
-    uct_efa_domain_t *domain = ucs_derived_of(tl_md, uct_efa_md_t)->domain;
-    uct_tl_device_resource_t *devices;
-    uct_efa_device_desc_t *descs;
-    ucs_status_t status;
-    unsigned i, count;
-
-    status = domain->driver->query_devices(domain, &descs, &count);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    devices = ucs_calloc(count + 1, sizeof(*devices), "efa_tl_devices");
-    if (devices == NULL) {
-        uct_efa_error(NULL, "out of memory for the list of devices", "");
-        ucs_free(descs);
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    for (i = 0; i < count; ++i) {
-        ucs_strncpy_zero(devices[i].name, descs[i].name, sizeof(devices->name));
-        devices[i].type       = UCT_DEVICE_TYPE_NET;
-        devices[i].sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
-    }
-
-    ucs_free(descs);
-    *devices_p = devices;
-    *count_p   = count;
-    return UCS_OK;
+    ucs_sys_cpuset_copy(cpus, &ucs_derived_of(tl_md, uct_efa_md_t)->domain->local_cpus);
 }
 
 static ucs_status_t uct_efa_md_draw_key(uct_efa_md_t *md, uint64_t *key_p)

@@ -87,9 +87,7 @@ uint64_t uct_efa_md_flags(uct_md_h tl_md);
 ucs_linear_func_t uct_efa_md_reg_cost(uct_md_h tl_md);
 
 
-ucs_status_t uct_efa_md_query_devices(uct_md_h tl_md,
-                                      uct_tl_device_resource_t **devices_p,
-                                      unsigned *count_p);
+void uct_efa_md_local_cpus(uct_md_h tl_md, ucs_cpu_set_t *cpus);
 
 
 /** Have @a counter show the domain's refused registrations, until it is removed. */

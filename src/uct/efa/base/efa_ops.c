@@ -4,8 +4,8 @@
  */
 
 #include "efa_ops.h"
+#include "efa_devices.h"
 #include "efa_ep.h"
-#include "efa_md.h"
 
 /* UCX calls through its tables unchecked, so each slot needs something */
 #define UCT_EFA_UNSUPPORTED ((void *)ucs_empty_function_return_unsupported)
@@ -74,7 +74,6 @@ static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     uct_md_base_md_query(attr);
 #else
     memset(attr, 0, sizeof(*attr));
-    memset(&attr->local_cpus, 0xff, sizeof(attr->local_cpus));
     attr->max_reg = ULONG_MAX;
 #endif
 #if UCT_EFA_UCX_SINCE(16)
@@ -86,6 +85,7 @@ static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_v2_t *attr)
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size = sizeof(uct_efa_rkey_t);
     attr->reg_cost         = uct_efa_md_reg_cost(md);
+    uct_efa_md_local_cpus(md, &attr->local_cpus);
     uct_efa_compat_md_query_gpu(md, attr);
     return UCS_OK;
 }
@@ -112,13 +112,13 @@ uct_efa_compat_mem_reg(uct_md_h md, void *address, size_t length,
 static ucs_status_t uct_efa_compat_md_query(uct_md_h md, uct_md_attr_t *attr)
 {
     memset(attr, 0, sizeof(*attr));
-    memset(&attr->local_cpus, 0xff, sizeof(attr->local_cpus));
     attr->cap.flags   = uct_efa_md_flags(md) | UCT_EFA_MD_FLAGS_INVALIDATE;
     attr->cap.max_reg = ULONG_MAX;
     attr->cap.reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->cap.access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->rkey_packed_size     = sizeof(uct_efa_rkey_t);
     attr->reg_cost             = uct_efa_md_reg_cost(md);
+    uct_efa_md_local_cpus(md, &attr->local_cpus);
     return UCS_OK;
 }
 
@@ -157,7 +157,7 @@ uct_efa_compat_mkey_pack(uct_md_h md, uct_mem_h memh,
 }
 
 uct_md_ops_t uct_efa_md_ops = {
-        .close              = uct_efa_md_close,
+        .close              = uct_efa_devices_close_md,
         .query              = uct_efa_compat_md_query,
         .mem_reg            = uct_efa_compat_mem_reg,
         .mem_dereg          = uct_efa_md_mem_dereg,
@@ -296,3 +296,13 @@ uct_iface_internal_ops_t uct_efa_iface_internal_ops = {
         .ep_put_sgl_zcopy = UCT_EFA_UNSUPPORTED,
 #endif
 };
+
+void uct_efa_compat_init_vacant_ops(uct_iface_internal_ops_t *ops)
+{
+    *ops                     = uct_efa_iface_internal_ops;
+    ops->iface_estimate_perf = uct_base_iface_estimate_perf;
+    ops->iface_vfs_refresh   = (void *)ucs_empty_function;
+#if UCT_EFA_UCX_SINCE(15)
+    ops->iface_is_reachable_v2 = (void *)ucs_empty_function_return_zero_int;
+#endif
+}

@@ -18,6 +18,10 @@ extern uct_iface_internal_ops_t uct_efa_iface_internal_ops;
 /** Fill the component's slots that change. */
 void uct_efa_compat_init_component(uct_component_t *component);
 
+
+/** For an interface that has no link, and so no endpoints. */
+void uct_efa_compat_init_vacant_ops(uct_iface_internal_ops_t *ops);
+
 END_C_DECLS
 
 #endif

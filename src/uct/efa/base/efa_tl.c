@@ -12,6 +12,7 @@
 #include "efa_pending.h"
 #include "efa_progress.h"
 #include "efa_quirks.h"
+#include "efa_vacant.h"
 
 #include <ucs/sys/string.h>
 
@@ -202,13 +203,8 @@ uct_efa_iface_check_alignment(const uct_iface_params_t *params)
     return status;
 }
 
-static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
-                           const uct_iface_params_t *params,
-                           const uct_iface_config_t *tl_config)
+static ucs_status_t uct_efa_iface_check(const uct_iface_params_t *params, const uct_efa_iface_config_t *config)
 {
-    const uct_efa_iface_config_t *config = (const void *)tl_config;
-    uct_efa_md_t *md                     = ucs_derived_of(tl_md, uct_efa_md_t);
-    uct_efa_link_config_t link_config;
     ucs_status_t status;
 
     if (!(UCT_IFACE_PARAM_VALUE(params, open_mode, OPEN_MODE, 0) &
@@ -219,14 +215,17 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
     }
 
     status = uct_efa_iface_config_check(config);
-    if (status != UCS_OK) {
-        return status;
-    }
+    return (status == UCS_OK) ? uct_efa_iface_check_alignment(params) : status;
+}
 
-    status = uct_efa_iface_check_alignment(params);
-    if (status != UCS_OK) {
-        return status;
-    }
+/* On success the interface owns the link and the place */
+static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
+                           const uct_iface_params_t *params,
+                           const uct_iface_config_t *tl_config, uct_efa_link_t *link, const uct_efa_place_t *place)
+{
+    const uct_efa_iface_config_t *config = (const void *)tl_config;
+    uct_efa_md_t *md                     = ucs_derived_of(tl_md, uct_efa_md_t);
+    ucs_status_t status;
 
     UCS_CLASS_CALL_SUPER_INIT(
             uct_base_iface_t, &uct_efa_iface_ops, &uct_efa_iface_internal_ops,
@@ -237,23 +236,18 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
     uct_efa_iface_init_fields(self, md, params->mode.device.dev_name);
 
     self->loss = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO, 0};
+    self->place = *place;
+    self->engine.link = link;
 
     status = uct_efa_report_init(config->stats, &self->stats_path);
     if (status != UCS_OK) {
         return status;
     }
 
-    link_config = uct_efa_iface_config_link(config);
-    status = md->domain->driver->link_open(md->domain, self->name,
-                                           &link_config, &self->engine.link);
-    if (status != UCS_OK) {
-        goto err_free_path;
-    }
-
     status = uct_efa_iface_create_core(self, md,
                                        uct_efa_iface_config_timeout(config));
     if (status != UCS_OK) {
-        goto err_close_link;
+        goto err_free_path;
     }
 
     uct_efa_trace_start(&self->trace, self->engine.core);
@@ -270,8 +264,6 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
 
 err_destroy_core:
     uct_efa_core_destroy(self->engine.core);
-err_close_link:
-    self->engine.link->ops->close(self->engine.link);
 err_free_path:
     ucs_free(self->stats_path);
     return status;
@@ -295,12 +287,45 @@ static UCS_CLASS_CLEANUP_FUNC(uct_efa_iface_t)
     uct_efa_report_write(self->stats_path, &self->engine);
     uct_efa_core_destroy(self->engine.core);
     self->engine.link->ops->close(self->engine.link);
+    uct_efa_spread_leave(&self->place);
     ucs_arbiter_cleanup(&self->arbiter);
     ucs_free(self->stats_path);
 }
 
 UCS_CLASS_DEFINE(uct_efa_iface_t, uct_base_iface_t);
-UCS_CLASS_DEFINE_NEW_FUNC(uct_efa_iface_t, uct_iface_t, uct_md_h, uct_worker_h,
-                          const uct_iface_params_t *,
-                          const uct_iface_config_t *);
 static UCS_CLASS_DEFINE_DELETE_FUNC(uct_efa_iface_t, uct_iface_t);
+
+/* UCX's table of transports takes this function by its name */
+ucs_status_t UCS_CLASS_NEW_FUNC_NAME(uct_efa_iface_t)(uct_md_h md, uct_worker_h worker, const uct_iface_params_t *params, const uct_iface_config_t *tl_config, uct_iface_h *iface_p)
+{
+    const uct_efa_iface_config_t *config = (const void *)tl_config;
+    uct_efa_link_config_t link_config = uct_efa_iface_config_link(config);
+    uct_efa_place_t place;
+    uct_efa_link_t *link;
+    ucs_status_t status;
+
+    status = uct_efa_iface_check(params, config);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_efa_spread_open(ucs_derived_of(md, uct_efa_md_t), worker, params, &link_config, &place, &link);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if (link == NULL) {
+        status = UCS_CLASS_NEW_FUNC_NAME(uct_efa_vacant_t)(md, worker, params, tl_config, &place, iface_p);
+    } else {
+        status = UCS_CLASS_NEW(uct_efa_iface_t, iface_p, md, worker, params, tl_config, link, &place);
+        if (status != UCS_OK) {
+            link->ops->close(link);
+        }
+    }
+
+    if (status != UCS_OK) {
+        uct_efa_spread_leave(&place);
+    }
+
+    return status;
+}

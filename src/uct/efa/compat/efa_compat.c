@@ -29,6 +29,23 @@ ucs_status_t uct_efa_mpool_init(ucs_mpool_t *mp, size_t elem_size,
 #endif
 }
 
+ucs_sys_device_t uct_efa_compat_sys_device(const char *address, const char *name)
+{
+    ucs_sys_device_t device;
+
+    if (ucs_topo_find_device_by_bdf_name(address, &device) != UCS_OK) {
+        return UCS_SYS_DEVICE_ID_UNKNOWN;
+    }
+
+#if UCT_EFA_UCX_SINCE(14)
+    /* The lowest priority, so that a name from UCX's own transports stays */
+    ucs_topo_sys_device_set_name(device, name, 1);
+#else
+    ucs_topo_sys_device_set_name(device, name);
+#endif
+    return device;
+}
+
 int uct_efa_async_try_block(ucs_async_context_t *async)
 {
     if (async->mode == UCS_ASYNC_MODE_THREAD_SPINLOCK) {

@@ -47,6 +47,10 @@ BEGIN_C_DECLS
 #define UCT_EFA_UCP_IGNORES_RIGHTS \
     (UCT_EFA_UCP_CACHES_MEMORY && !UCT_EFA_UCX_SINCE(17))
 
+/* Whether its default protocols take their costs from uct_iface_estimate_perf().
+ * The older ones use the attributes by which lanes are chosen. */
+#define UCT_EFA_UCP_ASKS_FOR_COSTS UCT_EFA_UCX_SINCE(16)
+
 
 /* UCP 1.13 fails every later operation on a failed endpoint with a timeout, and
  * its own transports report no other status for a peer that is gone. */
@@ -57,6 +61,24 @@ uct_efa_compat_status(ucs_status_t status)
                    UCS_ERR_ENDPOINT_TIMEOUT :
                    status;
 }
+
+
+static inline void uct_efa_compat_set_path_bandwidth(uct_perf_attr_t *attr, uct_ppn_bandwidth_t bandwidth)
+{
+#if UCT_EFA_UCX_SINCE(19)
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
+        attr->path_bandwidth = bandwidth;
+    }
+#endif
+}
+
+
+/**
+ * Enter a device in UCS's topology, where UCP finds its distances.
+ *
+ * @param address  On the PCI bus; empty for a device that is not.
+ */
+ucs_sys_device_t uct_efa_compat_sys_device(const char *address, const char *name);
 
 
 /** UCS_ASYNC_BLOCK without the wait, for the thread modes. */

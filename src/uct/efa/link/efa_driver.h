@@ -11,6 +11,7 @@
  * several threads at once. */
 
 #include "efa_link.h"
+#include "efa_pci.h"
 
 #include <ucs/config/parser.h>
 
@@ -61,6 +62,7 @@ typedef struct uct_efa_link_config {
     unsigned long rx_queue_len; /* These three are in packets */
     unsigned long tx_queue_len;
     unsigned long peer_queue_len;
+    int is_optional; /* The caller has other devices, so a full one is no error */
 } uct_efa_link_config_t;
 
 
@@ -71,6 +73,9 @@ typedef struct uct_efa_domain_desc {
 
 typedef struct uct_efa_device_desc {
     char name[UCT_EFA_DEVICE_NAME_MAX];
+    uct_efa_pci_position_t pci;
+    uint32_t id; /* Tells it from a device of the same name on another host; or 0 */
+    int is_loopback;
 } uct_efa_device_desc_t;
 
 
@@ -126,6 +131,8 @@ typedef struct uct_efa_domain {
     const char *name;   /* For messages; set if it registers memory */
     unsigned registers; /* UCT_EFA_DOMAIN_*; 0 if its links have no RDMA */
     double reg_cost;    /* Seconds per call to mem_reg */
+    unsigned max_links; /* For all processes of the host; 0 if there is no limit */
+    cpu_set_t local_cpus;
 } uct_efa_domain_t;
 
 
@@ -159,6 +166,7 @@ struct uct_efa_driver {
     void (*mem_dereg)(uct_efa_domain_t *domain, const uct_efa_mr_t *mr,
                       void (*revoked)(void *arg), void *arg);
 
+    /* Returns UCS_ERR_EXCEEDS_LIMIT if the device is full */
     ucs_status_t (*link_open)(uct_efa_domain_t *domain, const char *dev_name,
                               const uct_efa_link_config_t *config,
                               uct_efa_link_t **link_p);

@@ -6,13 +6,25 @@
 #ifndef UCT_EFA_PCI_H_
 #define UCT_EFA_PCI_H_
 
-/* Recognises EFA devices by sysfs alone, which works where verbs does not */
+/* What sysfs says of PCI devices. It recognises an EFA where verbs does not. */
 
 #include <uct/efa/efa_def.h>
+
+#include <sched.h>
 
 BEGIN_C_DECLS
 
 #define UCT_EFA_PCI_VENDOR_AMAZON 0x1d0f
+
+
+typedef struct uct_efa_pci_position {
+    char address[16];     /* As in 0000:4f:00.0; empty if it is not on the bus */
+    cpu_set_t local_cpus; /* All of them, if that is not known */
+} uct_efa_pci_position_t;
+
+
+/** @param directory  Of a network or RDMA device, in sysfs. */
+void uct_efa_pci_locate(const char *directory, uct_efa_pci_position_t *position);
 
 
 /** The number in a file of a device's directory, or 0. */

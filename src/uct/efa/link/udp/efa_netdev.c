@@ -12,6 +12,7 @@
 #include <ucs/sys/sys.h>
 #include <ucs/sys/uid.h>
 
+#include <glob.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -117,6 +118,40 @@ static ucs_status_t uct_efa_netdev_get_all(struct ifaddrs **list_p)
     return UCS_OK;
 }
 
+static void
+uct_efa_netdev_describe(const struct ifaddrs *ifa, uct_efa_device_desc_t *desc)
+{
+    char path[PATH_MAX];
+
+    ucs_strncpy_zero(desc->name, ifa->ifa_name, sizeof(desc->name));
+    ucs_snprintf_zero(path, sizeof(path), "/sys/class/net/%s", desc->name);
+    uct_efa_pci_locate(path, &desc->pci);
+    desc->is_loopback = !!(ifa->ifa_flags & IFF_LOOPBACK);
+}
+
+void uct_efa_netdev_local_cpus(cpu_set_t *cpus)
+{
+    uct_efa_pci_position_t position;
+    glob_t found;
+    size_t i;
+
+    CPU_ZERO(cpus);
+    if (glob("/sys/class/net/*", 0, NULL, &found) == 0) {
+        for (i = 0; i < found.gl_pathc; ++i) {
+            uct_efa_pci_locate(found.gl_pathv[i], &position);
+            if (position.address[0] != '\0') {
+                CPU_OR(cpus, cpus, &position.local_cpus);
+            }
+        }
+
+        globfree(&found);
+    }
+
+    if (CPU_COUNT(cpus) == 0) {
+        memset(cpus, 0xff, sizeof(*cpus));
+    }
+}
+
 ucs_status_t uct_efa_netdev_list(uct_efa_ip_version_t version,
                                  uct_efa_device_desc_t **devices_p,
                                  unsigned *count_p)
@@ -144,8 +179,7 @@ ucs_status_t uct_efa_netdev_list(uct_efa_ip_version_t version,
 
     for (ifa = list, count = 0; ifa != NULL; ifa = ifa->ifa_next) {
         if (uct_efa_netdev_choose(list, ifa->ifa_name, version) == ifa) {
-            ucs_strncpy_zero(devices[count++].name, ifa->ifa_name,
-                             sizeof(devices->name));
+            uct_efa_netdev_describe(ifa, &devices[count++]);
         }
     }
 

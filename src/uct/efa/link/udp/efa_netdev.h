@@ -81,6 +81,10 @@ uct_efa_sockaddr_size(const uct_efa_sockaddr_t *sockaddr)
                                                   sizeof(sockaddr->v6);
 }
 
+
+/** The CPUs that are local to some NIC; all of them if the host has none. */
+void uct_efa_netdev_local_cpus(cpu_set_t *cpus);
+
 END_C_DECLS
 
 #endif

@@ -321,6 +321,7 @@ uct_efa_udp_domain_open(const char *name, const uct_efa_domain_config_t *config,
 
     domain->super      = (uct_efa_domain_t){.driver = &uct_efa_udp_driver};
     domain->ip_version = config->ip_version;
+    uct_efa_netdev_local_cpus(&domain->super.local_cpus);
     *domain_p          = &domain->super;
     return UCS_OK;
 }

@@ -23,9 +23,8 @@
 
 #define UCT_EFA_VERBS_BURST_PACKETS 8
 
-/* Estimates, in seconds. As for UCX's own transports, with which UCP compares
- * them, a latency covers the two hosts and not the network between them. */
-#define UCT_EFA_VERBS_EFA_LATENCY 4e-6
+/* Estimates, in seconds. A latency is one way, with the network. */
+#define UCT_EFA_VERBS_EFA_LATENCY 15e-6
 #define UCT_EFA_VERBS_LATENCY     1e-6
 #define UCT_EFA_VERBS_OVERHEAD    200e-9
 
@@ -33,8 +32,8 @@
 #define UCT_EFA_VERBS_FRAMING 100
 
 #define UCT_EFA_VERBS_WORKER_REMEDY \
-    "each worker takes one, so run fewer on it, or spread them over more " \
-    "devices with UCX_NET_DEVICES"
+    "each worker takes one, so run fewer, or allow more devices in UCX_NET_DEVICES; " \
+    "Open MPI needs one less in each rank with OMPI_MCA_osc=^ucx"
 
 
 static void uct_efa_verbs_close(uct_efa_link_t *link)
@@ -175,7 +174,18 @@ static void uct_efa_verbs_try_cq(uct_efa_verbs_t *verbs)
     }
 }
 
-static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
+/* Takes the cause from errno */
+static ucs_status_t uct_efa_verbs_refuse(const uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config, const char *objects, int limit)
+{
+    if (!config->is_optional || !uct_efa_verbs_is_limit(errno)) {
+        return uct_efa_verbs_log_create_error(verbs->domain, objects, limit, errno, UCT_EFA_VERBS_WORKER_REMEDY);
+    }
+
+    uct_efa_warn(verbs->domain->name, "skipping the device: it is out of %s, of which it has %d for all processes on this host", UCT_EFA_VERBS_WORKER_REMEDY, objects, limit);
+    return UCS_ERR_EXCEEDS_LIMIT;
+}
+
+static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config)
 {
     struct ibv_context *context = verbs->domain->context;
 
@@ -205,14 +215,10 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs)
 
     return (verbs->cq != NULL) ?
                    UCS_OK :
-                   uct_efa_verbs_log_create_error(verbs->domain,
-                                                  "completion queues (CQs)",
-                                                  verbs->domain->attr.max_cq,
-                                                  errno,
-                                                  UCT_EFA_VERBS_WORKER_REMEDY);
+                   uct_efa_verbs_refuse(verbs, config, "completion queues (CQs)", verbs->domain->attr.max_cq);
 }
 
-static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
+static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config)
 {
     const uct_efa_verbs_domain_t *domain = verbs->domain;
     struct ibv_qp_init_attr_ex attr      = {
@@ -229,9 +235,7 @@ static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs)
 
     verbs->qp = domain->kind->create_qp(domain, &attr);
     if (verbs->qp == NULL) {
-        return uct_efa_verbs_log_create_error(domain, "queue pairs (QPs)",
-                                              domain->attr.max_qp, errno,
-                                              UCT_EFA_VERBS_WORKER_REMEDY);
+        return uct_efa_verbs_refuse(verbs, config, "queue pairs (QPs)", domain->attr.max_qp);
     }
 
     verbs->max_inline = attr.cap.max_inline_data;
@@ -338,8 +342,8 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
     if (((status = uct_efa_verbs_find_port(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_choose_qkey(verbs)) != UCS_OK) ||
         ((status = uct_efa_verbs_buffers_init(verbs, config)) != UCS_OK) ||
-        ((status = uct_efa_verbs_create_cq(verbs)) != UCS_OK) ||
-        ((status = uct_efa_verbs_create_qp(verbs)) != UCS_OK) ||
+        ((status = uct_efa_verbs_create_cq(verbs, config)) != UCS_OK) ||
+        ((status = uct_efa_verbs_create_qp(verbs, config)) != UCS_OK) ||
         ((status = uct_efa_verbs_start_qp(verbs)) != UCS_OK)) {
         uct_efa_verbs_close(&verbs->super);
         return status;

@@ -8,6 +8,7 @@
 #include <uct/efa/efa_job.h>
 
 #include <ucs/algorithm/crc.h>
+#include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 #include <ucs/sys/string.h>
@@ -318,7 +319,9 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
             uct_efa_diag(name, "skipping it: %s", "%s", problem->what,
                          problem->remedy);
         } else {
-            uct_efa_verbs_port_name(domain, number, devices[count++].name);
+            uct_efa_verbs_port_name(domain, number, devices[count].name);
+            uct_efa_pci_locate(domain->context->device->ibdev_path, &devices[count].pci);
+            devices[count++].id = ucs_crc32(0, port.addr.gid, sizeof(port.addr.gid));
         }
     }
 

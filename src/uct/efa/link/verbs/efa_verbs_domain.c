@@ -8,12 +8,17 @@
 #include <ucs/async/async_fwd.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
+#include <ucs/sys/string.h>
 #include <ucs/sys/sys.h>
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+
+static pthread_mutex_t uct_efa_verbs_domains_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(uct_efa_verbs_domains);
 
 
 /* Returns why the device can no longer be used, or NULL */
@@ -92,6 +97,7 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
 
 static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
 {
+    uct_efa_pci_position_t position;
     ucs_status_t status;
     int error;
 
@@ -112,8 +118,7 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
     if (domain->pd == NULL) {
         return uct_efa_verbs_log_create_error(
                 domain, "protection domains (PDs)", domain->attr.max_pd, errno,
-                "each UCX context takes one, so run fewer "
-                "processes on it");
+                "each process takes one, so run fewer, or give each its own devices with UCX_NET_DEVICES");
     }
 
     status = uct_efa_verbs_watch(domain);
@@ -122,12 +127,15 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
         return status;
     }
 
+    uct_efa_pci_locate(domain->context->device->ibdev_path, &position);
+    domain->super.local_cpus = position.local_cpus;
+    domain->super.max_links = ucs_min(domain->attr.max_qp, domain->attr.max_cq);
     uct_efa_verbs_ahs_init(domain);
     uct_efa_verbs_mem_init(domain);
     return UCS_OK;
 }
 
-ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
+static ucs_status_t uct_efa_verbs_domain_create(const uct_efa_verbs_kind_t *kind,
                                        const char *name,
                                        const uct_efa_domain_config_t *config,
                                        uct_efa_domain_t **domain_p)
@@ -156,6 +164,10 @@ ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
         goto err_close;
     }
 
+    domain->owner = getpid();
+    domain->refcount = 1;
+    ucs_strncpy_zero(domain->given_name, name, sizeof(domain->given_name));
+    ucs_list_add_tail(&uct_efa_verbs_domains, &domain->list);
     *domain_p = &domain->super;
     return UCS_OK;
 
@@ -166,9 +178,56 @@ err_free:
     return status;
 }
 
+/* A child of fork() cannot use its parent's, and a lost device may be back */
+static uct_efa_verbs_domain_t *uct_efa_verbs_domain_find(const uct_efa_verbs_kind_t *kind, const char *name, const uct_efa_domain_config_t *config)
+{
+    uct_efa_verbs_domain_t *domain;
+
+    ucs_list_for_each(domain, &uct_efa_verbs_domains, list) {
+        if ((domain->kind == kind) && (strcmp(domain->given_name, name) == 0) && (domain->ip_version == config->ip_version) && (domain->owner == getpid()) && !uct_efa_verbs_is_lost(domain)) {
+            return domain;
+        }
+    }
+
+    return NULL;
+}
+
+ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
+                                       const char *name,
+                                       const uct_efa_domain_config_t *config,
+                                       uct_efa_domain_t **domain_p)
+{
+    ucs_status_t status = UCS_OK;
+    uct_efa_verbs_domain_t *domain;
+
+    pthread_mutex_lock(&uct_efa_verbs_domains_lock);
+    domain = uct_efa_verbs_domain_find(kind, name, config);
+    if (domain != NULL) {
+        ++domain->refcount;
+        *domain_p = &domain->super;
+    } else {
+        status = uct_efa_verbs_domain_create(kind, name, config, domain_p);
+    }
+
+    pthread_mutex_unlock(&uct_efa_verbs_domains_lock);
+    return status;
+}
+
 void uct_efa_verbs_domain_close(uct_efa_domain_t *super)
 {
     uct_efa_verbs_domain_t *domain = (uct_efa_verbs_domain_t *)super;
+    int is_last;
+
+    pthread_mutex_lock(&uct_efa_verbs_domains_lock);
+    is_last = (--domain->refcount == 0);
+    if (is_last) {
+        ucs_list_del(&domain->list);
+    }
+
+    pthread_mutex_unlock(&uct_efa_verbs_domains_lock);
+    if (!is_last) {
+        return;
+    }
 
     ucs_async_remove_handler(domain->context->async_fd, 1);
     uct_efa_verbs_mem_cleanup(domain);

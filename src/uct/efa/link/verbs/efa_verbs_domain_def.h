@@ -14,6 +14,7 @@
 #include <uct/efa/link/efa_pci.h>
 
 #include <ucs/datastruct/khash.h>
+#include <ucs/datastruct/list.h>
 
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -103,6 +104,10 @@ typedef struct uct_efa_verbs_kind uct_efa_verbs_kind_t;
 typedef struct uct_efa_verbs_domain {
     uct_efa_domain_t super;
     const uct_efa_verbs_kind_t *kind;
+    ucs_list_link_t list; /* These four are for sharing it within a process */
+    char given_name[UCT_EFA_DOMAIN_NAME_MAX];
+    pid_t owner;
+    unsigned refcount;
     const char *name; /* The device's */
     struct ibv_context *context;
     struct ibv_pd *pd;
@@ -172,6 +177,7 @@ uct_efa_verbs_port_check_reach(const uct_efa_verbs_port_t *port,
 
 /* efa_verbs_domain.c */
 
+/** A device has few PDs, so all callers in a process get the same domain. */
 ucs_status_t uct_efa_verbs_domain_open(const uct_efa_verbs_kind_t *kind,
                                        const char *name,
                                        const uct_efa_domain_config_t *config,
