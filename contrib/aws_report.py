@@ -27,6 +27,7 @@ TOP = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TOP / "contrib" / name) for name in ("aws", "bench")]
 
 import conformance  # noqa: E402
+import hardware  # noqa: E402
 import speed  # noqa: E402
 from instance import Deadline, Instance  # noqa: E402
 from journal import FAILED, Journal, fenced  # noqa: E402
@@ -34,7 +35,7 @@ from pair import Pair  # noqa: E402
 from rows import Network  # noqa: E402
 from session import BenchError, Session  # noqa: E402
 
-OPTIONAL_STEPS = ["path", "googletest", "mpi", "openshmem", *speed.ROWS]
+OPTIONAL_STEPS = ["path", "googletest", "mpi", "openshmem", "gpu", *speed.ROWS]
 
 # The steps choose the first two. The last is the build's, and UCX warns of it.
 NOT_PASSED_ON = ("UCX_TLS", "UCX_EFA_STATS", "UCX_SRC")
@@ -148,13 +149,17 @@ def run_steps(options: argparse.Namespace, pair: Pair,
         journal.run(f"host/{label}", lambda: pair.record(host))
         journal.run(f"ucx_efa_info/{label}", lambda: pair.examine(host))
     journal.run("devices", pair.choose_devices)
+    counters = hardware.Counters(pair)
+    journal.run("hw_counters/start", counters.begin)
 
     step = journal.run_if_wanted
     step("path", pair.test_path)
     step("googletest", lambda: conformance.googletest(pair, options.cases))
     step("mpi", lambda: conformance.mpi(pair, options.max_size))
     step("openshmem", lambda: conformance.openshmem(pair))
+    step("gpu", lambda: conformance.gpu(pair))
     speed.Benchmark(pair, journal).run()
+    journal.run("hw_counters/change", counters.end)
     journal.is_complete = True
     journal.save()
 

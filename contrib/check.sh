@@ -13,6 +13,7 @@
 #   build        nothing more than the build
 #   gtest        the googletest suite
 #   sanitizers   the same under ASan and UBSan
+#   arm64        a cross build, and the core's cases under qemu-user
 #   system       every test/system/test_*.py; or name one of those files
 #
 #   UCX_SRC=DIR      source tree of UCX 1.22; without it that leg is skipped
@@ -171,13 +172,13 @@ stage_build() {
 # Tests
 #
 
-# Usage: run_gtest LABEL BUILD_DIR. Counts each of the binary's cases.
+# Usage: run_gtest LABEL BUILD_DIR COMMAND... Counts each of the binary's cases.
 run_gtest() {
     local log=$2/gtest.log cases=$2/gtest.results start=$SECONDS status
 
     # UCX warns of any variable of that form that it does not know
     (cd "$2/test/gtest" && unset UCX_SRC &&
-        timeout --foreground -k 10 "$GTEST_LIMIT" ./gtest --gtest_color=no \
+        timeout --foreground -k 10 "$GTEST_LIMIT" "${@:3}" --gtest_color=no \
             --gtest_print_time=1 --gtest_brief=0) </dev/null >"$log" 2>&1
     status=$?
 
@@ -197,14 +198,22 @@ run_gtest() {
 }
 
 stage_gtest() {
-    need_build && run_gtest gtest "$EFA_BUILD_DIR"
+    need_build && run_gtest gtest "$EFA_BUILD_DIR" ./gtest
 }
 
 # The simulator has run its full count of schedules in the gtest stage.
 stage_sanitizers() {
     step "build with ASan and UBSan" build_sanitized &&
         EFA_SIM_SCHEDULES=${EFA_SIM_SCHEDULES:-150} UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-} \
-            run_gtest "gtest with ASan and UBSan" "$CHECK_DIR/asan"
+            run_gtest "gtest with ASan and UBSan" "$CHECK_DIR/asan" ./gtest
+}
+
+# Under qemu the simulator is slow, so it runs few schedules.
+stage_arm64() {
+    step "build for arm64" contrib/arm64.sh build "$CHECK_DIR/arm64" &&
+        EFA_SIM_SCHEDULES=${EFA_SIM_SCHEDULES:-20} \
+            run_gtest "gtest on arm64" "$CHECK_DIR/arm64" \
+            "$EFA_TOP/contrib/arm64.sh" run ./gtest_core
 }
 
 # Usage: run_pytest FILE_OR_DIRECTORY
@@ -266,7 +275,7 @@ check_sources() {
 stage_all() {
     local background=() builder
 
-    need_packages "${SYSTEM_PACKAGES[@]}"
+    need_packages "${SYSTEM_PACKAGES[@]}" "${ARM64_PACKAGES[@]}"
     need_build || return
     in_background gtest stage_gtest
     in_background sources when_idle check_sources
@@ -275,6 +284,7 @@ stage_all() {
 
     stage_system
     wait "$builder"
+    in_background arm64 stage_arm64
     stage_sanitizers
     collect_background
 }
@@ -302,7 +312,7 @@ done
 cd "$EFA_TOP" || exit
 need_packages "${TOOL_PACKAGES[@]}" "${UCX_PACKAGES[@]}" "${MPI_PACKAGES[@]}" \
     dpkg-dev xz-utils g++ libgtest-dev libibverbs-dev ibverbs-providers \
-    ibverbs-utils bear jq clang-format clang-tidy shellcheck python3 flake8 \
+    ibverbs-utils libfabric-dev bear jq clang-format clang-tidy shellcheck python3 flake8 \
     mypy git iproute2 nftables libfabric-bin util-linux procps
 
 mkdir -p "$CHECK_DIR" || exit

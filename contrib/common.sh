@@ -21,6 +21,7 @@ export EFA_BUILD_ROOT=${EFA_BUILD_ROOT:-$EFA_TOP/build}
     # Their priority is lower, so mpicc and mpirun remain Open MPI's
     MPICH_PACKAGES=(mpich libmpich-dev)
     PYTEST_PACKAGES=(python3-pytest python3-pytest-timeout python3-pytest-xdist)
+    ARM64_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
 
     # Debian's Python, which has those packages; another may come first in PATH
     PYTEST=(/usr/bin/python3 -m pytest)

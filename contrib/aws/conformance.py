@@ -75,19 +75,23 @@ def _launch_options(pair: Pair) -> list[str]:
 
 
 def _job(pair: Pair, tools: tuple[str, str], sources: list[Path],
-         *arguments: str) -> str:
+         *arguments: str, uses_gpu: bool = False) -> str:
     """Runs one rank on each host, so all that is counted has crossed between
     them, and must account for the bytes that the program says it moved."""
     devices = ",".join(sorted(set(pair.need("efa"))))
     compiler, launcher = (_find(pair, name) for name in tools)
     program = pair.session.work / sources[0].stem
 
-    # Conda's wrappers name a compiler that does not come with them
-    pair.a.run("env", "OMPI_CC=cc", "OSHMEM_CC=cc", compiler, "-O2", "-g",
-               "-o", str(program), *map(str, sources))
+    # Conda's wrappers name a compiler that does not come with them. The CUDA
+    # driver lies where the dynamic loader looks, and needs no toolkit.
+    pair.a.run("sh", "-c", 'LIBRARY_PATH=$LD_LIBRARY_PATH exec "$@"', "sh",
+               "env", "OMPI_CC=cc", "OSHMEM_CC=cc", compiler, "-O2", "-g",
+               "-o", str(program), *map(str, sources),
+               *["-l:libcuda.so.1"] * uses_gpu)
     pair.b.receive(program)
     output = pair.a.run(
-        *with_settings({**carried.SETTINGS, "UCX_TLS": "efa,self",
+        *with_settings({**carried.SETTINGS,
+                        "UCX_TLS": "efa,self" + ",cuda_copy" * uses_gpu,
                         "UCX_NET_DEVICES": devices, "OMPI_MCA_osc": "ucx",
                         "OMPI_MCA_btl": "self", "OMPI_MCA_mtl": "^ofi"}),
         pair.session.launcher, launcher, *_launch_options(pair), str(program),
@@ -109,3 +113,11 @@ def mpi(pair: Pair, max_size: int) -> str:
 
 def openshmem(pair: Pair) -> str:
     return _job(pair, ("oshcc", "oshrun"), [SOURCES / "shmem_check.c"])
+
+
+def gpu(pair: Pair) -> str:
+    pair.need("efa")
+    if not pair.has_gpus:
+        raise Skipped("UCX finds no CUDA GPU on one of the hosts")
+    return _job(pair, ("mpicc", "mpirun"), [SOURCES / "gpu_buffers.c"],
+                uses_gpu=True)

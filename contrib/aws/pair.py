@@ -29,6 +29,7 @@ show 'dpkg-query -W libibverbs1 2>/dev/null || rpm -q libibverbs'
 show 'ldd "$("$prefix"/bin/ucx_efa_info | sed -n "s/^Plugin:.*, //p")" |
     grep -oE "/[^ ]*/lib(efa|ibverbs)[^ ]*" | xargs -r realpath'
 show 'ibv_devinfo'
+show 'nvidia-smi -L; nvidia-smi topo -m'
 show '"$ucx_info" -v'
 show '"$ompi_info" --version'"""
 
@@ -42,6 +43,7 @@ class Pair:
     b: Instance
     address: str  # Of b
     is_connected: bool = False
+    has_gpus: bool = False  # UCX can use CUDA on both
     # The device of a and that of b, by transport
     devices: dict[str, list[str]] = field(default_factory=dict)
 
@@ -101,6 +103,8 @@ class Pair:
         listings = [host.run(self.session.launcher,
                              self.session.tool("ucx_info"), "-d")
                     for host in (self.a, self.b)]
+        self.has_gpus = all("Transport: cuda_copy" in listing
+                            for listing in listings)
         for transport in ("efa", "srd"):
             found = [re.search(rf"Transport: {transport}\n#\s+Device: (\S+)",
                                listing) for listing in listings]

@@ -23,6 +23,7 @@ import plots
 import report
 import scale
 import srd
+import tagged
 import timed
 from results import Record, group_of
 from rows import Network
@@ -33,7 +34,7 @@ TOP = HERE.parent.parent
 BUILD_ROOT = Path(os.environ.get("EFA_BUILD_ROOT", TOP / "build"))
 DEFAULT_PREFIX = TOP / "install"
 GROUPS = [timed.HEADLINE, *timed.OTHERS, bottleneck.GROUP, srd.GROUP,
-          *scale.GROUPS, *mpi.GROUPS]
+          tagged.GROUP, *scale.GROUPS, *mpi.GROUPS]
 ROWS = [name for group in GROUPS for name in group.rows]
 
 

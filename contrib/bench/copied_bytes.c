@@ -20,7 +20,8 @@ static char *copy(void *dest, const void *src, size_t n, const void *caller)
     char *to                  = dest;
     Dl_info info;
 
-    if ((dladdr(caller, &info) != 0) && (strstr(info.dli_fname, "/libuct") != NULL)) {
+    if ((dladdr(caller, &info) != 0) &&
+        (strstr(info.dli_fname, "/libuct") != NULL)) {
         copied_bytes += n;
     }
 

@@ -51,7 +51,7 @@ class Count:
 
         emu = str(session.prefix / "bin" / "efa_emu")
         program = session.compile(*["copied_bytes.c"] * copies, "srd_count.c",
-                                  "uct_node.c",
+                                  "uct_node.c", "held_clock.c",
                                   flags=("-rdynamic", *session.ucx_flags()))
         settings = dict(session.efa_settings)
         if session.ucx:  # For the same rdma-core as srd gets

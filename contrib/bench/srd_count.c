@@ -12,24 +12,15 @@
  * receiver's, and prints a line. COMMAND runs before and after the sender's, to
  * print the device's counters.
  *
- * Callgrind slows a program by some 50 times, which would make every burst look
- * like lone messages and every pause like an absence. So one thread drives both
- * ends in a fixed order, and UCX and the device see a clock that only this
- * program moves. */
+ * One thread drives both ends in a fixed order, on the clock of held_clock.h. */
 
 #include "callgrind_requests.h"
+#include "held_clock.h"
 #include "uct_node.h"
 
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/time.h>
-#include <sys/timerfd.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
 #define COUNT_AM_ID     1
 #define COUNT_BURST     64
@@ -57,12 +48,7 @@ typedef struct {
 } count_rma_t;
 
 
-extern char **environ;
 extern size_t copied_bytes __attribute__((weak)); /* See copied_bytes.c */
-double ucs_get_cpu_clocks_per_sec(void); /* Its header is not installed */
-
-/* In place of UCS's own: it then reads the time from gettimeofday */
-int ucs_arch_x86_enable_rdtsc = 0;
 
 static node_t sender, receiver;
 static uct_ep_h ep, second_ep;
@@ -71,47 +57,7 @@ static size_t bytes_sent, bytes_received;
 
 static const node_t *counted;     /* Whose calls callgrind collects */
 static unsigned long empty_calls; /* Its progress calls that found nothing */
-static uint64_t clock_nsec;
-static int is_clock_held; /* Not while opening or closing, which wait on it */
 
-
-int clock_gettime(clockid_t clock_id, struct timespec *tp)
-{
-    if (!is_clock_held || (clock_id != CLOCK_MONOTONIC)) {
-        return (int)syscall(SYS_clock_gettime, clock_id, tp);
-    }
-
-    tp->tv_sec  = (time_t)(clock_nsec / 1000000000);
-    tp->tv_nsec = (long)(clock_nsec % 1000000000);
-    return 0;
-}
-
-static uint64_t count_now_nsec(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
-}
-
-int gettimeofday(struct timeval *restrict tv, void *restrict tz)
-{
-    uint64_t nsec = count_now_nsec();
-
-    tv->tv_sec  = (time_t)(nsec / 1000000000);
-    tv->tv_usec = (suseconds_t)(nsec % 1000000000 / 1000);
-    return 0;
-}
-
-/* By that clock the program never stops polling, so no timer would fire */
-int timerfd_settime(int ufd, int flags, const struct itimerspec *utmr,
-                    struct itimerspec *otmr)
-{
-    static const struct itimerspec never;
-
-    return (int)syscall(SYS_timerfd_settime, ufd, flags,
-                        is_clock_held ? &never : utmr, otmr);
-}
 
 static void count_toggle(const node_t *node)
 {
@@ -124,7 +70,7 @@ static unsigned count_progress(const node_t *node)
 {
     unsigned events;
 
-    clock_nsec += COUNT_CALL_NSEC;
+    held_clock_advance(COUNT_CALL_NSEC);
     count_toggle(node);
     events = uct_iface_progress(node->iface);
     count_toggle(node);
@@ -140,7 +86,8 @@ static void count_settle(void)
     for (calls = 0; calls < COUNT_MAX_CALLS; ++calls) {
         events = count_progress(&sender);
         events += count_progress(&receiver);
-        if ((events == 0) && (calls > 0) && (bytes_received == bytes_sent) && (rma.comp.count == 0)) {
+        if ((events == 0) && (calls > 0) && (bytes_received == bytes_sent) &&
+            (rma.comp.count == 0)) {
             return;
         }
     }
@@ -165,7 +112,7 @@ static ssize_t count_try_send(size_t length)
 {
     ssize_t result;
 
-    clock_nsec += COUNT_CALL_NSEC;
+    held_clock_advance(COUNT_CALL_NSEC);
     count_toggle(&sender);
     if (length == sizeof(uint64_t)) {
         result = uct_ep_am_short(ep, COUNT_AM_ID, bytes_sent, "", 0);
@@ -272,7 +219,7 @@ static void count_post_rma(uct_ep_put_zcopy_func_t post)
     ucs_status_t status;
 
     rma.comp = (uct_completion_t){count_rma_done, 1, UCS_OK};
-    clock_nsec += COUNT_CALL_NSEC;
+    held_clock_advance(COUNT_CALL_NSEC);
     count_toggle(&sender);
     status = post(ep, &rma.local, 1, (uintptr_t)rma.remote, rma.rkey.rkey,
                   &rma.comp);
@@ -301,7 +248,7 @@ static void count_repeat(const count_work_t *work, unsigned rounds)
         work->post();
         count_settle();
         if (work->post != count_post_nothing) {
-            clock_nsec += COUNT_GAP_NSEC;
+            held_clock_advance(COUNT_GAP_NSEC);
         }
     }
 }
@@ -319,32 +266,17 @@ static void count_side(const count_work_t *work, unsigned rounds,
 
     snprintf(name, sizeof(name), "%s.%s", work->name, side);
     CALLGRIND_DUMP_STATS_AT(name);
-    printf("dump %s rounds=%u empty_calls=%lu copied=%zu\n", name, rounds, empty_calls, count_copied() - copied);
-}
-
-static void count_spawn(char **command)
-{
-    int status = -1;
-    pid_t pid;
-
-    fflush(stdout);
-    if (posix_spawn(&pid, command[0], NULL, NULL, command, environ) == 0) {
-        waitpid(pid, &status, 0);
-    }
-
-    node_check((status == 0) ? UCS_OK : UCS_ERR_IO_ERROR, command[0]);
+    printf("dump %s rounds=%u empty_calls=%lu copied=%zu\n", name, rounds,
+           empty_calls, count_copied() - copied);
 }
 
 static void count_work(const char *name, unsigned rounds, char **command)
 {
-    static const count_work_t works[] = {{"lone", count_post_lone, 1},
-                                         {"idle", count_post_nothing, 1},
-                                         {"burst", count_post_burst, 16},
-                                         {"large", count_post_large, 16},
-                                         {"put", count_post_put, 16},
-                                         {"get", count_post_get, 16},
-                                         {"shared", count_post_shared, 1},
-                                         {NULL}};
+    static const count_work_t works[] = {
+            {"lone", count_post_lone, 1},     {"idle", count_post_nothing, 1},
+            {"burst", count_post_burst, 16},  {"large", count_post_large, 16},
+            {"put", count_post_put, 16},      {"get", count_post_get, 16},
+            {"shared", count_post_shared, 1}, {NULL}};
     const count_work_t *work = works;
 
     while ((work->name != NULL) && (strcmp(work->name, name) != 0)) {
@@ -358,9 +290,9 @@ static void count_work(const char *name, unsigned rounds, char **command)
 
     rounds /= work->divisor;
     count_repeat(work, rounds); /* Warm up */
-    count_spawn(command);
+    held_clock_run(command);
     count_side(work, rounds, &sender, "sender");
-    count_spawn(command);
+    held_clock_run(command);
     count_side(work, rounds, &receiver, "receiver");
 }
 
@@ -370,13 +302,10 @@ int main(int argc, char **argv)
     const char *name;
 
     if (rounds < 16) {
-        fprintf(stderr, "Usage: srd_count TRANSPORT DEVICE ROUNDS WORK[,WORK...] COMMAND...\n"
+        fprintf(stderr, "Usage: srd_count TRANSPORT DEVICE ROUNDS "
+                        "WORK[,WORK...] COMMAND...\n"
                         "ROUNDS is at least 16\n");
         return 2;
-    }
-
-    if (ucs_get_cpu_clocks_per_sec() != 1e6) {
-        node_check(UCS_ERR_UNSUPPORTED, "UCX does not use gettimeofday here");
     }
 
     node_init(&sender, argv[1], argv[2]);
@@ -389,15 +318,14 @@ int main(int argc, char **argv)
     ep = node_connect(&sender, &receiver);
     count_rma_open();
 
-    clock_nsec    = count_now_nsec();
-    is_clock_held = 1;
+    held_clock_hold();
     CALLGRIND_START_INSTRUMENTATION;
     while ((name = strsep(&argv[4], ",")) != NULL) {
         count_work(name, rounds, argv + 5);
     }
 
     CALLGRIND_STOP_INSTRUMENTATION;
-    is_clock_held = 0;
+    held_clock_release();
     count_settle(); /* Sets the timers, so that each answers as the other closes */
     if (second_ep != NULL) {
         uct_ep_destroy(second_ep);

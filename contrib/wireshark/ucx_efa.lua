@@ -22,7 +22,8 @@ local MAX_PARTS = 32
 local FLAG_HELLO, FLAG_SACK, FLAG_ACK_REQ, FLAG_MORE = 0x10, 0x20, 0x40, 0x80
 
 local REQUESTS = {[0] = "request", "answer"}
-local REFUSALS = {[0] = "none", "unknown key", "out of range", "no such right", "misaligned"}
+local REFUSALS = {[0] = "none", "unknown key", "out of range", "no such right", "misaligned", "atomic on GPU memory",
+                  "GPU copy failed"}
 local ATOMICS = {[0] = "add", "and", "or", "xor", "swap", "compare-swap"}
 local TYPES = {
     [0] = "ACK", "NAK", "CLOSE", "PART", "NOP", "CREDIT", "PUT", "REPLY", "AM", "AM_PACK", "AM_FRAG", "GET", "ATOMIC",

@@ -21,7 +21,8 @@ void uct_efa_loader_require(void);
 
 
 /** Fill @a job with what the plugin has to know of UCP's settings. */
-void uct_efa_loader_read_config(void *libucp, const ucp_params_t *params, const ucp_config_t *config, uct_efa_job_t *job);
+void uct_efa_loader_read_config(void *libucp, const ucp_params_t *params,
+                                const ucp_config_t *config, uct_efa_job_t *job);
 
 
 /** For a job that asks for efa, set the defaults that depend on the host. */

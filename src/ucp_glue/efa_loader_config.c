@@ -70,12 +70,12 @@ void uct_efa_loader_read_config(void *libucp, const ucp_params_t *params,
 
     pthread_mutex_lock(&uct_efa_loader_config_lock);
     transports = uct_efa_loader_get(libucp, config, "UCX_TLS");
-    unified = uct_efa_loader_get(libucp, config, "UCX_UNIFIED_MODE");
-    ranks = uct_efa_loader_get(libucp, config, "UCX_NUM_PPN");
+    unified    = uct_efa_loader_get(libucp, config, "UCX_UNIFIED_MODE");
+    ranks      = uct_efa_loader_get(libucp, config, "UCX_NUM_PPN");
     pthread_mutex_unlock(&uct_efa_loader_config_lock);
 
     job->is_unified = (strcmp(unified.text, "y") == 0);
-    job->ranks = strtoul(ranks.text, NULL, 10);
+    job->ranks      = strtoul(ranks.text, NULL, 10);
     if ((job->ranks == 0) && (params != NULL) &&
         (params->field_mask & UCP_PARAM_FIELD_ESTIMATED_NUM_PPN)) {
         job->ranks = params->estimated_num_ppn;

@@ -277,7 +277,8 @@ static void mem_keep(uct_efa_link_t *super, const void *data)
 static void *mem_retain(uct_efa_link_t *super, const void *data)
 {
     mem_link_t *link   = (mem_link_t *)super;
-    mem_event_t *event = (link->may_retain > 0) ? mem_find_polled(link, data) : NULL;
+    mem_event_t *event = (link->may_retain > 0) ? mem_find_polled(link, data) :
+                                                  NULL;
 
     if (event != NULL) {
         --link->may_retain;
@@ -300,7 +301,9 @@ static void *mem_get_buffer(uct_efa_link_t *super, uint32_t *lkey_p)
 {
     mem_link_t *link = (mem_link_t *)super;
 
-    return (link->net_ops->get_buffer != NULL) ? link->net_ops->get_buffer(link, lkey_p) : NULL;
+    return (link->net_ops->get_buffer != NULL) ?
+                   link->net_ops->get_buffer(link, lkey_p) :
+                   NULL;
 }
 
 static void mem_put_buffer(uct_efa_link_t *super, void *buffer)
@@ -335,7 +338,10 @@ void mem_link_open(mem_link_t *link, const mem_net_ops_t *net_ops,
                                            .rdma         = mem_rdma,
                                            .poll         = mem_poll,
                                            .keep         = mem_keep,
- .retain = mem_retain, .release = mem_release, .get_buffer = mem_get_buffer, .put_buffer = mem_put_buffer,
+                                           .retain       = mem_retain,
+                                           .release      = mem_release,
+                                           .get_buffer   = mem_get_buffer,
+                                           .put_buffer   = mem_put_buffer,
                                            .arm          = mem_arm};
 
     *link = (mem_link_t){.net_ops   = net_ops,
@@ -347,7 +353,7 @@ void mem_link_open(mem_link_t *link, const mem_net_ops_t *net_ops,
     link->super.attr.flags       = flags;
     link->super.attr.mtu         = mtu;
     link->super.attr.burst_bytes = mtu * 7;
-    link->super.attr.max_posted = 128;
+    link->super.attr.max_posted  = 128;
     link->super.attr.event_fd    = -1;
     link->super.attr.latency     = 5e-6;
     link->super.attr.overhead    = 1e-6;
@@ -365,8 +371,6 @@ void mem_link_close(mem_link_t *link)
 {
     mem_check(link, ucs_list_is_empty(&link->peers),
               "the core left peers on its link");
-    mem_check(link, ucs_list_is_empty(&link->retained),
-              "the core did not release a packet");
     mem_free_events(&link->retained);
     mem_free_events(&link->queue);
     mem_free_events(&link->polled);

@@ -78,8 +78,8 @@ struct mem_link {
     ucs_list_link_t polled; /* Events of the last poll */
     ucs_list_link_t kept;   /* At most one event */
     ucs_list_link_t retained; /* Events whose packets the core holds */
-    unsigned may_retain; /* How many more it can get; at first none */
-    uint64_t retentions; /* How many it has got so far */
+    unsigned may_retain;      /* How many more it can get; at first none */
+    uint64_t retentions;      /* How many it has got so far */
     uct_efa_link_event_t events[MEM_LINK_MAX_POLL];
 };
 

@@ -84,6 +84,7 @@ gtest_SOURCES  = \
 
 include $(srcdir)/uct.am
 include $(srcdir)/setup.am
+include $(srcdir)/core.am
 endif
 
 check-build: $(check_PROGRAMS)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import googletest
+from harness.builds import on_stacks
 from harness.paths import BUILD, HOSTS_SH, PREFIX, TOP
 from harness.processes import (FAILURE, matching, run, wait_until, words,
                                write_script)
@@ -73,10 +74,11 @@ def test_whole_report(make_emulated_cluster):
         cluster, "--ucx", "ucx",
         "--cases", "base_rma.a_region_is_open*:ucp_*.tagged*",
         [("--only", step) for step in ("path", "googletest", "mpi",
-                                       "openshmem", "speed/ucp_get:1M")])
+                                       "openshmem", "gpu",
+                                       "speed/ucp_get:1M")])
 
     lines = report.splitlines()
-    assert "**11 passed, 0 failed, 6 skipped.**" in lines
+    assert "**13 passed, 0 failed, 7 skipped.**" in lines
     for host in cluster.hosts:
         assert matching(f"^Linux {host.name} ", report)
     assert lines.count(run("ucx_info", "-v").lines[0]) == 2
@@ -89,8 +91,22 @@ def test_whole_report(make_emulated_cluster):
     assert has_step(report, "speed/ucp_get:1M/srd", "skipped",
                     "srd cannot run this row")
     assert matching("^ucp_get:1M +MiB/s( +[0-9.e-]+){3} +tcp with ", report)
+    assert has_step(report, "gpu", "skipped", "no CUDA GPU")
+    assert has_step(report, "hw_counters/change", "passed", "retrans_pkts=0 ")
+    for host in cluster.hosts:
+        assert matching(rf"^{host.name} rdmap0s6 send_wrs \+[1-9]", report)
     assert cluster.emulator["rdma_reads"] > 0
     assert not list(Path().glob("tmp*/**/efa-report*"))
+
+
+@pytest.mark.busy
+@on_stacks("1.22")
+def test_gpu_memory(stack, make_emulated_cluster):
+    cluster = make_emulated_cluster("p5", "--gpus", 1)
+    report = make_report(cluster, "--prefix", stack.prefix, "--ucx", stack.ucx,
+                         "--only", "gpu")
+    assert has_step(report, "gpu", "passed", f"{ON_SRD}.* rdma_reads=[1-9]")
+    assert cluster.emulator["gpu_rdma_bytes"] >= 16 << 20
 
 
 @pytest.mark.busy

@@ -130,13 +130,23 @@ def test_times_mpi_programs():
     assert process.matching(f"^mpi/allreduce:64K +us {NUMBERS}")
 
 
-@on_stacks("1.22")
-def test_counts_srd_beside_ucx_srd(stack):
+def bench_with_emulator(stack, *rows):
     os.mkdir("bin")
     for command in stack.launcher, EMU:
         Path("bin", command.name).symlink_to(command)
+    return bench("--prefix", ".", "--ucx", stack.ucx, rows)
 
-    process = bench("--prefix", ".", "--ucx", stack.ucx, "srd")
+
+@on_stacks("1.22")
+def test_counts_a_ping_pong_beside_libfabric(stack):
+    process = bench_with_emulator(stack, "tagged/8")
+    assert process.matching(f"^tagged/8 +instructions {NUMBERS}")
+    assert process.matching(r"libfabric .* 1\.0 sends.* release 2\.")
+
+
+@on_stacks("1.22")
+def test_counts_srd_beside_ucx_srd(stack):
+    process = bench_with_emulator(stack, "srd")
     assert verdicts(process) == 9
     # The one copy joins the fragments, in whatever order they come
     for row in "64K_copies", "reordered_copies":

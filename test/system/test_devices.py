@@ -17,6 +17,7 @@ from harness.cluster import MIB
 from harness.paths import EMU
 from harness.processes import COMPLAINT, run
 from harness.steps import AWAIT_END, WRITE_PID, Steps, assert_told
+from harness.transfers import transfer
 
 
 def resources(output):
@@ -96,6 +97,31 @@ def test_position_of_a_nic(stack, hosts):
     assert sorted(job.lines) == ["eth0 0000:4f:03.0 33", "lo <unknown> 33"]
 
 
+@on_stacks("1.22")
+def test_gpu_memory_takes_the_devices_beside_it(stack, make_emulator, counters,
+                                                monkeypatch):
+    make_emulator("--profile", "p5", "--devices", 32, "--gpus", 8,
+                  "--topology", "switched")
+    monkeypatch.setenv("TRANSFER_GPU", "5")
+    transfer(stack, [f"{op} gpu gpu {4 * MIB}" for op in ("tag", "get")],
+             UCX_TLS="efa,cuda_copy")
+    assert counters.sum("rdma_bytes") == 8 * MIB
+    assert set(users(counters, "rdma_bytes")) <= set(names(range(20, 24)))
+
+
+@on_both_releases
+def test_bound_process_keeps_to_its_node(stack, make_emulated_cluster,
+                                         counters):
+    last = os.sysconf("SC_NPROCESSORS_CONF") - 1
+    if last == 0 or last not in os.sched_getaffinity(0):
+        pytest.skip("needs the last of several CPUs")
+
+    cluster = make_emulated_cluster("p4d", "--devices", 8,
+                                    "--topology", "switched")
+    Pairs(cluster).start(4, before=["taskset", "-c", last]).finish()
+    assert users(counters) == evenly(names(range(4, 8)), 2)
+
+
 # Spreading
 
 @on_both_releases
@@ -108,7 +134,8 @@ def test_processes_spread(make_emulated_cluster, counters):
 def test_workers_spread_with_both_rails(make_emulated_cluster, counters):
     cluster = make_emulated_cluster("p4d", "--devices", 4)
     Pairs(cluster).start(1, contexts=2, workers=2, size=MIB).finish()
-    assert users(counters, "rdma_bytes", MIB // 3) == evenly(names(range(4)), 4)
+    assert (users(counters, "rdma_bytes", MIB // 3) ==
+            evenly(names(range(4)), 4))
 
 
 @pytest.mark.busy
@@ -140,8 +167,8 @@ def test_peers_with_different_homes_agree(make_emulated_cluster, counters,
                     cluster.stack.program("ucp_steps"), "worker",
                     "serve idle").wait_for_line("^worker: Success")
     Pairs(cluster).start(1).finish()
-    assert users(counters) == {"n": evenly(names([0, 1]), 1),
-                               "y": evenly(names([0]), 2)}[unified]
+    # By device, the workers that used it
+    assert list(users(counters).values()) == {"n": [1, 1], "y": [2]}[unified]
 
 
 @on_stacks("1.22")
@@ -242,3 +269,12 @@ def rendezvous_threshold(stack, profile, ranks):
                stack.tool("ucx_info"), "-e", "-P", "inter", "-u", "t",
                "-N", ranks, env={"UCX_PROTO_INFO": "y"})
     return int(re.search(r"(\d+)\.\.inf +\|.* rendezvous", info.output)[1])
+
+
+@on_stacks("1.22")
+def test_rendezvous_starts_where_it_pays(stack):
+    """It costs a round trip, and saves a copy only if there is RDMA."""
+    alone = rendezvous_threshold(stack, "p5", 1)
+    assert 256 * 1024 < alone < MIB
+    assert rendezvous_threshold(stack, "p5", 96) > alone
+    assert rendezvous_threshold(stack, "c5n", 1) > 2 * alone

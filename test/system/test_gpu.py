@@ -169,7 +169,8 @@ def test_peer_of_the_last_release(stack, release, make_emulator,  # noqa: F811
 def test_uct_cases(make_emulator, count_case):
     emulator = make_emulator("--profile", "p4d", "--gpus", 1,
                              "--faults", FAULTS)
-    cases = googletest.run_cases(count_case, [EMU, googletest.program()],
+    cases = googletest.run_cases(count_case, [EMU, "--host", "a",
+                                              googletest.program()],
                                  "base_gpu.*", {"EFA_TEST_GPU": 1})
     assert cases.matching(r"OK \] base_gpu")
     assert emulator["gpu_rdma_bytes"] > 0
@@ -183,6 +184,7 @@ def test_open_mpi(stack, make_emulated_cluster):
     cluster = make_emulated_cluster("p5", "--gpus", 1)
     program = stack.mpi_program("gpu_buffers", CUDA / "libcuda.so.1")
     job = cluster.mpi(program, ranks_per_host=1,
-                      env={"OMPI_MCA_opal_cuda_support": 1})
+                      env={"UCX_TLS": "efa,sm,self",
+                           "OMPI_MCA_opal_cuda_support": 1})
     assert cluster.emulator["gpu_rdma_bytes"] >= 16 * MIB
     assert copied_by_ucp(cluster.emulator, [job]) < MIB

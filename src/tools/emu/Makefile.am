@@ -109,8 +109,9 @@ libcudart_la_SOURCES = cuda/runtime.c
 EXTRA_libcudart_la_DEPENDENCIES = libcuda.la cuda/runtime.map
 EXTRA_DIST = cuda/runtime.map
 
+# It calls nothing, but lintian warns of a library that does not need libc
 libnvidia_ml_la_CFLAGS  = $(cuda_cflags)
-libnvidia_ml_la_LDFLAGS = -shared -version-number 1
+libnvidia_ml_la_LDFLAGS = -shared -version-number 1 -Wl,--no-as-needed
 libnvidia_ml_la_SOURCES = cuda/nvml.c
 
 efa_emu_LDADD   = libemu_fabric.la

@@ -23,7 +23,7 @@ typedef struct uct_efa_job {
     uct_efa_demand_t demand;
     int is_unified; /* UCX_UNIFIED_MODE */
     unsigned ranks; /* UCP's estimate of the processes on this host, or 0 */
-    int has_fault; /* The plugin has had to pass over a device */
+    int has_fault;  /* The plugin has had to pass over a device */
 } uct_efa_job_t;
 
 

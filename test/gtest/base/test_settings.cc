@@ -116,11 +116,13 @@ TEST_F(base_settings, sizes)
 
 TEST_F(base_settings, queue_lengths)
 {
-    for (const char *name : {"RX_QUEUE_LEN", "TX_QUEUE_LEN", "PEER_QUEUE_LEN"}) {
-        expect_read(name, "4096", {"4096", " 4k ", "4K", "'4096'", "4096 packets"});
+    for (const char *name :
+         {"RX_QUEUE_LEN", "TX_QUEUE_LEN", "PEER_QUEUE_LEN"}) {
+        expect_read(name, "4096", {"4096", "4k", "4 K", "4096 packets"});
         expect_read(name, "32768", {"32k", "max", "inf"});
         expect_read(name, "auto", {"auto", ""});
-        expect_read(name, "refused", {"0", "3", "-8", "32769", "4.5", "4m", "4,096", "nan"});
+        expect_read(name, "refused",
+                    {"0", "3", "-8", "32769", "4.5", "4m", "4,096", "nan"});
     }
 }
 

@@ -18,7 +18,7 @@ namespace {
 
 using namespace sim;
 
-constexpr uint64_t USUAL_SCHEDULES = 200;
+constexpr uint64_t USUAL_RUNS = 200;
 
 /* Far more than any schedule takes that ends */
 constexpr unsigned MAX_STEPS = 3000000;
@@ -72,7 +72,7 @@ std::string run_schedule(model which, uint64_t seed, tally &totals)
 
 void run_schedules(model which, const char *fault)
 {
-    uint64_t count = efa_test::env_number("EFA_SIM_SCHEDULES", USUAL_SCHEDULES);
+    uint64_t count = efa_test::env_number("EFA_SIM_SCHEDULES", USUAL_RUNS);
     tally totals;
 
     for (uint64_t i = 0; i < count; ++i) {
@@ -86,7 +86,7 @@ void run_schedules(model which, const char *fault)
                                      << note;
     }
 
-    if (count < USUAL_SCHEDULES) {
+    if (count < USUAL_RUNS) {
         return;
     }
 

@@ -66,7 +66,8 @@ static void connect_to(const char *peer, unsigned index)
                               .address    = (ucp_address_t *)address};
     FILE *file             = open_file(peer, index, "r");
 
-    CHECK((fread(address, 1, sizeof(address), file) > 0) && (fclose(file) == 0));
+    CHECK((fread(address, 1, sizeof(address), file) > 0) &&
+          (fclose(file) == 0));
     CHECK(ucp_ep_create(workers[index], &params, &eps[index]) == UCS_OK);
 }
 

@@ -13,6 +13,7 @@
  *   tag|put|get|add KIND_AT_A KIND_AT_B SIZE    a kind is "host" or "gpu"
  *   free                                        frees the buffers of all steps
  *
+ * TRANSFER_GPU in the environment is the number of the GPU; 0 by default.
  * The last line tells how many bytes the program itself had CUDA copy. */
 
 #include <ucp/api/ucp.h>
@@ -68,12 +69,14 @@ static size_t own_copy_bytes;
 static void *cuda_driver(void)
 {
     static void *library;
+    const char *gpu = getenv("TRANSFER_GPU");
     void *cuda_context;
 
     if (library == NULL) {
         REQUIRE((library = dlopen("libcuda.so.1", RTLD_NOW)) != NULL);
         CUDA("cuInit", 0);
-        CUDA("cuDevicePrimaryCtxRetain", &cuda_context, 0);
+        CUDA("cuDevicePrimaryCtxRetain", &cuda_context,
+             (gpu != NULL) ? (int)strtol(gpu, NULL, 10) : 0);
         CUDA("cuCtxSetCurrent", cuda_context);
     }
 
@@ -85,7 +88,8 @@ static uint8_t pattern(unsigned number, size_t offset)
     return (uint8_t)(((size_t)number * 31) + offset + (offset >> 11));
 }
 
-static const buffer_t *new_buffer(const char *kind, size_t size, unsigned number)
+static const buffer_t *
+new_buffer(const char *kind, size_t size, unsigned number)
 {
     buffer_t *buffer = &buffers[buffer_count++];
     uint8_t *bytes   = malloc(size);
@@ -165,8 +169,9 @@ static ucs_status_t pass(void *data, size_t size, ucp_tag_t tag, int is_sender)
 
 static ucs_status_t initiate(const char *op, const buffer_t *buffer)
 {
-    ucp_request_param_t atomic = {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE |
-                                                  UCP_OP_ATTR_FIELD_REPLY_BUFFER,
+    ucp_request_param_t atomic = {.op_attr_mask =
+                                          UCP_OP_ATTR_FIELD_DATATYPE |
+                                          UCP_OP_ATTR_FIELD_REPLY_BUFFER,
                                   .datatype     = ucp_dt_make_contig(8),
                                   .reply_buffer = buffer->data};
     ucs_status_ptr_t request;
@@ -297,9 +302,9 @@ static void meet(void)
 
 int main(int argc, char **argv)
 {
-    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                           .features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
-                                       UCP_FEATURE_AMO64};
+    ucp_params_t params               = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                         .features   = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
+                                                     UCP_FEATURE_AMO64};
     ucp_worker_params_t worker_params = {0};
     ucs_status_t status               = UCS_OK;
     int i;

@@ -35,8 +35,7 @@ static bool emu_overlay_covers(const char *path)
                                            "devices/system/node",
                                            EMU_PEERMEM_MODULE};
 
-    if ((path == NULL) || !emu_starts_with(path, EMU_SYS "/") ||
-        emu_starts_with(path, EMU_SYS "/" EMU_FLAT_ROOT)) {
+    if ((path == NULL) || !emu_starts_with(path, EMU_SYS "/")) {
         return false;
     }
 
@@ -82,9 +81,7 @@ void emu_overlay_unmap(char *path)
     char root[EMU_OVERLAY_MAX_PATH];
     size_t length = emu_overlay_join("/", root);
 
-    /* The root bus of the flat topology is not shown, so that path stays */
-    if ((length > 0) && emu_starts_with(path, root) &&
-        !emu_starts_with(path + length, EMU_FLAT_ROOT)) {
+    if ((length > 0) && emu_starts_with(path, root)) {
         memcpy(path, EMU_SYS "/", strlen(EMU_SYS "/"));
         memmove(path + strlen(EMU_SYS "/"), path + length,
                 strlen(path + length) + 1);

@@ -22,7 +22,6 @@
 #define EMU_SYSFS_DIR "sys-%s"
 
 /* Within that tree */
-#define EMU_FLAT_ROOT      "devices/pci0000:00"
 #define EMU_PEERMEM_MODULE "module/efa_nv_peermem"
 
 

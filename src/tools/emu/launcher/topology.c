@@ -93,11 +93,11 @@ static void emu_topology_add_node(const emu_dir_t *root, int node)
 }
 
 /* Each switch has a root of its own: a root port, then the switch's two sides */
-static emu_dir_t
-emu_topology_add_switched(const emu_dir_t *root, const emu_function_t *function)
+static emu_dir_t emu_topology_plug(const emu_dir_t *root,
+                                   const emu_function_t *function,
+                                   int switch_number)
 {
-    int bus = EMU_FIRST_ROOT_BUS +
-              (function->switch_number * EMU_BUSES_PER_SWITCH);
+    int bus = EMU_FIRST_ROOT_BUS + (switch_number * EMU_BUSES_PER_SWITCH);
     emu_dir_t links = emu_dir_make(root, "bus/pci/devices");
     emu_dir_t dir   = emu_dir_make(root,
                                    "devices/pci0000:%02x/0000:%02x:00.0/"
@@ -113,16 +113,12 @@ static emu_dir_t emu_topology_add_function(const emu_dir_t *root,
                                            const emu_config_t *config,
                                            const emu_function_t *function)
 {
-    int node = EMU_ANY;
-    emu_dir_t dir;
-
-    if (config->topology == EMU_TOPOLOGY_SWITCHED) {
-        dir  = emu_topology_add_switched(root, function);
-        node = function->switch_number * EMU_NUM_NODES /
-               emu_topology_num_switches(config);
-    } else {
-        dir = emu_dir_make(root, EMU_FLAT_ROOT "/%s", function->address);
-    }
+    bool is_flat  = (config->topology != EMU_TOPOLOGY_SWITCHED);
+    int node      = is_flat ? EMU_ANY :
+                              (function->switch_number * EMU_NUM_NODES /
+                          emu_topology_num_switches(config));
+    emu_dir_t dir = emu_topology_plug(root, function,
+                                      is_flat ? 0 : function->switch_number);
 
     emu_dir_write(&dir, "modalias",
                   "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00\n",

@@ -41,8 +41,9 @@
 static ucs_linear_func_t
 uct_efa_iface_latency(const uct_efa_link_attr_t *link, double latency)
 {
-    return ucs_linear_func_make(
-            latency + (UCT_EFA_IFACE_LATENCY_BYTES / link->bandwidth), 0);
+    return ucs_linear_func_make(latency + (UCT_EFA_IFACE_LATENCY_BYTES /
+                                           link->bandwidth),
+                                0);
 }
 
 ucs_status_t uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
@@ -87,9 +88,11 @@ ucs_status_t uct_efa_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->iface_addr_len   = sizeof(uct_efa_iface_addr_t);
     attr->overhead         = link->overhead;
     attr->bandwidth.shared = link->bandwidth;
-    attr->priority = iface->place.priority;
-    attr->latency = uct_efa_iface_latency(link, (link->flags & UCT_EFA_LINK_FLAG_RELIABLE) ?
-        ucs_min(link->latency, UCT_EFA_IFACE_LANE_LATENCY) : link->latency);
+    attr->priority         = iface->place.priority;
+    attr->latency          = uct_efa_iface_latency(
+                     link, (link->flags & UCT_EFA_LINK_FLAG_RELIABLE) ?
+                                   ucs_min(link->latency, UCT_EFA_IFACE_LANE_LATENCY) :
+                                   link->latency);
     return UCS_OK;
 }
 
@@ -116,10 +119,11 @@ static uct_ppn_bandwidth_t
 uct_efa_iface_bandwidth(const uct_efa_iface_t *iface, uct_ep_operation_t op)
 {
     const uct_efa_link_attr_t *link = &iface->engine.link->attr;
-    double copy_time = uct_efa_iface_copies(link, op) /
+    double copy_time                = uct_efa_iface_copies(link, op) /
                        (UCT_EFA_IFACE_COPY_BANDWIDTH * iface->place.ranks);
 
-    return (uct_ppn_bandwidth_t){.shared = 1 / ((1 / link->bandwidth) + copy_time)};
+    return (uct_ppn_bandwidth_t){.shared = 1 /
+                                           ((1 / link->bandwidth) + copy_time)};
 }
 
 /* UCP chooses between short, copy, zero copy and rendezvous by these figures */

@@ -127,7 +127,8 @@ ucs_linear_func_t uct_efa_md_reg_cost(uct_md_h tl_md)
 
 void uct_efa_md_local_cpus(uct_md_h tl_md, ucs_cpu_set_t *cpus)
 {
-    ucs_sys_cpuset_copy(cpus, &ucs_derived_of(tl_md, uct_efa_md_t)->domain->local_cpus);
+    ucs_sys_cpuset_copy(
+            cpus, &ucs_derived_of(tl_md, uct_efa_md_t)->domain->local_cpus);
 }
 
 static ucs_status_t uct_efa_md_draw_key(uct_efa_md_t *md, uint64_t *key_p)

@@ -22,10 +22,10 @@
 
 /* Packets. A peer's share keeps 400 Gbit/s busy for a round trip of 60 us, and
  * the receive queue takes five such peers at once. */
-#define UCT_EFA_QUEUE_LEN_MIN   4
-#define UCT_EFA_QUEUE_LEN_MAX   32768
-#define UCT_EFA_RX_QUEUE_AUTO   2048
-#define UCT_EFA_TX_QUEUE_AUTO   512
+#define UCT_EFA_QUEUE_LEN_MIN 4
+#define UCT_EFA_QUEUE_LEN_MAX 32768
+#define UCT_EFA_RX_QUEUE_AUTO 2048
+#define UCT_EFA_TX_QUEUE_AUTO 512
 
 #define UCT_EFA_VALUE_MAX 64
 
@@ -43,9 +43,10 @@
     }
 
 #define UCT_EFA_CONFIG_TYPE_QUEUE_LEN(_name) \
-    UCT_EFA_CONFIG_TYPE(uct_efa_read_queue_len, ucs_config_sprintf_ulunits, \
-                        ucs_config_clone_ulong, \
-                        "auto, or a number from 4 to 32768, as in UCX_EFA_" _name "=1024")
+    UCT_EFA_CONFIG_TYPE( \
+            uct_efa_read_queue_len, ucs_config_sprintf_ulunits, \
+            ucs_config_clone_ulong, \
+            "auto, or a number from 4 to 32768, as in UCX_EFA_" _name "=1024")
 
 
 /* Stores the index of the list that has the value */
@@ -164,8 +165,10 @@ static int uct_efa_read_size(const char *text, void *dest, const void *arg)
 
 static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
 {
-    static const uct_efa_unit_t units[] = {{"|packets", 1}, {"k|ki", 1024}, {NULL, 0}};
-    unsigned long *length = dest;
+    static const uct_efa_unit_t units[] = {{"|packets", 1},
+                                           {"k|ki", 1024},
+                                           {NULL, 0}};
+    unsigned long *length               = dest;
     char value[UCT_EFA_VALUE_MAX];
     double count;
 
@@ -178,8 +181,8 @@ static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
     } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF "|max")) {
         *length = UCT_EFA_QUEUE_LEN_MAX;
     } else if (uct_efa_text_quantity(value, units, &count) &&
-               (count >= UCT_EFA_QUEUE_LEN_MIN) && (count <= UCT_EFA_QUEUE_LEN_MAX) &&
-               (count == (unsigned)count)) {
+               (count >= UCT_EFA_QUEUE_LEN_MIN) &&
+               (count <= UCT_EFA_QUEUE_LEN_MAX) && (count == (unsigned)count)) {
         *length = (unsigned)count;
     } else {
         return 0;
@@ -413,9 +416,12 @@ uct_efa_iface_config_link(const uct_efa_iface_config_t *config)
 {
     uct_efa_link_config_t link = config->link;
 
-    link.rx_queue_len = uct_efa_config_or(link.rx_queue_len, UCT_EFA_RX_QUEUE_AUTO);
-    link.tx_queue_len = uct_efa_config_or(link.tx_queue_len, UCT_EFA_TX_QUEUE_AUTO);
-    link.peer_queue_len = uct_efa_config_or(link.peer_queue_len, link.tx_queue_len);
+    link.rx_queue_len   = uct_efa_config_or(link.rx_queue_len,
+                                            UCT_EFA_RX_QUEUE_AUTO);
+    link.tx_queue_len   = uct_efa_config_or(link.tx_queue_len,
+                                            UCT_EFA_TX_QUEUE_AUTO);
+    link.peer_queue_len = uct_efa_config_or(link.peer_queue_len,
+                                            link.tx_queue_len);
     return link;
 }
 

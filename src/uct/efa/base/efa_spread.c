@@ -199,10 +199,11 @@ static void uct_efa_plan_put(uct_efa_plan_t *plan)
     ucs_free(plan);
 }
 
-static ucs_status_t
-uct_efa_plan_create(const uct_efa_md_t *md, uct_worker_h worker,
-                    const uct_iface_params_t *params,
-                    const uct_efa_link_config_t *config, uct_efa_plan_t **plan_p)
+static ucs_status_t uct_efa_plan_create(const uct_efa_md_t *md,
+                                        uct_worker_h worker,
+                                        const uct_iface_params_t *params,
+                                        const uct_efa_link_config_t *config,
+                                        uct_efa_plan_t **plan_p)
 {
     uct_efa_device_t *devices;
     uct_efa_plan_t *plan;
@@ -263,16 +264,19 @@ uct_efa_plan_get(uct_worker_h worker, const uct_efa_driver_t *driver)
     return found;
 }
 
-static ucs_status_t uct_efa_spread_open_guest(
-        const uct_efa_device_t *device, const uct_efa_link_config_t *config,
-        uct_efa_place_t *place, uct_efa_link_t **link_p)
+static ucs_status_t
+uct_efa_spread_open_guest(const uct_efa_device_t *device,
+                          const uct_efa_link_config_t *config,
+                          uct_efa_place_t *place, uct_efa_link_t **link_p)
 {
     unsigned seats = device->domain->max_links / UCT_EFA_SPREAD_GUEST_SHARE;
     ucs_status_t status = UCS_OK;
     unsigned index;
 
     if (device->domain->max_links > 0) {
-        status = uct_efa_seat_take(UCT_EFA_SEAT_GUEST, &device, 1, ucs_min(seats, UCT_EFA_SPREAD_MAX_SEATS), &index, &place->guest_seat);
+        status = uct_efa_seat_take(UCT_EFA_SEAT_GUEST, &device, 1,
+                                   ucs_min(seats, UCT_EFA_SPREAD_MAX_SEATS),
+                                   &index, &place->guest_seat);
     }
 
     if (status == UCS_ERR_NO_RESOURCE) {

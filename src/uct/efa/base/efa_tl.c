@@ -203,7 +203,8 @@ uct_efa_iface_check_alignment(const uct_iface_params_t *params)
     return status;
 }
 
-static ucs_status_t uct_efa_iface_check(const uct_iface_params_t *params, const uct_efa_iface_config_t *config)
+static ucs_status_t uct_efa_iface_check(const uct_iface_params_t *params,
+                                        const uct_efa_iface_config_t *config)
 {
     ucs_status_t status;
 
@@ -221,7 +222,8 @@ static ucs_status_t uct_efa_iface_check(const uct_iface_params_t *params, const 
 /* On success the interface owns the link and the place */
 static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                            const uct_iface_params_t *params,
-                           const uct_iface_config_t *tl_config, uct_efa_link_t *link, const uct_efa_place_t *place)
+                           const uct_iface_config_t *tl_config,
+                           uct_efa_link_t *link, const uct_efa_place_t *place)
 {
     const uct_efa_iface_config_t *config = (const void *)tl_config;
     uct_efa_md_t *md                     = ucs_derived_of(tl_md, uct_efa_md_t);
@@ -235,8 +237,8 @@ static UCS_CLASS_INIT_FUNC(uct_efa_iface_t, uct_md_h tl_md, uct_worker_h worker,
                     UCS_STATS_ARG(params->mode.device.dev_name));
     uct_efa_iface_init_fields(self, md, params->mode.device.dev_name);
 
-    self->loss = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO, 0};
-    self->place = *place;
+    self->loss        = (uct_efa_loss_t){config->exit_on_loss, UCS_AUTO, 0};
+    self->place       = *place;
     self->engine.link = link;
 
     status = uct_efa_report_init(config->stats, &self->stats_path);
@@ -296,10 +298,14 @@ UCS_CLASS_DEFINE(uct_efa_iface_t, uct_base_iface_t);
 static UCS_CLASS_DEFINE_DELETE_FUNC(uct_efa_iface_t, uct_iface_t);
 
 /* UCX's table of transports takes this function by its name */
-ucs_status_t UCS_CLASS_NEW_FUNC_NAME(uct_efa_iface_t)(uct_md_h md, uct_worker_h worker, const uct_iface_params_t *params, const uct_iface_config_t *tl_config, uct_iface_h *iface_p)
+ucs_status_t
+UCS_CLASS_NEW_FUNC_NAME(uct_efa_iface_t)(uct_md_h md, uct_worker_h worker,
+                                         const uct_iface_params_t *params,
+                                         const uct_iface_config_t *tl_config,
+                                         uct_iface_h *iface_p)
 {
     const uct_efa_iface_config_t *config = (const void *)tl_config;
-    uct_efa_link_config_t link_config = uct_efa_iface_config_link(config);
+    uct_efa_link_config_t link_config    = uct_efa_iface_config_link(config);
     uct_efa_place_t place;
     uct_efa_link_t *link;
     ucs_status_t status;
@@ -309,15 +315,19 @@ ucs_status_t UCS_CLASS_NEW_FUNC_NAME(uct_efa_iface_t)(uct_md_h md, uct_worker_h 
         return status;
     }
 
-    status = uct_efa_spread_open(ucs_derived_of(md, uct_efa_md_t), worker, params, &link_config, &place, &link);
+    status = uct_efa_spread_open(ucs_derived_of(md, uct_efa_md_t), worker,
+                                 params, &link_config, &place, &link);
     if (status != UCS_OK) {
         return status;
     }
 
     if (link == NULL) {
-        status = UCS_CLASS_NEW_FUNC_NAME(uct_efa_vacant_t)(md, worker, params, tl_config, &place, iface_p);
+        status = UCS_CLASS_NEW_FUNC_NAME(uct_efa_vacant_t)(md, worker, params,
+                                                           tl_config, &place,
+                                                           iface_p);
     } else {
-        status = UCS_CLASS_NEW(uct_efa_iface_t, iface_p, md, worker, params, tl_config, link, &place);
+        status = UCS_CLASS_NEW(uct_efa_iface_t, iface_p, md, worker, params,
+                               tl_config, link, &place);
         if (status != UCS_OK) {
             link->ops->close(link);
         }

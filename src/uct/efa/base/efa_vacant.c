@@ -33,7 +33,8 @@ uct_efa_vacant_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 static ucs_status_t
 uct_efa_vacant_get_device_address(uct_iface_h tl_iface, uct_device_addr_t *addr)
 {
-    *(uct_efa_device_addr_t *)addr = (uct_efa_device_addr_t){.driver = UINT8_MAX};
+    *(uct_efa_device_addr_t *)addr = (uct_efa_device_addr_t){
+            .driver = UINT8_MAX};
     return UCS_OK;
 }
 

@@ -29,7 +29,8 @@ ucs_status_t uct_efa_mpool_init(ucs_mpool_t *mp, size_t elem_size,
 #endif
 }
 
-ucs_sys_device_t uct_efa_compat_sys_device(const char *address, const char *name)
+ucs_sys_device_t
+uct_efa_compat_sys_device(const char *address, const char *name)
 {
     ucs_sys_device_t device;
 

@@ -63,7 +63,9 @@ uct_efa_compat_status(ucs_status_t status)
 }
 
 
-static inline void uct_efa_compat_set_path_bandwidth(uct_perf_attr_t *attr, uct_ppn_bandwidth_t bandwidth)
+static inline void
+uct_efa_compat_set_path_bandwidth(uct_perf_attr_t *attr,
+                                  uct_ppn_bandwidth_t bandwidth)
 {
 #if UCT_EFA_UCX_SINCE(19)
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
@@ -78,7 +80,8 @@ static inline void uct_efa_compat_set_path_bandwidth(uct_perf_attr_t *attr, uct_
  *
  * @param address  On the PCI bus; empty for a device that is not.
  */
-ucs_sys_device_t uct_efa_compat_sys_device(const char *address, const char *name);
+ucs_sys_device_t
+uct_efa_compat_sys_device(const char *address, const char *name);
 
 
 /** UCS_ASYNC_BLOCK without the wait, for the thread modes. */

@@ -202,7 +202,8 @@ typedef struct uct_efa_link_ops {
      * until the next call of this function that keeps one. */
     void (*keep)(uct_efa_link_t *link, const void *data);
 
-    /* The next four save copies. A link may leave them all NULL. */
+    /* The next four save copies. A link may leave them all NULL. What they
+     * have handed out goes away with the link. */
 
     /* Keep the packet of the last poll in which @a data lies, until it is
      * released. Returns a handle, or NULL if the link cannot spare the packet. */
@@ -211,8 +212,7 @@ typedef struct uct_efa_link_ops {
     /* The packet stays valid until the next poll */
     void (*release)(uct_efa_link_t *link, void *handle);
 
-    /* Lend registered memory to send from, or return NULL. It goes away with the
-     * link, if it has not been put back by then. */
+    /* Lend registered memory to send from, or return NULL */
     void *(*get_buffer)(uct_efa_link_t *link, uint32_t *lkey_p);
 
     void (*put_buffer)(uct_efa_link_t *link, void *buffer);

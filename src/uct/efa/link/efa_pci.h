@@ -18,13 +18,14 @@ BEGIN_C_DECLS
 
 
 typedef struct uct_efa_pci_position {
-    char address[16];     /* As in 0000:4f:00.0; empty if it is not on the bus */
+    char address[16]; /* As in 0000:4f:00.0; empty if it is not on the bus */
     cpu_set_t local_cpus; /* All of them, if that is not known */
 } uct_efa_pci_position_t;
 
 
 /** @param directory  Of a network or RDMA device, in sysfs. */
-void uct_efa_pci_locate(const char *directory, uct_efa_pci_position_t *position);
+void uct_efa_pci_locate(const char *directory,
+                        uct_efa_pci_position_t *position);
 
 
 /** The number in a file of a device's directory, or 0. */

@@ -78,7 +78,9 @@ static ucs_status_t uct_efa_copier_open_buffer(uct_efa_copier_t *copier)
 static ucs_status_t uct_efa_copier_open_link(uct_efa_copier_t *copier)
 {
     const uct_efa_driver_t *driver = copier->domain->driver;
-    uct_efa_link_config_t config   = {.rx_queue_len = UCT_EFA_COPIER_QUEUE_LEN, .tx_queue_len = UCT_EFA_COPIER_QUEUE_LEN, .peer_queue_len = 1};
+    uct_efa_link_config_t config   = {.rx_queue_len   = UCT_EFA_COPIER_QUEUE_LEN,
+                                      .tx_queue_len   = UCT_EFA_COPIER_QUEUE_LEN,
+                                      .peer_queue_len = 1};
     uct_efa_device_desc_t *devices;
     ucs_status_t status;
     unsigned count;

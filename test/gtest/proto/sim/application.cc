@@ -13,7 +13,7 @@
 
 namespace sim {
 
-constexpr uint64_t TIMEOUT = 30 * SEC;
+constexpr uint64_t PEER_TIMEOUT = 30 * SEC;
 
 /* What docs/architecture.md promises. The engine is borrowed after 5 ms, and the
  * thread takes an async delay to find the lock taken, and another to try again. */
@@ -27,12 +27,12 @@ constexpr uint64_t READ_SLACK  = 100 * USEC;
 /* After this many progress calls in a row, the thread must keep out */
 constexpr unsigned POLLING = 20;
 
-constexpr uint64_t KEY      = 1;
-constexpr size_t MAX_LENGTH = 6000;
+constexpr uint64_t KEY        = 1;
+constexpr size_t LONGEST_POST = 6000;
 
 /* Messages are cut from this, and gets read its start */
 static const auto CONTENT = [] {
-    std::array<uint8_t, MAX_LENGTH + 256> bytes = {};
+    std::array<uint8_t, LONGEST_POST + 256> bytes = {};
     random rng(0);
 
     std::generate(bytes.begin(), bytes.end(), [&] { return rng.next(); });
@@ -82,9 +82,12 @@ application::application(net &network, unsigned port, bool may_hold) :
     m_kernel(m_world, device, m_rng.log_range(100, 100 * USEC)),
     m_may_hold(may_hold)
 {
-    uct_efa_region_t region      = {KEY,        uintptr_t(CONTENT.data()),
-                                    MAX_LENGTH, UCT_EFA_RIGHT_GET,
-                                    0,          0,
+    uct_efa_region_t region      = {KEY,
+                                    uintptr_t(CONTENT.data()),
+                                    LONGEST_POST,
+                                    UCT_EFA_RIGHT_GET,
+                                    0,
+                                    0,
                                     0};
     uct_efa_core_params_t params = {};
 
@@ -97,7 +100,7 @@ application::application(net &network, unsigned port, bool may_hold) :
     params.regions              = m_regions;
     params.id                   = port + 1;
     params.seed                 = m_rng.next();
-    params.timeout              = TIMEOUT;
+    params.timeout              = PEER_TIMEOUT;
     params.credit_pool          = 4 << 20;
     m_context.mode              = UCS_ASYNC_MODE_THREAD_SPINLOCK;
     if ((uct_efa_core_create(&params, &m_engine.core) != UCS_OK) ||
@@ -183,7 +186,7 @@ void application::act()
         break;
     default:
         SIM_TRACE(m_world, std::to_string(device.port) + " goes away");
-        m_world.after(m_rng.percent(3) ? (2 * TIMEOUT) :
+        m_world.after(m_rng.percent(3) ? (2 * PEER_TIMEOUT) :
                                          m_rng.log_range(30 * USEC, 200 * MSEC),
                       [this] { act(); });
     }
@@ -246,9 +249,9 @@ void application::wake()
 /* As uct_efa_ep_am_short() */
 ucs_status_t application::send_message(endpoint &ep)
 {
-    size_t length    = m_rng.log_range(0, m_rng.percent(90) ? 127 : MAX_LENGTH);
-    uint64_t head    = head_of(ep.sent, length);
-    size_t total     = sizeof(head) + length;
+    size_t length = m_rng.log_range(0, m_rng.percent(90) ? 127 : LONGEST_POST);
+    uint64_t head = head_of(ep.sent, length);
+    size_t total  = sizeof(head) + length;
     const void *rest = &CONTENT[ep.sent % 256];
     auto fill        = [&](void *dest) {
         memcpy(mempcpy(dest, &head, sizeof(head)), rest, length);
@@ -287,7 +290,7 @@ ucs_status_t application::send_get(endpoint &ep)
 
     return end_call(ep, is_held,
                     uct_efa_post_get_bcopy(
-                            ep.chan, &remote, m_rng.log_range(1, MAX_LENGTH),
+                            ep.chan, &remote, m_rng.log_range(1, LONGEST_POST),
                             [](void *, const void *, size_t) {}, nullptr,
                             this));
 }

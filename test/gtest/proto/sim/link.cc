@@ -10,7 +10,8 @@
 namespace sim {
 
 link::link(net &network, unsigned port_number, const link_config &config) :
-    mem_link_t(), port(port_number), m_net(network), m_depth(config.depth), m_buffers(config.buffers)
+    mem_link_t(), port(port_number), m_net(network), m_depth(config.depth),
+    m_buffers(config.buffers)
 {
     mem_link_open(this, make_net_ops(), port,
                   network.link_flags |
@@ -18,14 +19,15 @@ link::link(net &network, unsigned port_number, const link_config &config) :
                   config.mtu, config.batch);
     attr.max_rdma    = config.max_rdma;
     attr.rx_capacity = config.rx_capacity;
-    attr.max_posted = config.max_posted;
-    may_retain = config.retained;
+    attr.max_posted  = config.max_posted;
+    may_retain       = config.retained;
 }
 
 /* Each buffer is new and has a key of its own, so that any later use shows */
 void *link::lend(uint32_t *lkey_p)
 {
-    if (!(attr.flags & UCT_EFA_LINK_FLAG_COMPLETION) || (m_lent.size() == m_buffers)) {
+    if (!(attr.flags & UCT_EFA_LINK_FLAG_COMPLETION) ||
+        (m_lent.size() == m_buffers)) {
         return nullptr;
     }
 
@@ -92,8 +94,12 @@ const mem_net_ops_t *link::make_net_ops()
                                          of(self)->m_net.home.now() :
                                          UCT_EFA_NEVER;
     };
-    table.get_buffer = [](mem_link_t *self, uint32_t *lkey_p) { return of(self)->lend(lkey_p); };
-    table.put_buffer = [](mem_link_t *self, void *buffer) { of(self)->take_back(buffer); };
+    table.get_buffer = [](mem_link_t *self, uint32_t *lkey_p) {
+        return of(self)->lend(lkey_p);
+    };
+    table.put_buffer = [](mem_link_t *self, void *buffer) {
+        of(self)->take_back(buffer);
+    };
     return &table;
 }
 

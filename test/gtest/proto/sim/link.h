@@ -19,15 +19,15 @@ class net;
 
 
 struct link_config {
-    unsigned mtu       = 1472;
-    unsigned depth     = 256; /* Requests that may await their completions */
-    unsigned batch     = 32;  /* Events in one poll */
-    size_t rx_capacity = 1 << 20;
-    size_t max_rdma    = 1 << 20;
-    unsigned rdma      = 0; /* UCT_EFA_LINK_FLAG_RDMA_* */
+    unsigned mtu        = 1472;
+    unsigned depth      = 256; /* Requests that may await their completions */
+    unsigned batch      = 32;  /* Events in one poll */
+    size_t rx_capacity  = 1 << 20;
+    size_t max_rdma     = 1 << 20;
+    unsigned rdma       = 0; /* UCT_EFA_LINK_FLAG_RDMA_* */
     unsigned max_posted = 128;
-    unsigned retained = 0; /* Packets that the core may hold on to */
-    unsigned buffers = 0; /* That the link lends, if it has completions */
+    unsigned retained   = 0; /* Packets that the core may hold on to */
+    unsigned buffers    = 0; /* That the link lends, if it has completions */
 };
 
 

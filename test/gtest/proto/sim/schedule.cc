@@ -67,13 +67,13 @@ void schedule::start_host(unsigned port)
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE,
                     UCT_EFA_LINK_FLAG_RDMA_READ | UCT_EFA_LINK_FLAG_RDMA_WRITE});
     config.link.max_posted = m_rng.pick({3, 128, 384});
-    config.link.retained = m_rng.pick({0, 2, 500});
-    config.link.buffers = m_rng.pick({0, 2, 64});
-    config.credit_pool  = m_rng.pick({0, 256 << 10, 4 << 20});
-    config.max_messages = m_rng.pick({1, 16, 1000});
-    config.max_lag      = m_rng.log_range(100, 100 * USEC);
-    config.no_memory    = m_rng.pick({0, 0, 0, 5});
-    config.is_for_mpich = m_rng.percent(15);
+    config.link.retained   = m_rng.pick({0, 2, 500});
+    config.link.buffers    = m_rng.pick({0, 2, 64});
+    config.credit_pool     = m_rng.pick({0, 256 << 10, 4 << 20});
+    config.max_messages    = m_rng.pick({1, 16, 1000});
+    config.max_lag         = m_rng.log_range(100, 100 * USEC);
+    config.no_memory       = m_rng.pick({0, 0, 0, 5});
+    config.is_for_mpich    = m_rng.percent(15);
 
     /* Just before a wrap, signed or not, in the first epoch or in the next */
     config.psn = m_rng.pick<uint32_t>({0, 0, 1u << 31,

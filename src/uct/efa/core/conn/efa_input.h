@@ -74,8 +74,8 @@ uct_efa_input_message(uct_efa_conns_t *conns, void *packet, size_t length)
     uct_efa_ack_policy_bare_message(&conn->recv);
     if (is_whole) {
         uct_efa_message_pass_credit(&conn->recv, length);
-        uct_efa_message_deliver_in_place(&conns->receiver, &conns->env, hdr->arg,
-                                         body, length);
+        uct_efa_message_deliver_in_place(&conns->receiver, &conns->env,
+                                         hdr->arg, body, length);
     } else if (uct_efa_message_continue(&conn->recv, body, length)) {
         uct_efa_input_deliver(conns);
     }

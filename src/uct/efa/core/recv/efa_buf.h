@@ -33,8 +33,8 @@ uct_efa_buf_alloc(uct_efa_recv_t *recv, uint8_t type, uint8_t arg,
     }
 
     buf->recv           = recv;
-    buf->data = buf->copy;
-    buf->retained = NULL;
+    buf->data           = buf->copy;
+    buf->retained       = NULL;
     buf->length         = length;
     buf->message.offset = 0;
     buf->type           = type;
@@ -52,7 +52,8 @@ uct_efa_buf_keep(uct_efa_recv_t *recv, const uct_efa_view_t *view)
     void *retained       = NULL;
     uct_efa_buf_t *buf;
 
-    if ((view->length >= UCT_EFA_BUF_RETAIN_MIN) && (link->ops->retain != NULL)) {
+    if ((view->length >= UCT_EFA_BUF_RETAIN_MIN) &&
+        (link->ops->retain != NULL)) {
         retained = link->ops->retain(link, view->body);
     }
 

@@ -77,7 +77,8 @@ static int uct_efa_message_receive_frag(uct_efa_recv_t *recv, uint8_t id,
 
     if ((recv->message == NULL) && (frag->offset == 0)) {
         if (uct_efa_message_may_keep(recv)) {
-            recv->message = uct_efa_buf_alloc(recv, UCT_EFA_PKT_AM, id, frag->total);
+            recv->message = uct_efa_buf_alloc(recv, UCT_EFA_PKT_AM, id,
+                                              frag->total);
         }
 
         if (recv->message == NULL) {

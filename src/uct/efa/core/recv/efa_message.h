@@ -67,8 +67,9 @@ uct_efa_message_is_continued(const uct_efa_recv_t *recv, const uint8_t *body,
 
 
 /** Add such a fragment. The last one defers the message, and returns 1. */
-static UCS_F_ALWAYS_INLINE int
-uct_efa_message_continue(uct_efa_recv_t *recv, const uint8_t *body, size_t length)
+static UCS_F_ALWAYS_INLINE int uct_efa_message_continue(uct_efa_recv_t *recv,
+                                                        const uint8_t *body,
+                                                        size_t length)
 {
     const uct_efa_am_frag_t *frag = (const uct_efa_am_frag_t *)body;
     uct_efa_buf_t *buf            = recv->message;

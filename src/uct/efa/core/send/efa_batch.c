@@ -358,7 +358,8 @@ int uct_efa_batch_add(uct_efa_batch_t *batch, uct_efa_pkt_t *pkt)
     /* Only a small packet takes the selective acknowledgement. Segmentation offload
      * needs large ones to be all of one size. */
     if (ucs_unlikely(batch->sack != NULL) && (pkt->count == 1) &&
-        ((pkt->op == NULL) || !(pkt->op->flags & (UCT_EFA_OP_ZCOPY | UCT_EFA_OP_LINK_BUFFER))) &&
+        ((pkt->op == NULL) ||
+         !(pkt->op->flags & (UCT_EFA_OP_ZCOPY | UCT_EFA_OP_LINK_BUFFER))) &&
         ((pkt->length + sizeof(uct_efa_atomic_t) + batch->turn->sack_size) <=
          (uct_efa_send_max_body(send) / 2))) {
         uct_efa_batch_write_sack(batch, hdr);
@@ -404,7 +405,8 @@ static UCS_F_ALWAYS_INLINE unsigned
 uct_efa_batch_accepted(uct_efa_pkt_t *pkt, unsigned count, int has_completion)
 {
     /* If no memory is left to tell the two halves apart, both go again */
-    int is_whole = ucs_likely(pkt->count <= count) || uct_efa_pkt_split(pkt, count);
+    int is_whole = ucs_likely(pkt->count <= count) ||
+                   uct_efa_pkt_split(pkt, count);
 
     count = ucs_min(pkt->count, count);
     if (is_whole || has_completion) {

@@ -188,8 +188,9 @@ static UCS_F_ALWAYS_INLINE void uct_efa_board_returned(uct_efa_send_t *send)
  *
  * @param result  How it ends if they all succeed.
  */
-static UCS_F_ALWAYS_INLINE void
-uct_efa_pkt_posted(uct_efa_pkt_t *pkt, unsigned count, uct_efa_link_result_t result)
+static UCS_F_ALWAYS_INLINE void uct_efa_pkt_posted(uct_efa_pkt_t *pkt,
+                                                   unsigned count,
+                                                   uct_efa_link_result_t result)
 {
     pkt->posted = count;
     pkt->result = result;

@@ -287,7 +287,7 @@ uct_efa_by_device_done(void *context, uct_efa_link_result_t result)
             return (uct_efa_outcome_t){NULL, UCT_EFA_CAUSE_NONE, 0};
         }
     } else {
-        outcome.send  = ((uct_efa_pkt_t *)context)->send;
+        outcome.send = ((uct_efa_pkt_t *)context)->send;
         uct_efa_pkt_returned(context, result);
         result        = ((uct_efa_pkt_t *)context)->result;
         outcome.cause = uct_efa_by_device_request(context, result);

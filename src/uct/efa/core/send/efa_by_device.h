@@ -102,7 +102,8 @@ uct_efa_by_device_done_quickly(void *context, uct_efa_link_result_t result)
     uct_efa_send_t *send;
 
     if (!((uintptr_t)context & UCT_EFA_CONTEXT_DIRECT)) {
-        if (((uintptr_t)context & UCT_EFA_CONTEXT_CONTROL) || (pkt->posted == 1)) {
+        if (((uintptr_t)context & UCT_EFA_CONTEXT_CONTROL) ||
+            (pkt->posted == 1)) {
             return 0;
         }
 

@@ -39,8 +39,8 @@ uct_efa_op_alloc(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size)
     return op;
 }
 
-uct_efa_op_t *
-uct_efa_op_alloc_packed(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size)
+uct_efa_op_t *uct_efa_op_alloc_packed(uct_efa_send_t *send,
+                                      uct_efa_op_type_t type, size_t size)
 {
     uct_efa_link_t *link = send->env->link;
     void *buffer         = NULL;

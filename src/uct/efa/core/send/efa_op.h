@@ -21,8 +21,8 @@ uct_efa_op_alloc(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size);
  * The same, with that room in 'iov'. It is in registered memory if the link has any to
  * lend, so that the link need not copy the data again.
  */
-uct_efa_op_t *
-uct_efa_op_alloc_packed(uct_efa_send_t *send, uct_efa_op_type_t type, size_t size);
+uct_efa_op_t *uct_efa_op_alloc_packed(uct_efa_send_t *send,
+                                      uct_efa_op_type_t type, size_t size);
 
 
 /** Free the operation, unless a queue, a packet or its completion still needs it. */

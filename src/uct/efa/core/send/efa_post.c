@@ -161,9 +161,9 @@ ucs_status_t uct_efa_post_am_short(uct_efa_chan_t *chan, uint8_t id,
 }
 
 /* Make an operation of what the user's function packs */
-static UCS_F_ALWAYS_INLINE ucs_status_t
-uct_efa_post_pack(uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t max_length,
-                  uct_efa_pack_func_t pack, void *arg, uct_efa_op_t **op_p)
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_efa_post_pack(
+        uct_efa_chan_t *chan, uct_efa_op_type_t type, size_t max_length,
+        uct_efa_pack_func_t pack, void *arg, uct_efa_op_t **op_p)
 {
     ucs_status_t status = uct_efa_post_admit(chan, type);
     uct_efa_op_t *op;
@@ -415,7 +415,8 @@ ucs_status_t uct_efa_post_put_bcopy(uct_efa_chan_t *chan,
         return UCS_ERR_NO_RESOURCE;
     }
 
-    status = uct_efa_post_pack(chan, UCT_EFA_OP_PUT, max_length, pack, arg, &op);
+    status = uct_efa_post_pack(chan, UCT_EFA_OP_PUT, max_length, pack, arg,
+                               &op);
     if (status != UCS_OK) {
         return status;
     }
@@ -425,7 +426,8 @@ ucs_status_t uct_efa_post_put_bcopy(uct_efa_chan_t *chan,
 
     if ((op->length == 0) || uct_efa_post_has_failed(chan) ||
         (uct_efa_post_suits_move(chan, op) &&
-         (uct_efa_post_put(chan, remote, op->iov[0].buffer, op->length) == UCS_OK))) {
+         (uct_efa_post_put(chan, remote, op->iov[0].buffer, op->length) ==
+          UCS_OK))) {
         uct_efa_op_put(op);
     } else {
         uct_efa_queue_post(op, chan);

@@ -116,8 +116,9 @@ static UCS_F_ALWAYS_INLINE int uct_efa_segment_may_run(const uct_efa_op_t *op)
 {
     const uct_efa_env_t *env = op->send->env;
 
-    return env->is_reliable ? (op->type != UCT_EFA_OP_REPLY) :
-                              !(env->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION);
+    return env->is_reliable ?
+                   (op->type != UCT_EFA_OP_REPLY) :
+                   !(env->link->attr.flags & UCT_EFA_LINK_FLAG_COMPLETION);
 }
 
 /* How many packets of @a length can be made as one run. The first of a message with a

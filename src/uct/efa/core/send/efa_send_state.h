@@ -67,7 +67,8 @@ enum {
     UCT_EFA_OP_NATIVE      = UCS_BIT(6), /* To be done by RDMA if possible */
     UCT_EFA_OP_FALLBACK    = UCS_BIT(7), /* RDMA failed; use packets */
     UCT_EFA_OP_WAS_DIRECT  = UCS_BIT(8), /* For a direct message's resend */
-    UCT_EFA_OP_LINK_BUFFER = UCS_BIT(9) /* 'iov' is a buffer that the link has lent */
+    UCT_EFA_OP_LINK_BUFFER = UCS_BIT(
+            9) /* 'iov' is a buffer that the link has lent */
 };
 
 
@@ -270,11 +271,11 @@ struct uct_efa_send {
         uint32_t serial; /* Counts transmissions */
         /* The latest one that is known to have arrived */
         uint32_t acked_serial;
-        uint32_t in_flight;   /* Bytes */
-        uint32_t unsolicited; /* Bytes since 'solicited_psn' */
-        uint32_t posted;      /* Requests that the link holds, of any epoch */
+        uint32_t in_flight;    /* Bytes */
+        uint32_t unsolicited;  /* Bytes since 'solicited_psn' */
+        uint32_t posted;       /* Requests that the link holds, of any epoch */
         uint16_t direct_count; /* Of those, this epoch's direct messages */
-        uint8_t flags;        /* UCT_EFA_BOARD_* */
+        uint8_t flags;         /* UCT_EFA_BOARD_* */
     } board;
 
     /* efa_by_ack.c */

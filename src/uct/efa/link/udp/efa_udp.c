@@ -210,7 +210,7 @@ uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
     }
 
     /* The kernel counts its own overhead against what it has granted */
-    attr->max_posted = UINT_MAX;
+    attr->max_posted  = UINT_MAX;
     attr->rx_capacity = granted / 2;
     attr->event_fd    = udp->fd;
     port.port         = number;
@@ -322,7 +322,7 @@ uct_efa_udp_domain_open(const char *name, const uct_efa_domain_config_t *config,
     domain->super      = (uct_efa_domain_t){.driver = &uct_efa_udp_driver};
     domain->ip_version = config->ip_version;
     uct_efa_netdev_local_cpus(&domain->super.local_cpus);
-    *domain_p          = &domain->super;
+    *domain_p = &domain->super;
     return UCS_OK;
 }
 

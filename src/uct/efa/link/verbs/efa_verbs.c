@@ -32,9 +32,22 @@
 #define UCT_EFA_VERBS_FRAMING 100
 
 #define UCT_EFA_VERBS_WORKER_REMEDY \
-    "each worker takes one, so run fewer, or allow more devices in UCX_NET_DEVICES; " \
+    "each worker takes one, so run fewer, or allow more devices in " \
+    "UCX_NET_DEVICES; " \
     "Open MPI needs one less in each rank with OMPI_MCA_osc=^ucx"
 
+
+/* A request that never completed still refers to its peer */
+static void uct_efa_verbs_drop_requests(uct_efa_verbs_t *verbs)
+{
+    unsigned i;
+
+    for (i = 0; i < verbs->buffers.request_count; ++i) {
+        if (verbs->buffers.requests[i].peer != NULL) {
+            uct_efa_verbs_peer_put(verbs, verbs->buffers.requests[i].peer);
+        }
+    }
+}
 
 static void uct_efa_verbs_close(uct_efa_link_t *link)
 {
@@ -64,6 +77,7 @@ static void uct_efa_verbs_close(uct_efa_link_t *link)
         ibv_destroy_comp_channel(verbs->channel);
     }
 
+    uct_efa_verbs_drop_requests(verbs);
     uct_efa_verbs_buffers_cleanup(verbs);
     ucs_free(verbs);
 }
@@ -136,7 +150,7 @@ static ucs_status_t uct_efa_verbs_create_event_fd(uct_efa_verbs_t *verbs)
  * 61. The first that can be told from those by its header is 62. */
 static void uct_efa_verbs_drop_locks(uct_efa_verbs_t *verbs)
 {
-    struct ibv_context *context = verbs->domain->context;
+    struct ibv_context *context             = verbs->domain->context;
     struct ibv_parent_domain_init_attr attr = {.pd = verbs->domain->pd};
     struct ibv_td_init_attr td_attr         = {0};
 
@@ -161,7 +175,8 @@ static void uct_efa_verbs_try_cq(uct_efa_verbs_t *verbs)
             .channel = verbs->channel,
             .comp_vector = getpid() % ucs_max(context->num_comp_vectors, 1),
             .wc_flags    = IBV_WC_EX_WITH_BYTE_LEN,
-            .comp_mask = (verbs->parent_pd != NULL) ? IBV_CQ_INIT_ATTR_MASK_PD : 0,
+            .comp_mask = (verbs->parent_pd != NULL) ? IBV_CQ_INIT_ATTR_MASK_PD :
+                                                      0,
             .parent_domain = verbs->parent_pd};
 
     if (verbs->domain->kind->has_cq_ex) {
@@ -175,17 +190,25 @@ static void uct_efa_verbs_try_cq(uct_efa_verbs_t *verbs)
 }
 
 /* Takes the cause from errno */
-static ucs_status_t uct_efa_verbs_refuse(const uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config, const char *objects, int limit)
+static ucs_status_t uct_efa_verbs_refuse(const uct_efa_verbs_t *verbs,
+                                         const uct_efa_link_config_t *config,
+                                         const char *objects, int limit)
 {
     if (!config->is_optional || !uct_efa_verbs_is_limit(errno)) {
-        return uct_efa_verbs_log_create_error(verbs->domain, objects, limit, errno, UCT_EFA_VERBS_WORKER_REMEDY);
+        return uct_efa_verbs_log_create_error(verbs->domain, objects, limit,
+                                              errno,
+                                              UCT_EFA_VERBS_WORKER_REMEDY);
     }
 
-    uct_efa_warn(verbs->domain->name, "skipping the device: it is out of %s, of which it has %d for all processes on this host", UCT_EFA_VERBS_WORKER_REMEDY, objects, limit);
+    uct_efa_warn(verbs->domain->name,
+                 "skipping the device: it is out of %s, of which it has %d for "
+                 "all processes on this host",
+                 UCT_EFA_VERBS_WORKER_REMEDY, objects, limit);
     return UCS_ERR_EXCEEDS_LIMIT;
 }
 
-static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config)
+static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs,
+                                            const uct_efa_link_config_t *config)
 {
     struct ibv_context *context = verbs->domain->context;
 
@@ -215,10 +238,13 @@ static ucs_status_t uct_efa_verbs_create_cq(uct_efa_verbs_t *verbs, const uct_ef
 
     return (verbs->cq != NULL) ?
                    UCS_OK :
-                   uct_efa_verbs_refuse(verbs, config, "completion queues (CQs)", verbs->domain->attr.max_cq);
+                   uct_efa_verbs_refuse(verbs, config,
+                                        "completion queues (CQs)",
+                                        verbs->domain->attr.max_cq);
 }
 
-static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs, const uct_efa_link_config_t *config)
+static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs,
+                                            const uct_efa_link_config_t *config)
 {
     const uct_efa_verbs_domain_t *domain = verbs->domain;
     struct ibv_qp_init_attr_ex attr      = {
@@ -235,7 +261,8 @@ static ucs_status_t uct_efa_verbs_create_qp(uct_efa_verbs_t *verbs, const uct_ef
 
     verbs->qp = domain->kind->create_qp(domain, &attr);
     if (verbs->qp == NULL) {
-        return uct_efa_verbs_refuse(verbs, config, "queue pairs (QPs)", domain->attr.max_qp);
+        return uct_efa_verbs_refuse(verbs, config, "queue pairs (QPs)",
+                                    domain->attr.max_qp);
     }
 
     verbs->max_inline = attr.cap.max_inline_data;
@@ -312,7 +339,7 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     memcpy(&attr->addr.port, &port, sizeof(port));
     verbs->ops.rdma = (domain->caps.rdma != 0) ? uct_efa_verbs_rdma : NULL;
 
-    verbs->usual_ops = verbs->ops;
+    verbs->usual_ops       = verbs->ops;
     verbs->failed_ops      = verbs->ops;
     verbs->failed_ops.send = uct_efa_verbs_send_failing;
     verbs->failed_ops.poll = uct_efa_verbs_poll_failing;
@@ -330,12 +357,12 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
         return UCS_ERR_NO_MEMORY;
     }
 
-    verbs->ops                 = uct_efa_verbs_ops;
-    verbs->super.ops           = &verbs->ops;
-    verbs->super.attr.event_fd = -1;
+    verbs->ops                   = uct_efa_verbs_ops;
+    verbs->super.ops             = &verbs->ops;
+    verbs->super.attr.event_fd   = -1;
     verbs->super.attr.max_posted = config->peer_queue_len;
-    verbs->domain              = ucs_derived_of(domain, uct_efa_verbs_domain_t);
-    verbs->recv_prefix         = verbs->domain->kind->recv_prefix;
+    verbs->domain      = ucs_derived_of(domain, uct_efa_verbs_domain_t);
+    verbs->recv_prefix = verbs->domain->kind->recv_prefix;
     ucs_list_head_init(&verbs->holders);
     ucs_strncpy_zero(verbs->name, dev_name, sizeof(verbs->name));
 

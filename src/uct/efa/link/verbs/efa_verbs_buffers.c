@@ -36,15 +36,17 @@ static size_t uct_efa_verbs_buffer_size(const uct_efa_verbs_t *verbs)
 static void uct_efa_verbs_block_measure(const uct_efa_verbs_t *verbs,
                                         uct_efa_verbs_block_t *block)
 {
-    block->size = ucs_align_up_pow2(
-            (uct_efa_verbs_buffer_size(verbs) * (block->requests + block->recvs)) +
-                    (UCT_EFA_LINK_BUFFER_SIZE * block->messages),
-            ucs_get_page_size());
+    block->size = ucs_align_up_pow2((uct_efa_verbs_buffer_size(verbs) *
+                                     (block->requests + block->recvs)) +
+                                            (UCT_EFA_LINK_BUFFER_SIZE *
+                                             block->messages),
+                                    ucs_get_page_size());
 }
 
 /* Returns 0 if the block is already at its smallest */
 static int uct_efa_verbs_block_halve(const uct_efa_verbs_t *verbs,
-                                     uct_efa_verbs_block_t *block, unsigned least)
+                                     uct_efa_verbs_block_t *block,
+                                     unsigned least)
 {
     size_t size = block->size;
 
@@ -66,8 +68,8 @@ static size_t uct_efa_verbs_buffers_budget(const uct_efa_verbs_domain_t *domain)
 }
 
 /* Returns an errno */
-static int uct_efa_verbs_block_map(uct_efa_verbs_t *verbs,
-                                   uct_efa_verbs_block_t *block)
+static int
+uct_efa_verbs_block_map(uct_efa_verbs_t *verbs, uct_efa_verbs_block_t *block)
 {
     void *memory = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -190,9 +192,9 @@ ucs_status_t uct_efa_verbs_buffers_init(uct_efa_verbs_t *verbs,
     buffers->request_depth = ucs_min(config->tx_queue_len, max_requests);
     buffers->recv_depth    = ucs_min(config->rx_queue_len, max_recvs);
     buffers->requests      = ucs_calloc(buffers->request_depth,
-                                   sizeof(*buffers->requests), "efa_requests");
-    buffers->recvs    = ucs_calloc(buffers->recv_depth, sizeof(*buffers->recvs),
-                                   "efa_recvs");
+                                        sizeof(*buffers->requests), "efa_requests");
+    buffers->recvs = ucs_calloc(buffers->recv_depth, sizeof(*buffers->recvs),
+                                "efa_recvs");
     if ((buffers->requests == NULL) || (buffers->recvs == NULL)) {
         uct_efa_error(verbs->name, "out of memory for the queues", "");
         return UCS_ERR_NO_MEMORY;
@@ -261,13 +263,6 @@ void uct_efa_verbs_put_buffer(uct_efa_link_t *link, void *buffer)
 void uct_efa_verbs_buffers_cleanup(uct_efa_verbs_t *verbs)
 {
     uct_efa_verbs_buffers_t *buffers = &verbs->buffers;
-    unsigned i;
-
-    for (i = 0; i < buffers->request_count; ++i) {
-        if (buffers->requests[i].peer != NULL) {
-            uct_efa_verbs_peer_put(verbs, buffers->requests[i].peer);
-        }
-    }
 
     ucs_free(buffers->requests);
     ucs_free(buffers->recvs);

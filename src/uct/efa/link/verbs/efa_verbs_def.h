@@ -100,7 +100,7 @@ typedef struct uct_efa_verbs {
     uct_efa_verbs_domain_t *domain;
     struct ibv_cq *cq;
     struct ibv_cq_ex *cq_ex; /* The same CQ, if the kind polls it this way */
-    struct ibv_qp *qp; /* NULL once the link has failed */
+    struct ibv_qp *qp;       /* NULL once the link has failed */
 
     struct ibv_send_wr *free_requests;
     unsigned free_count;
@@ -117,10 +117,10 @@ typedef struct uct_efa_verbs {
     ucs_list_link_t holders; /* Peers that hold an AH */
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
-    struct ibv_td *td;                /* These two are NULL if the QP has locks */
+    struct ibv_td *td; /* These two are NULL if the QP has locks */
     struct ibv_pd *parent_pd;
     uct_efa_link_ops_t usual_ops;
-    uct_efa_link_ops_t failed_ops;    /* Replace 'ops' when the link fails */
+    uct_efa_link_ops_t failed_ops; /* Replace 'ops' when the link fails */
     uct_efa_verbs_buffers_t buffers;
     uct_efa_verbs_port_t port;
     char name[UCT_EFA_DEVICE_NAME_MAX];

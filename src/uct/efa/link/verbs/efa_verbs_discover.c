@@ -320,8 +320,10 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
                          problem->remedy);
         } else {
             uct_efa_verbs_port_name(domain, number, devices[count].name);
-            uct_efa_pci_locate(domain->context->device->ibdev_path, &devices[count].pci);
-            devices[count++].id = ucs_crc32(0, port.addr.gid, sizeof(port.addr.gid));
+            uct_efa_pci_locate(domain->context->device->ibdev_path,
+                               &devices[count].pci);
+            devices[count++].id = ucs_crc32(0, port.addr.gid,
+                                            sizeof(port.addr.gid));
         }
     }
 

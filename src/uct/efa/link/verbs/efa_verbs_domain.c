@@ -118,7 +118,8 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
     if (domain->pd == NULL) {
         return uct_efa_verbs_log_create_error(
                 domain, "protection domains (PDs)", domain->attr.max_pd, errno,
-                "each process takes one, so run fewer, or give each its own devices with UCX_NET_DEVICES");
+                "each process takes one, so run fewer, or give each its own "
+                "devices with UCX_NET_DEVICES");
     }
 
     status = uct_efa_verbs_watch(domain);
@@ -135,10 +136,10 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
     return UCS_OK;
 }
 
-static ucs_status_t uct_efa_verbs_domain_create(const uct_efa_verbs_kind_t *kind,
-                                       const char *name,
-                                       const uct_efa_domain_config_t *config,
-                                       uct_efa_domain_t **domain_p)
+static ucs_status_t
+uct_efa_verbs_domain_create(const uct_efa_verbs_kind_t *kind, const char *name,
+                            const uct_efa_domain_config_t *config,
+                            uct_efa_domain_t **domain_p)
 {
     uct_efa_verbs_domain_t *domain;
     ucs_status_t status;
@@ -164,7 +165,7 @@ static ucs_status_t uct_efa_verbs_domain_create(const uct_efa_verbs_kind_t *kind
         goto err_close;
     }
 
-    domain->owner = getpid();
+    domain->owner    = getpid();
     domain->refcount = 1;
     ucs_strncpy_zero(domain->given_name, name, sizeof(domain->given_name));
     ucs_list_add_tail(&uct_efa_verbs_domains, &domain->list);
@@ -179,12 +180,16 @@ err_free:
 }
 
 /* A child of fork() cannot use its parent's, and a lost device may be back */
-static uct_efa_verbs_domain_t *uct_efa_verbs_domain_find(const uct_efa_verbs_kind_t *kind, const char *name, const uct_efa_domain_config_t *config)
+static uct_efa_verbs_domain_t *
+uct_efa_verbs_domain_find(const uct_efa_verbs_kind_t *kind, const char *name,
+                          const uct_efa_domain_config_t *config)
 {
     uct_efa_verbs_domain_t *domain;
 
     ucs_list_for_each(domain, &uct_efa_verbs_domains, list) {
-        if ((domain->kind == kind) && (strcmp(domain->given_name, name) == 0) && (domain->ip_version == config->ip_version) && (domain->owner == getpid()) && !uct_efa_verbs_is_lost(domain)) {
+        if ((domain->kind == kind) && (strcmp(domain->given_name, name) == 0) &&
+            (domain->ip_version == config->ip_version) &&
+            (domain->owner == getpid()) && !uct_efa_verbs_is_lost(domain)) {
             return domain;
         }
     }
