@@ -147,7 +147,7 @@ def test_counts_a_ping_pong_beside_libfabric(stack):
 @on_stacks("1.22")
 def test_counts_srd_beside_ucx_srd(stack):
     process = bench_with_emulator(stack, "srd")
-    assert verdicts(process) == 9
+    assert verdicts(process) == 10
     # The one copy joins the fragments, in whatever order they come
     for row in "64K_copies", "reordered_copies":
         assert process.matching(f"^srd/{row} +copies +1[.0-9]* ")

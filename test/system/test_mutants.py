@@ -48,7 +48,7 @@ def test_simulator_catches(simulator, name, model, finding):
     # A run stops at its first finding. One fault shows in several ways, so go
     # on past the other findings.
     seed = 0
-    for _ in range(20):
+    for _ in range(100):
         # A crash would prove nothing about the checks, hence the status
         process = simulate(simulator, model, seed + 1, 2000, name, status=1)
         seed = int(re.search(r"to repeat: .*EFA_TEST_SEED=(\d+)",

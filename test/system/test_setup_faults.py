@@ -17,9 +17,10 @@ from harness.processes import run
 COMMON = ["malloc", "realloc", "ucs_calloc", "ucs_mpool_chunk_malloc", "mmap",
           "eventfd", "timerfd_create", "epoll_ctl"]
 VERBS = ["ibv_open_device", "ibv_query_port", "ibv_alloc_pd",
-         "ibv_reg_mr(_iova2)?", "ibv_create_cq", "ibv_modify_qp",
-         "ibv_post_recv", "ibv_create_ah"]
+         "ibv_reg_mr(_iova2)?", "ibv_modify_qp", "ibv_post_recv",
+         "ibv_create_ah"]
 
+# SRD's call for a CQ is inline, so test_out_of_queues makes that one fail.
 # For each link, what selects it and the further functions that must fail
 LINKS = {
     "udp": (["env", "GTEST_FILTER=*.each_call_can_fail"],
@@ -28,7 +29,7 @@ LINKS = {
     "srd": ([EMU, "--profile", "p4d", "--memlock", "8M"],
             [*VERBS, "efadv_query_device", "efadv_create_qp_ex"]),
     "ud": (["env", "UCX_EFA_LINKS=ud", EMU, "--profile", "p5"],
-           [*VERBS, "ibv_create_qp"])}
+           [*VERBS, "ibv_create_cq", "ibv_create_qp"])}
 
 
 @pytest.mark.timeout(900)

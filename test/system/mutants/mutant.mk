@@ -18,7 +18,7 @@ $(mutant_objects): $(MUTANT_DIR)/%.o: $(mutant_top)/%.c
 mutant: $(mutant_objects)
 	$(LIBTOOL) --quiet --tag=CXX --mode=link $(CXX) $(gtest_CXXFLAGS) -s \
 		-o $(MUTANT_DIR)/gtest \
-		$(filter ../common/% common/% proto/%,$(gtest_OBJECTS)) \
+		$(filter ../common/% common/% proto/% %-support.o,$(gtest_OBJECTS)) \
 		$(mutant_objects) $(gtest_LDADD)
 
 .PHONY: mutant

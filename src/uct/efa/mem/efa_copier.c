@@ -29,11 +29,11 @@ void uct_efa_copier_init(uct_efa_copier_t *copier, uct_efa_domain_t *domain)
 /* Closing the link also takes back a request that the device still has */
 static void uct_efa_copier_close(uct_efa_copier_t *copier)
 {
-    if (copier->self != NULL) {
-        copier->link->ops->peer_destroy(copier->link, copier->self);
-    }
-
     if (copier->link != NULL) {
+        if (copier->self != NULL) {
+            copier->link->ops->peer_destroy(copier->link, copier->self);
+        }
+
         copier->link->ops->close(copier->link);
     }
 

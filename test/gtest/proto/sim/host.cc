@@ -285,7 +285,8 @@ void host::drive()
         }
     }
 
-    if (!is_asleep()) {
+    /* A peer's failure is reported only after its messages */
+    if (!is_asleep() && !uct_efa_core_has_input(core)) {
         asleep_since = UCT_EFA_NEVER;
     }
 
