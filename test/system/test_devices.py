@@ -17,7 +17,7 @@ from harness.cluster import MIB
 from harness.paths import EMU
 from harness.processes import COMPLAINT, run
 from harness.steps import AWAIT_END, WRITE_PID, Steps, assert_told
-from harness.transfers import transfer
+from harness.transfers import finish, start_side
 
 
 def resources(output):
@@ -98,15 +98,20 @@ def test_position_of_a_nic(stack, hosts):
 
 
 @on_stacks("1.22")
-def test_gpu_memory_takes_the_devices_beside_it(stack, make_emulator, counters,
-                                                monkeypatch):
-    make_emulator("--profile", "p5", "--devices", 32, "--gpus", 8,
-                  "--topology", "switched")
-    monkeypatch.setenv("TRANSFER_GPU", "5")
-    transfer(stack, [f"{op} gpu gpu {4 * MIB}" for op in ("tag", "get")],
-             UCX_TLS="efa,cuda_copy")
-    assert counters.sum("rdma_bytes") == 8 * MIB
-    assert set(users(counters, "rdma_bytes")) <= set(names(range(20, 24)))
+@pytest.mark.parametrize("gpus", [(5, 5), (0, 1), (2, 6)], ids=str)
+def test_gpu_memory_takes_the_devices_beside_it(stack, make_emulator, gpus):
+    emulator = make_emulator("--profile", "p5", "--devices", 32, "--gpus", 8,
+                             "--topology", "switched")
+    steps = [f"{op} gpu gpu {4 * MIB}" for op in ("tag", "get", "put")]
+    finish([start_side(stack, host, steps, UCX_TLS="efa,cuda_copy",
+                       TRANSFER_GPU=gpu) for host, gpu in zip("ab", gpus)],
+           steps)
+    assert emulator["gpu_rdma_bytes"] == 12 * MIB
+
+    stats = run(EMU, "--ctl", "stats").output
+    for host, gpu in zip("ab", gpus):
+        used = re.findall(rf"(?m)^{host}:(\d+)\b.*(?:read|write)_bytes=", stats)
+        assert {int(number) // 4 for number in used} == {gpu}
 
 
 @on_both_releases
@@ -224,6 +229,33 @@ def test_full_device_is_passed_over(stack, make_emulator, counters, limit):
     assert client.lines.count("worker: Success") == 5
     assert len(client.matching(r"ERROR efa rdmap.s6: out of .*has 5.*"
                                r"run fewer.*OMPI_MCA_osc=\^ucx")) == 1
+
+
+@on_stacks("1.22")
+def test_lanes_that_carry_nothing_take_nothing(stack, make_emulator):
+    """UCP makes a lane on each of the 8 devices, for each endpoint."""
+    steps = Steps(stack, make_emulator("--profile", "p5", "--devices", 8))
+    for name in "bcd":
+        steps.serve("b", name=name)
+    client = steps.run("worker", [(f"connect {name}", f"send {name} 1 8")
+                                  for name in "bcd"],
+                       f"sh {EMU} --ctl stats a | grep ^[a-z]*s_open=")
+    assert "ahs_open=3" in client.lines
+    pages = int(re.search(r"pages_open=(\d+)", client.output)[1])
+    assert pages * 4096 < 32 * MIB
+
+
+@on_stacks("1.22")
+def test_gpu_memory_needs_no_queue_on_a_full_device(stack, make_emulator):
+    emulator = make_emulator("--profile", "p5", "--devices", 2, "--gpus", 1,
+                             "--limits", "qp=5")
+    Steps(stack, emulator).start(
+        "a", 5 * ["worker"], "sh echo full", "serve idle",
+        env={"UCX_NET_DEVICES": "rdmap0s6:1"}).wait_for_line("^full")
+    steps = [f"get gpu gpu {MIB}"]
+    finish([start_side(stack, host, steps, UCX_TLS="efa,cuda_copy")
+            for host in "ab"], steps)
+    assert emulator["gpu_rdma_bytes"] == MIB
 
 
 # Beside UCX's own transports

@@ -13,7 +13,8 @@
  *   tag|put|get|add KIND_AT_A KIND_AT_B SIZE    a kind is "host" or "gpu"
  *   free                                        frees the buffers of all steps
  *
- * TRANSFER_GPU in the environment is the number of the GPU; 0 by default.
+ * TRANSFER_GPU in the environment selects a GPU before UCP starts. Without it,
+ * GPU 0 is taken when a step needs one.
  * The last line tells how many bytes the program itself had CUDA copy. */
 
 #include <ucp/api/ucp.h>
@@ -312,6 +313,10 @@ int main(int argc, char **argv)
     setlinebuf(stdout);
     REQUIRE(argc >= 3);
     is_initiator = (strcmp(argv[1], "a") == 0);
+    if (getenv("TRANSFER_GPU") != NULL) {
+        cuda_driver();
+    }
+
     REQUIRE(ucp_init(&params, NULL, &context) == UCS_OK);
     REQUIRE(ucp_worker_create(context, &worker_params, &worker) == UCS_OK);
     connect_to_peer(strcmp(argv[2], "peer") == 0);

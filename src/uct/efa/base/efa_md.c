@@ -222,34 +222,32 @@ static int uct_efa_md_is_gpu(const uct_efa_md_t *md, const uct_efa_mem_t *mem,
                     UCS_PTR_BYTE_OFFSET(mem->address, mem->length - 1)));
 }
 
-/* GPU memory is taken only if every operation on it can then be served */
-static ucs_status_t
-uct_efa_md_admit_gpu(uct_efa_md_t *md, const uct_efa_mem_t *mem)
-{
-    if (md->registers & UCT_EFA_DOMAIN_GPU) {
-        return uct_efa_copier_start(&md->copier);
-    }
-
-    uct_efa_problem(mem->error_level, md->domain->name,
-                    "this memory domain cannot register GPU memory",
-                    "leave it to UCP, which copies it, or see "
-                    "UCX_EFA_GPU_DIRECT");
-    return UCS_ERR_UNSUPPORTED;
-}
-
 static ucs_status_t
 uct_efa_md_pin(uct_efa_md_t *md, const uct_efa_mem_t *mem, uct_efa_memh_t *memh)
 {
     uct_efa_range_t range = uct_efa_range_make((uintptr_t)mem->address,
                                                mem->length);
-    ucs_status_t status = mem->is_gpu ? uct_efa_md_admit_gpu(md, mem) : UCS_OK;
+    ucs_status_t status;
 
-    if ((status != UCS_OK) || (md->registers == 0) || (mem->length == 0)) {
-        return status;
+    if (mem->is_gpu && !(md->registers & UCT_EFA_DOMAIN_GPU)) {
+        uct_efa_problem(mem->error_level, md->domain->name,
+                        "this memory domain cannot register GPU memory",
+                        "leave it to UCP, which copies it, or see "
+                        "UCX_EFA_GPU_DIRECT");
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if ((md->registers == 0) || (mem->length == 0)) {
+        return UCS_OK;
     }
 
     status = md->domain->driver->mem_reg(md->domain, mem, &memh->mr);
     if (status != UCS_OK) {
+        /* Too late for this try, as UCP frees its entries only at the next */
+        if (UCT_EFA_UCP_CACHES_MEMORY && (status == UCS_ERR_NO_MEMORY)) {
+            uct_efa_evict_all((uct_efa_range_t){0, 0});
+        }
+
         return status;
     }
 

@@ -341,8 +341,8 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    UCT_EFA_CONFIG_TYPE_QUEUE_LEN("TX_QUEUE_LEN")},
 
   {"PEER_QUEUE_LEN", "auto",
-   "How many of those one peer may have. It never gets more than three quarters,\n"
-   "which is what auto gives it.",
+   "New packets for a peer wait while it has this many of those. A peer never gets\n"
+   "more than three quarters, which is what auto gives it.",
    ucs_offsetof(uct_efa_iface_config_t, link.peer_queue_len),
    UCT_EFA_CONFIG_TYPE_QUEUE_LEN("PEER_QUEUE_LEN")},
 

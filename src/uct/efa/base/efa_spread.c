@@ -21,7 +21,7 @@
 
 
 /* Only two devices stand out. UCP pairs the rest with the peer's in the order of
- * their listing, which keeps those of one GPU together. */
+ * their listing, which keeps most of those beside one GPU together. */
 enum {
     UCT_EFA_PRIORITY_FAR,
     UCT_EFA_PRIORITY_NEAR,
@@ -141,23 +141,13 @@ static unsigned uct_efa_plan_choose_home(uct_efa_plan_t *plan)
     return home;
 }
 
-static ucs_status_t
-uct_efa_spread_open_link(uct_efa_domain_t *domain, const char *name,
-                         const uct_efa_link_config_t *config, int is_optional,
-                         uct_efa_link_t **link_p)
-{
-    uct_efa_link_config_t own_config = *config;
-
-    own_config.is_optional = is_optional;
-    return domain->driver->link_open(domain, name, &own_config, link_p);
-}
-
 /* The home's link is opened ahead of its interface, as the interfaces before it
  * can be passed over only if the worker is sure of this one */
 static ucs_status_t
 uct_efa_plan_settle(uct_efa_plan_t *plan, const uct_efa_link_config_t *config)
 {
-    ucs_status_t status = UCS_ERR_EXCEEDS_LIMIT;
+    ucs_status_t status               = UCS_ERR_EXCEEDS_LIMIT;
+    uct_efa_link_config_t home_config = *config;
     const uct_efa_device_t *device;
     unsigned left, home;
 
@@ -169,8 +159,9 @@ uct_efa_plan_settle(uct_efa_plan_t *plan, const uct_efa_link_config_t *config)
             return UCS_OK;
         }
 
-        status = uct_efa_spread_open_link(device->domain, device->desc.name,
-                                          config, left > 1, &plan->home_link);
+        home_config.is_optional = (left > 1);
+        status = plan->driver->link_open(device->domain, device->desc.name,
+                                         &home_config, &plan->home_link);
         if (status == UCS_ERR_EXCEEDS_LIMIT) {
             plan->ratings[home].nearness = -1;
         }
@@ -270,7 +261,8 @@ uct_efa_spread_open_guest(const uct_efa_device_t *device,
                           uct_efa_place_t *place, uct_efa_link_t **link_p)
 {
     unsigned seats = device->domain->max_links / UCT_EFA_SPREAD_GUEST_SHARE;
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status                = UCS_OK;
+    uct_efa_link_config_t guest_config = *config;
     unsigned index;
 
     if (device->domain->max_links > 0) {
@@ -287,8 +279,11 @@ uct_efa_spread_open_guest(const uct_efa_device_t *device,
         return UCS_OK;
     }
 
-    status = uct_efa_spread_open_link(device->domain, device->desc.name, config,
-                                      1, link_p);
+    guest_config.is_optional  = 1;
+    guest_config.is_secondary = 1;
+    status = device->domain->driver->link_open(device->domain,
+                                               device->desc.name, &guest_config,
+                                               link_p);
     if (status == UCS_ERR_EXCEEDS_LIMIT) {
         ucs_close_fd(&place->guest_seat);
         return UCS_OK;
@@ -315,7 +310,7 @@ uct_efa_plan_open(uct_efa_plan_t *plan, uct_efa_domain_t *domain,
     }
 
     if ((i == plan->count) || !plan->has_link) {
-        return uct_efa_spread_open_link(domain, name, config, 0, link_p);
+        return plan->driver->link_open(domain, name, config, link_p);
     }
 
     if (place->priority == UCT_EFA_PRIORITY_HOME) {
@@ -342,7 +337,7 @@ ucs_status_t uct_efa_spread_open(const uct_efa_md_t *md, uct_worker_h worker,
     *place  = (uct_efa_place_t){.guest_seat = -1, .ranks = 1};
     *link_p = NULL;
     if (!uct_efa_spread_is_for_ucp(params)) {
-        return uct_efa_spread_open_link(md->domain, name, config, 0, link_p);
+        return md->domain->driver->link_open(md->domain, name, config, link_p);
     }
 
     place->plan = uct_efa_plan_get(worker, md->domain->driver);

@@ -63,6 +63,7 @@ typedef struct uct_efa_link_config {
     unsigned long tx_queue_len;
     unsigned long peer_queue_len;
     int is_optional; /* The caller has other devices, so a full one is no error */
+    int is_secondary; /* Most of its peers will get no packet */
 } uct_efa_link_config_t;
 
 

@@ -119,16 +119,6 @@ static ucs_status_t uct_efa_copier_open(uct_efa_copier_t *copier)
     return status;
 }
 
-ucs_status_t uct_efa_copier_start(uct_efa_copier_t *copier)
-{
-    ucs_status_t status;
-
-    pthread_mutex_lock(&copier->lock);
-    status = uct_efa_copier_open(copier);
-    pthread_mutex_unlock(&copier->lock);
-    return status;
-}
-
 static uct_efa_link_result_t
 uct_efa_copier_try(uct_efa_copier_t *copier, const uct_efa_link_rdma_t *request)
 {

@@ -36,10 +36,6 @@ void uct_efa_copier_init(uct_efa_copier_t *copier, uct_efa_domain_t *domain);
 void uct_efa_copier_cleanup(uct_efa_copier_t *copier);
 
 
-/** Take what copies need from the device, if that is yet to do. Logs its error. */
-ucs_status_t uct_efa_copier_start(uct_efa_copier_t *copier);
-
-
 /** As uct_efa_span_copy(), for GPU memory. Logs its error. */
 ucs_status_t uct_efa_copier_copy(uct_efa_copier_t *copier,
                                  const uct_efa_span_t *span, size_t offset,

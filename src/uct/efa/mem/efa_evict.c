@@ -48,7 +48,7 @@ void uct_efa_evict_all(uct_efa_range_t refused)
     uct_efa_evictable_t *entry;
 
     pthread_mutex_lock(&uct_efa_evict_lock);
-    if (!ucs_list_is_empty(&uct_efa_evict_entries)) {
+    if (!ucs_list_is_empty(&uct_efa_evict_entries) && (refused.end != 0)) {
         uct_efa_evict_report(refused);
     }
 

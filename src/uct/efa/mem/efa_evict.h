@@ -34,7 +34,7 @@ void uct_efa_evict_remove(uct_efa_evictable_t *entry);
 /**
  * Have the caches drop all entries of the process; each is reported just once.
  * If there was any, they drop @a refused too, so that its next use registers it
- * again.
+ * again. That range may be {0, 0}, for none.
  */
 void uct_efa_evict_all(uct_efa_range_t refused);
 

@@ -82,13 +82,25 @@ static void uct_efa_verbs_close(uct_efa_link_t *link)
     ucs_free(verbs);
 }
 
+/* A link that is in use sends, if only to answer a hello */
+static unsigned
+uct_efa_verbs_send_first(uct_efa_link_t *link, uct_efa_link_peer_t *peer,
+                         const uct_efa_link_pkt_t *pkts, unsigned count)
+{
+    uct_efa_verbs_t *verbs = ucs_derived_of(link, uct_efa_verbs_t);
+
+    uct_efa_verbs_buffers_grow(verbs);
+    verbs->ops.send = uct_efa_verbs_send;
+    return uct_efa_verbs_send(link, peer, pkts, count);
+}
+
 static const uct_efa_link_ops_t uct_efa_verbs_ops = {
         .close        = uct_efa_verbs_close,
         .is_reachable = uct_efa_verbs_is_reachable,
         .peer_create  = uct_efa_verbs_peer_create,
         .peer_destroy = uct_efa_verbs_peer_destroy,
         .peer_name    = uct_efa_verbs_peer_name,
-        .send         = uct_efa_verbs_send,
+        .send         = uct_efa_verbs_send_first,
         .poll         = uct_efa_verbs_poll,
         .keep         = uct_efa_verbs_keep,
         .retain       = uct_efa_verbs_retain,
@@ -361,8 +373,9 @@ ucs_status_t uct_efa_verbs_open(uct_efa_domain_t *domain, const char *dev_name,
     verbs->super.ops             = &verbs->ops;
     verbs->super.attr.event_fd   = -1;
     verbs->super.attr.max_posted = config->peer_queue_len;
-    verbs->domain      = ucs_derived_of(domain, uct_efa_verbs_domain_t);
-    verbs->recv_prefix = verbs->domain->kind->recv_prefix;
+    verbs->domain       = ucs_derived_of(domain, uct_efa_verbs_domain_t);
+    verbs->recv_prefix  = verbs->domain->kind->recv_prefix;
+    verbs->is_secondary = config->is_secondary;
     ucs_list_head_init(&verbs->holders);
     ucs_strncpy_zero(verbs->name, dev_name, sizeof(verbs->name));
 

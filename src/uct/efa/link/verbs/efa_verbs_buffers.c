@@ -220,10 +220,9 @@ void uct_efa_verbs_buffers_grow(uct_efa_verbs_t *verbs)
     size_t usual_size;
 
     /* The messages can fill the send queue */
-    buffers->has_grown = 1;
-    block->requests    = buffers->request_depth - buffers->request_count;
-    block->recvs       = buffers->recv_depth - buffers->recv_count;
-    block->messages    = (size_t)block->requests * verbs->port.addr.mtu /
+    block->requests = buffers->request_depth - buffers->request_count;
+    block->recvs    = buffers->recv_depth - buffers->recv_count;
+    block->messages = (size_t)block->requests * verbs->port.addr.mtu /
                       UCT_EFA_LINK_BUFFER_SIZE;
     uct_efa_verbs_block_measure(verbs, block);
     usual_size = size + block->size;

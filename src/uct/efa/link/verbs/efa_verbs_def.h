@@ -77,7 +77,7 @@ typedef struct uct_efa_verbs_block {
 
 /* The registered memory of a link, and the descriptors that point into it. A
  * worker opens every device, but may use few. So a link starts with a small
- * block, and gets the rest of its buffers with its first peer. */
+ * block, and gets the rest of its buffers with its first send. */
 typedef struct uct_efa_verbs_buffers {
     uct_efa_verbs_request_t *requests;
     uct_efa_verbs_recv_t *recvs;
@@ -85,7 +85,6 @@ typedef struct uct_efa_verbs_buffers {
     unsigned recv_depth;
     unsigned request_count; /* These two count those that have a buffer */
     unsigned recv_count;
-    int has_grown;
     void *free_messages; /* Each starts with a pointer to the next */
     uct_efa_verbs_block_t first;
     uct_efa_verbs_block_t rest;
@@ -115,6 +114,7 @@ typedef struct uct_efa_verbs {
 
     int is_failure_reported;
     ucs_list_link_t holders; /* Peers that hold an AH */
+    int is_secondary;
     uint32_t qkey;
     struct ibv_comp_channel *channel; /* NULL without notifications */
     struct ibv_td *td; /* These two are NULL if the QP has locks */

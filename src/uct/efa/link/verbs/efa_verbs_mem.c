@@ -373,8 +373,9 @@ static ucs_status_t uct_efa_verbs_do_without(uct_efa_verbs_domain_t *domain,
         uct_efa_problem(
                 mem->error_level, domain->name,
                 "cannot register %zu bytes of GPU memory: %s",
-                "see 'dmesg', and the GPU's BAR1 usage in 'nvidia-smi "
-                "-q'; or set UCX_EFA_GPU_DIRECT=off to have UCP copy it",
+                "the device's budget of pages or the GPU's window (BAR1 in "
+                "'nvidia-smi -q') may be used up, so register less, or set "
+                "UCX_EFA_GPU_DIRECT=off to have UCP copy it",
                 mem->length, strerror(error));
         return uct_efa_verbs_is_short(error) ? UCS_ERR_NO_MEMORY :
                                                UCS_ERR_IO_ERROR;

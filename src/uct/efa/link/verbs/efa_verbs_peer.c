@@ -152,14 +152,13 @@ uct_efa_verbs_peer_create(uct_efa_link_t *link, const uct_efa_link_addr_t *addr,
     peer->qpn         = port->qpn;
     peer->qkey        = port->qkey;
     peer->refcount    = 1;
-    status            = uct_efa_verbs_peer_hold_ah(verbs, peer);
+
+    /* UCP makes an endpoint on every device, and a send takes the AH if need be */
+    status = verbs->is_secondary ? UCS_OK :
+                                   uct_efa_verbs_peer_hold_ah(verbs, peer);
     if ((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) {
         uct_efa_verbs_peer_free(verbs, peer);
         return status;
-    }
-
-    if (!verbs->buffers.has_grown) {
-        uct_efa_verbs_buffers_grow(verbs);
     }
 
     uct_efa_verbs_peer_log(verbs, peer, dev->part_id);
