@@ -3,8 +3,8 @@
  * See file LICENSE for terms.
  */
 
-/* CUDA-aware MPI between two ranks: messages, a broadcast, a put and a get, all
- * between GPU buffers. Each buffer is filled with one value, and read back whole. */
+/* CUDA-aware MPI: a broadcast, and between the first two ranks messages, a put and
+ * a get, all in GPU buffers. Each buffer is filled with one value, and read back whole. */
 
 #include "../system/programs/gpu.h"
 
@@ -41,7 +41,7 @@ static void pass_messages(int rank)
         gpu_fill(ours, (rank == 0) ? (i + 1) : 0, SIZE);
         if (rank == 0) {
             MPI_Send(ours, sizes[i], MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-        } else {
+        } else if (rank == 1) {
             MPI_Recv(ours, sizes[i], MPI_BYTE, 0, 0, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
             expect(sizes[i], i + 1);
@@ -65,7 +65,7 @@ static void access_a_window(int rank)
     }
 
     MPI_Win_fence(0, window);
-    expect(SIZE, 20);
+    expect(SIZE, (rank == 1) ? 20 : (20 + rank));
     gpu_fill(ours, 30 + rank, SIZE);
     MPI_Win_fence(0, window);
     if (rank == 0) {
@@ -73,7 +73,7 @@ static void access_a_window(int rank)
     }
 
     MPI_Win_fence(0, window);
-    expect(SIZE, 31);
+    expect(SIZE, (rank == 0) ? 31 : (30 + rank));
     MPI_Win_free(&window);
 }
 

@@ -14,7 +14,7 @@ import pytest
 
 from harness.builds import on_both_releases, on_stacks
 from harness.cluster import MIB
-from harness.paths import EMU
+from harness.paths import CUDA, EMU
 from harness.processes import COMPLAINT, run
 from harness.steps import AWAIT_END, WRITE_PID, Steps, assert_told
 from harness.transfers import finish, start_side
@@ -112,6 +112,18 @@ def test_gpu_memory_takes_the_devices_beside_it(stack, make_emulator, gpus):
     for host, gpu in zip("ab", gpus):
         used = re.findall(rf"(?m)^{host}:(\d+)\b.*(?:read|write)_bytes=", stats)
         assert {int(number) // 4 for number in used} == {gpu}
+
+
+@on_stacks("1.22")
+def test_ranks_that_share_a_gpu_spread_over_its_devices(
+        stack, make_emulated_cluster, counters):
+    cluster = make_emulated_cluster("p5", "--devices", 16, "--gpus", 4,
+                                    "--topology", "switched")
+    cluster.devices = None
+    cluster.mpi(stack.mpi_program("gpu_buffers", CUDA / "libcuda.so.1"),
+                ranks_per_host=4, env={"UCX_TLS": "efa,self,cuda_copy",
+                                       "OMPI_MCA_opal_cuda_support": 1})
+    assert set(users(counters)) == set(names(range(4)))
 
 
 @on_both_releases

@@ -8,6 +8,8 @@
 
 #include <ucs/sys/string.h>
 
+#include <dlfcn.h>
+
 
 /* The devices of one open memory domain */
 typedef struct {
@@ -64,9 +66,49 @@ uct_efa_listing_replace(const uct_efa_md_t *md, uct_efa_listing_t *listing)
     ucs_free(old);
 }
 
+/* UCP ranks the devices by their distance from the CUDA GPU that is current in
+ * ucp_init(). This asks the driver only if the program has loaded it. */
+static ucs_sys_device_t uct_efa_current_gpu(void)
+{
+    void *cuda           = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    ucs_sys_device_t gpu = UCS_SYS_DEVICE_ID_UNKNOWN;
+    int (*get_address)(char *, int, int);
+    int (*get_ordinal)(int *);
+    char address[32];
+    int ordinal;
+
+    if (cuda == NULL) {
+        return gpu;
+    }
+
+    get_ordinal = dlsym(cuda, "cuCtxGetDevice");
+    get_address = dlsym(cuda, "cuDeviceGetPCIBusId");
+    if ((get_ordinal != NULL) && (get_address != NULL) &&
+        (get_ordinal(&ordinal) == 0) &&
+        (get_address(address, sizeof(address), ordinal) == 0)) {
+        ucs_topo_find_device_by_bdf_name(address, &gpu);
+    }
+
+    dlclose(cuda);
+    return gpu;
+}
+
+/* UCS gives no latency to the way within one PCI switch */
+static int uct_efa_is_beside(ucs_sys_device_t gpu, ucs_sys_device_t device)
+{
+    ucs_sys_dev_distance_t distance;
+
+    return (gpu != UCS_SYS_DEVICE_ID_UNKNOWN) &&
+           (device != UCS_SYS_DEVICE_ID_UNKNOWN) &&
+           (ucs_topo_get_distance(gpu, device, &distance) == UCS_OK) &&
+           (distance.latency == 0);
+}
+
 static uct_efa_listing_t *
 uct_efa_listing_create(const uct_efa_md_t *md,
-                       const uct_efa_device_desc_t *descs, unsigned count)
+                       const uct_efa_device_desc_t *descs,
+                       const uct_tl_device_resource_t *resources,
+                       unsigned count)
 {
     uct_efa_listing_t *listing = ucs_calloc(
             1, sizeof(*listing) + (count * sizeof(*listing->devices)),
@@ -75,6 +117,7 @@ uct_efa_listing_create(const uct_efa_md_t *md,
                                .is_only    = (count == 1),
                                .may_differ = !uct_efa_ucp_is_unified(),
                                .ranks      = uct_efa_ucp_ranks()};
+    ucs_sys_device_t gpu    = uct_efa_current_gpu();
     unsigned i;
 
     if (listing == NULL) {
@@ -86,6 +129,8 @@ uct_efa_listing_create(const uct_efa_md_t *md,
     for (i = 0; i < count; ++i) {
         if (device.is_only || uct_efa_ucp_allows_device(descs[i].name)) {
             device.desc                        = descs[i];
+            device.is_beside_gpu               = uct_efa_is_beside(gpu,
+                                                                   resources[i].sys_device);
             listing->devices[listing->count++] = device;
         }
     }
@@ -110,20 +155,21 @@ ucs_status_t uct_efa_devices_query(uct_md_h tl_md,
     }
 
     devices = ucs_calloc(count + 1, sizeof(*devices), "efa_tl_devices");
-    listing = uct_efa_listing_create(md, descs, count);
-    if ((devices == NULL) || (listing == NULL)) {
-        uct_efa_error(NULL, "out of memory for the list of devices", "");
-        ucs_free(listing);
-        ucs_free(devices);
-        ucs_free(descs);
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    for (i = 0; i < count; ++i) {
+    for (i = 0; (devices != NULL) && (i < count); ++i) {
         ucs_strncpy_zero(devices[i].name, descs[i].name, sizeof(devices->name));
         devices[i].type       = UCT_DEVICE_TYPE_NET;
         devices[i].sys_device = uct_efa_compat_sys_device(descs[i].pci.address,
                                                           descs[i].name);
+    }
+
+    listing = (devices != NULL) ?
+                      uct_efa_listing_create(md, descs, devices, count) :
+                      NULL;
+    if (listing == NULL) {
+        uct_efa_error(NULL, "out of memory for the list of devices", "");
+        ucs_free(devices);
+        ucs_free(descs);
+        return UCS_ERR_NO_MEMORY;
     }
 
     uct_efa_listing_replace(md, listing);

@@ -18,8 +18,9 @@ typedef struct uct_efa_device {
     uct_efa_device_desc_t desc;
     uct_efa_domain_t *domain;
     int is_only; /* Its domain has no other, so UCP is sure to open this one */
-    int may_differ; /* UCP lets the workers of a job use different devices */
-    unsigned ranks; /* The processes on this host, as UCP estimates them */
+    int is_beside_gpu; /* That which was current in ucp_init() */
+    int may_differ;    /* UCP lets the workers of a job use different devices */
+    unsigned ranks;    /* The processes on this host, as UCP estimates them */
 } uct_efa_device_t;
 
 

@@ -67,10 +67,12 @@ static int uct_efa_spread_is_for_ucp(const uct_iface_params_t *params)
            (strstr(caller.dli_fname, "libucp") != NULL);
 }
 
-/* Hardware comes before a virtual device, and that before the loopback */
+/* Hardware comes before a virtual device, and that before the loopback. The GPU
+ * decides only between devices that are equally near to the CPUs. */
 static int
-uct_efa_spread_nearness(const uct_efa_device_desc_t *desc, const cpu_set_t *own)
+uct_efa_spread_nearness(const uct_efa_device_t *device, const cpu_set_t *own)
 {
+    const uct_efa_device_desc_t *desc = &device->desc;
     cpu_set_t common;
 
     if (desc->pci.address[0] == '\0') {
@@ -78,7 +80,7 @@ uct_efa_spread_nearness(const uct_efa_device_desc_t *desc, const cpu_set_t *own)
     }
 
     CPU_AND(&common, own, &desc->pci.local_cpus);
-    return 2 + CPU_COUNT(&common);
+    return 2 + (2 * CPU_COUNT(&common)) + device->is_beside_gpu;
 }
 
 static void
@@ -101,8 +103,8 @@ uct_efa_plan_rate(uct_efa_plan_t *plan, const uct_iface_params_t *params)
     }
 
     for (i = 0; i < plan->count; ++i) {
-        plan->ratings[i].nearness =
-                uct_efa_spread_nearness(&plan->devices[i].desc, &own);
+        plan->ratings[i].nearness = uct_efa_spread_nearness(&plan->devices[i],
+                                                            &own);
     }
 }
 

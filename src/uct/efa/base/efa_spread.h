@@ -7,8 +7,8 @@
 #define UCT_EFA_SPREAD_H_
 
 /* Spreads the UCP workers of a host over its devices. Each worker has a home:
- * the device with the fewest workers among those nearest to its CPUs. On the
- * others it is a guest, where there is room.
+ * the device with the fewest workers among those nearest to its CPUs and GPU.
+ * On the others it is a guest, where there is room.
  *
  * The home gets the highest priority. UCP breaks a tie between pairs of devices
  * by the sum of their two priorities, so both ends choose the same pair. They
