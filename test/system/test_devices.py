@@ -110,7 +110,8 @@ def test_gpu_memory_takes_the_devices_beside_it(stack, make_emulator, gpus):
 
     stats = run(EMU, "--ctl", "stats").output
     for host, gpu in zip("ab", gpus):
-        used = re.findall(rf"(?m)^{host}:(\d+)\b.*(?:read|write)_bytes=", stats)
+        used = re.findall(rf"(?m)^{host}:(\d+)\b.*(?:read|write)_bytes=",
+                          stats)
         assert {int(number) // 4 for number in used} == {gpu}
 
 

@@ -111,16 +111,23 @@ CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, size_t count)
     return emu_copy_fill(to, &value, sizeof(value), count);
 }
 
-#define EMU_COPY_ASYNC(_name, _target, _to_type, _from_type) \
-    CUresult _name(_to_type to, _from_type from, size_t size, CUstream stream) \
+#define EMU_COPY_ASYNC(_name, _target, _to_type, _from_type, _source, _size) \
+    CUresult _name(_to_type to, _from_type _source, size_t _size, \
+                   CUstream stream) \
     { \
-        return _target(to, from, size); \
+        return _target(to, _source, _size); \
     }
 
-EMU_COPY_ASYNC(cuMemcpyAsync, cuMemcpy, CUdeviceptr, CUdeviceptr)
-EMU_COPY_ASYNC(cuMemcpyHtoDAsync_v2, cuMemcpyHtoD_v2, CUdeviceptr, const void *)
-EMU_COPY_ASYNC(cuMemcpyDtoHAsync_v2, cuMemcpyDtoH_v2, void *, CUdeviceptr)
-EMU_COPY_ASYNC(cuMemcpyDtoDAsync_v2, cuMemcpy, CUdeviceptr, CUdeviceptr)
-EMU_COPY_ASYNC(cuMemsetD8Async, cuMemsetD8_v2, CUdeviceptr, unsigned char)
-EMU_COPY_ASYNC(cuMemsetD16Async, cuMemsetD16_v2, CUdeviceptr, unsigned short)
-EMU_COPY_ASYNC(cuMemsetD32Async, cuMemsetD32_v2, CUdeviceptr, unsigned)
+EMU_COPY_ASYNC(cuMemcpyAsync, cuMemcpy, CUdeviceptr, CUdeviceptr, from, size)
+EMU_COPY_ASYNC(cuMemcpyHtoDAsync_v2, cuMemcpyHtoD_v2, CUdeviceptr, const void *,
+               from, size)
+EMU_COPY_ASYNC(cuMemcpyDtoHAsync_v2, cuMemcpyDtoH_v2, void *, CUdeviceptr, from,
+               size)
+EMU_COPY_ASYNC(cuMemcpyDtoDAsync_v2, cuMemcpy, CUdeviceptr, CUdeviceptr, from,
+               size)
+EMU_COPY_ASYNC(cuMemsetD8Async, cuMemsetD8_v2, CUdeviceptr, unsigned char,
+               value, count)
+EMU_COPY_ASYNC(cuMemsetD16Async, cuMemsetD16_v2, CUdeviceptr, unsigned short,
+               value, count)
+EMU_COPY_ASYNC(cuMemsetD32Async, cuMemsetD32_v2, CUdeviceptr, unsigned, value,
+               count)
