@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,13 +79,12 @@ const char *emu_overlay_map(const char *path, char buffer[EMU_OVERLAY_MAX_PATH])
 
 void emu_overlay_unmap(char *path)
 {
-    char root[EMU_OVERLAY_MAX_PATH];
+    char root[EMU_OVERLAY_MAX_PATH], rest[PATH_MAX];
     size_t length = emu_overlay_join("/", root);
 
     if ((length > 0) && emu_starts_with(path, root)) {
-        memcpy(path, EMU_SYS "/", strlen(EMU_SYS "/"));
-        memmove(path + strlen(EMU_SYS "/"), path + length,
-                strlen(path + length) + 1);
+        snprintf(rest, sizeof(rest), "%s", path + length);
+        sprintf(path, EMU_SYS "/%s", rest);
     }
 }
 

@@ -225,8 +225,7 @@ static int uct_efa_md_is_gpu(const uct_efa_md_t *md, const uct_efa_mem_t *mem,
 static ucs_status_t
 uct_efa_md_pin(uct_efa_md_t *md, const uct_efa_mem_t *mem, uct_efa_memh_t *memh)
 {
-    uct_efa_range_t range = uct_efa_range_make((uintptr_t)mem->address,
-                                               mem->length);
+    uct_efa_range_t range;
     ucs_status_t status;
 
     if (mem->is_gpu && !(md->registers & UCT_EFA_DOMAIN_GPU)) {
@@ -260,6 +259,7 @@ uct_efa_md_pin(uct_efa_md_t *md, const uct_efa_mem_t *mem, uct_efa_memh_t *memh)
         return UCS_OK;
     }
 
+    range = uct_efa_range_make((uintptr_t)mem->address, mem->length);
     if (memh->mr.flags & UCT_EFA_MR_CROWDED_OUT) {
         uct_efa_evict_all(range);
     } else if (memh->mr.lkey != UCT_EFA_LINK_NO_KEY) {
