@@ -52,6 +52,23 @@ def pytest_addoption(parser):
                      metavar="RELEASE=DIR", help="for contrib/matrix.sh")
 
 
+class MainThreadKeeper:
+    """The cases' time limits are signals, which only a main thread gets.
+
+    If verbose, xdist asks each new worker for its version of Python. While the
+    main thread is still busy with that, the cases are given to another.
+    """
+
+    def __init__(self, config):
+        self.option = config.option
+
+    @pytest.hookimpl(hookwrapper=True, optionalhook=True)
+    def pytest_xdist_newgateway(self):
+        verbose, self.option.verbose = self.option.verbose, 0
+        yield
+        self.option.verbose = verbose
+
+
 def pytest_configure(config):
     for number in signal.SIGHUP, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
@@ -64,6 +81,7 @@ def pytest_configure(config):
 
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Tally())
+        config.pluginmanager.register(MainThreadKeeper(config))
 
 
 @pytest.hookimpl(tryfirst=True)
