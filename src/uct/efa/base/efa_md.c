@@ -209,7 +209,7 @@ static void uct_efa_md_count_refusal(uct_efa_md_t *md)
     pthread_mutex_unlock(&md->key_lock);
 }
 
-/* Before UCX 1.22 a registration does not give the memory's type, and with peer
+/* UCP does not always tell a registration the memory's type, and with peer
  * memory the device takes a GPU's address like any other */
 static int uct_efa_md_is_gpu(const uct_efa_md_t *md, const uct_efa_mem_t *mem,
                              ucs_ternary_auto_value_t is_gpu)

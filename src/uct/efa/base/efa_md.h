@@ -51,8 +51,8 @@ typedef struct uct_efa_memh {
 
 /* What UCX has said of memory that it asks to register */
 typedef struct uct_efa_md_source {
-    ucs_ternary_auto_value_t
-            is_gpu; /* UCS_TRY if probably, UCS_AUTO if nothing */
+    /* UCS_TRY if probably, UCS_AUTO if nothing */
+    ucs_ternary_auto_value_t is_gpu;
     int dmabuf_fd;
     size_t dmabuf_offset;
 } uct_efa_md_source_t;

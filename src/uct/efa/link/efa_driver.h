@@ -75,8 +75,8 @@ typedef struct uct_efa_domain_desc {
 typedef struct uct_efa_device_desc {
     char name[UCT_EFA_DEVICE_NAME_MAX];
     uct_efa_pci_position_t pci;
-    uint32_t
-            id; /* Tells it from a device of the same name on another host; or 0 */
+    /* Tells it from a device of the same name on another host; or 0 */
+    uint32_t id;
     int is_loopback;
 } uct_efa_device_desc_t;
 
@@ -133,8 +133,7 @@ typedef struct uct_efa_domain {
     const char *name;   /* For messages; set if it registers memory */
     unsigned registers; /* UCT_EFA_DOMAIN_*; 0 if its links have no RDMA */
     double reg_cost;    /* Seconds per call to mem_reg */
-    unsigned
-            max_links; /* For all processes of the host; 0 if there is no limit */
+    unsigned max_links; /* For the whole host; 0 if there is no limit */
     cpu_set_t local_cpus;
 } uct_efa_domain_t;
 

@@ -67,8 +67,7 @@ enum {
     UCT_EFA_OP_NATIVE      = UCS_BIT(6), /* To be done by RDMA if possible */
     UCT_EFA_OP_FALLBACK    = UCS_BIT(7), /* RDMA failed; use packets */
     UCT_EFA_OP_WAS_DIRECT  = UCS_BIT(8), /* For a direct message's resend */
-    UCT_EFA_OP_LINK_BUFFER = UCS_BIT(
-            9) /* 'iov' is a buffer that the link has lent */
+    UCT_EFA_OP_LINK_BUFFER = UCS_BIT(9)  /* The link has lent 'iov' */
 };
 
 

@@ -210,8 +210,8 @@ uct_efa_udp_listen(uct_efa_udp_t *udp, const uct_efa_link_config_t *config)
     }
 
     /* The kernel counts its own overhead against what it has granted */
-    attr->max_posted  = UINT_MAX;
     attr->rx_capacity = granted / 2;
+    attr->max_posted  = UINT_MAX;
     attr->event_fd    = udp->fd;
     port.port         = number;
     memcpy(&attr->addr.port, &port, sizeof(port));

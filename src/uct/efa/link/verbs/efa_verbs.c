@@ -33,8 +33,8 @@
 
 #define UCT_EFA_VERBS_WORKER_REMEDY \
     "each worker takes one, so run fewer, or allow more devices in " \
-    "UCX_NET_DEVICES; " \
-    "Open MPI needs one less in each rank with OMPI_MCA_osc=^ucx"
+    "UCX_NET_DEVICES; Open MPI needs one less in each rank with " \
+    "OMPI_MCA_osc=^ucx"
 
 
 /* A request that never completed still refers to its peer */
@@ -212,7 +212,7 @@ static ucs_status_t uct_efa_verbs_refuse(const uct_efa_verbs_t *verbs,
                                               UCT_EFA_VERBS_WORKER_REMEDY);
     }
 
-    uct_efa_warn(verbs->domain->name,
+    uct_efa_warn(verbs->domain->super.name,
                  "skipping the device: it is out of %s, of which it has %d for "
                  "all processes on this host",
                  UCT_EFA_VERBS_WORKER_REMEDY, objects, limit);
@@ -351,7 +351,6 @@ static void uct_efa_verbs_set_attr(uct_efa_verbs_t *verbs)
     memcpy(&attr->addr.port, &port, sizeof(port));
     verbs->ops.rdma = (domain->caps.rdma != 0) ? uct_efa_verbs_rdma : NULL;
 
-    verbs->usual_ops       = verbs->ops;
     verbs->failed_ops      = verbs->ops;
     verbs->failed_ops.send = uct_efa_verbs_send_failing;
     verbs->failed_ops.poll = uct_efa_verbs_poll_failing;

@@ -153,7 +153,7 @@ ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
     if ((__atomic_exchange_n(&domain->ah_errno, error, __ATOMIC_RELAXED) ==
          error) ||
         uct_efa_verbs_is_lost(domain)) {
-        ucs_debug("efa %s: no address handle for %s", domain->name, name);
+        ucs_debug("efa %s: no address handle for %s", domain->super.name, name);
     } else if (uct_efa_verbs_is_limit(error)) {
         uct_efa_verbs_log_create_error(
                 domain, "address handles (AHs)", domain->attr.max_ah, error,
@@ -161,7 +161,7 @@ ucs_status_t uct_efa_verbs_ah_log_error(uct_efa_verbs_domain_t *domain,
                 "in use, so close idle endpoints or name fewer "
                 "devices in UCX_NET_DEVICES");
     } else {
-        uct_efa_error(domain->name,
+        uct_efa_error(domain->super.name,
                       "cannot create an address handle for %s: %s",
                       "check that the peer's device is %s", name,
                       strerror(error),

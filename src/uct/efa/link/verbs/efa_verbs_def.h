@@ -119,7 +119,6 @@ typedef struct uct_efa_verbs {
     struct ibv_comp_channel *channel; /* NULL without notifications */
     struct ibv_td *td; /* These two are NULL if the QP has locks */
     struct ibv_pd *parent_pd;
-    uct_efa_link_ops_t usual_ops;
     uct_efa_link_ops_t failed_ops; /* Replace 'ops' when the link fails */
     uct_efa_verbs_buffers_t buffers;
     uct_efa_verbs_port_t port;

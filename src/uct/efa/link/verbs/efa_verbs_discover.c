@@ -8,7 +8,6 @@
 #include <uct/efa/efa_job.h>
 
 #include <ucs/algorithm/crc.h>
-#include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/debug/memtrack_int.h>
 #include <ucs/sys/string.h>
@@ -288,8 +287,8 @@ uct_efa_verbs_open_device(const char *name, struct ibv_context **context_p)
 void uct_efa_verbs_port_name(const uct_efa_verbs_domain_t *domain,
                              unsigned number, char *name)
 {
-    ucs_snprintf_zero(name, UCT_EFA_DEVICE_NAME_MAX, "%.27s:%u", domain->name,
-                      number);
+    ucs_snprintf_zero(name, UCT_EFA_DEVICE_NAME_MAX, "%.27s:%u",
+                      domain->super.name, number);
 }
 
 ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
@@ -306,7 +305,8 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     devices = ucs_calloc(domain->attr.phys_port_cnt + 1, sizeof(*devices),
                          "efa_devices");
     if (devices == NULL) {
-        uct_efa_error(domain->name, "out of memory for the list of ports", "");
+        uct_efa_error(domain->super.name, "out of memory for the list of ports",
+                      "");
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -320,8 +320,7 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
                          problem->remedy);
         } else {
             uct_efa_verbs_port_name(domain, number, devices[count].name);
-            uct_efa_pci_locate(domain->context->device->ibdev_path,
-                               &devices[count].pci);
+            devices[count].pci  = domain->pci;
             devices[count++].id = ucs_crc32(0, port.addr.gid,
                                             sizeof(port.addr.gid));
         }
@@ -330,7 +329,7 @@ ucs_status_t uct_efa_verbs_query_devices(uct_efa_domain_t *super,
     /* A port worked when the domain was listed and none does now. UCX would
      * drop the domain without a word. */
     if ((count == 0) && (problem != NULL)) {
-        uct_efa_warn(domain->name, "skipping the device: %s", "%s",
+        uct_efa_warn(domain->super.name, "skipping the device: %s", "%s",
                      problem->what, problem->remedy);
         uct_efa_job_note_fault();
     }
@@ -347,13 +346,13 @@ uct_efa_verbs_log_create_error(const uct_efa_verbs_domain_t *domain,
 {
     if (uct_efa_verbs_is_limit(error)) {
         uct_efa_error(
-                domain->name,
+                domain->super.name,
                 "out of %s: the device has %d, for all processes on this host",
                 "%s", objects, limit, remedy);
         return UCS_ERR_EXCEEDS_LIMIT;
     }
 
-    uct_efa_error(domain->name, "the device cannot create %s: %s",
+    uct_efa_error(domain->super.name, "the device cannot create %s: %s",
                   "see 'dmesg' for the driver's report", objects,
                   strerror(error));
     return UCS_ERR_IO_ERROR;

@@ -37,7 +37,8 @@ static const char *uct_efa_verbs_read_event(uct_efa_verbs_domain_t *domain)
     }
 
     /* An error of a QP also shows in its completions */
-    uct_efa_diag(domain->name, "%s", "", ibv_event_type_str(event.event_type));
+    uct_efa_diag(domain->super.name, "%s", "",
+                 ibv_event_type_str(event.event_type));
     return NULL;
 }
 
@@ -52,7 +53,7 @@ uct_efa_verbs_on_event(int fd, ucs_event_set_types_t events, void *arg)
         return;
     }
 
-    uct_efa_error(domain->name, "the device was lost (%s)",
+    uct_efa_error(domain->super.name, "the device was lost (%s)",
                   "see 'dmesg' for the driver's report, and restart the job "
                   "once the device is back",
                   cause);
@@ -71,7 +72,7 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
 
     domain->lost_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (domain->lost_fd < 0) {
-        uct_efa_error(domain->name, "eventfd() failed: %m",
+        uct_efa_error(domain->super.name, "eventfd() failed: %m",
                       "check 'ulimit -n'");
         return UCS_ERR_IO_ERROR;
     }
@@ -85,7 +86,7 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
     }
 
     if (status != UCS_OK) {
-        uct_efa_error(domain->name,
+        uct_efa_error(domain->super.name,
                       "UCX's async thread cannot watch the device: %s",
                       "check 'ulimit -n' and 'ulimit -u'",
                       ucs_status_string(status));
@@ -97,7 +98,6 @@ static ucs_status_t uct_efa_verbs_watch(uct_efa_verbs_domain_t *domain)
 
 static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
 {
-    uct_efa_pci_position_t position;
     ucs_status_t status;
     int error;
 
@@ -108,7 +108,7 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
     }
 
     if (error != 0) {
-        uct_efa_error(domain->name, "cannot query the device: %s",
+        uct_efa_error(domain->super.name, "cannot query the device: %s",
                       "choose a memory domain that 'ucx_info -d' lists",
                       strerror(error));
         return UCS_ERR_IO_ERROR;
@@ -128,8 +128,8 @@ static ucs_status_t uct_efa_verbs_domain_init(uct_efa_verbs_domain_t *domain)
         return status;
     }
 
-    uct_efa_pci_locate(domain->context->device->ibdev_path, &position);
-    domain->super.local_cpus = position.local_cpus;
+    uct_efa_pci_locate(domain->context->device->ibdev_path, &domain->pci);
+    domain->super.local_cpus = domain->pci.local_cpus;
     domain->super.max_links = ucs_min(domain->attr.max_qp, domain->attr.max_cq);
     uct_efa_verbs_ahs_init(domain);
     uct_efa_verbs_mem_init(domain);
@@ -157,7 +157,7 @@ uct_efa_verbs_domain_create(const uct_efa_verbs_kind_t *kind, const char *name,
 
     domain->super.driver    = kind->driver;
     domain->kind            = kind;
-    domain->name            = ibv_get_device_name(domain->context->device);
+    domain->super.name      = ibv_get_device_name(domain->context->device);
     domain->ip_version      = config->ip_version;
     domain->is_cached_above = config->is_cached_above;
     status                  = uct_efa_verbs_domain_init(domain);

@@ -108,7 +108,7 @@ typedef struct uct_efa_verbs_domain {
     char given_name[UCT_EFA_DOMAIN_NAME_MAX];
     pid_t owner;
     unsigned refcount;
-    const char *name; /* The device's */
+    uct_efa_pci_position_t pci;
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_device_attr attr;

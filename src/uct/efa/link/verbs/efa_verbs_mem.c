@@ -74,7 +74,7 @@ static int uct_efa_verbs_prepare_fork(const uct_efa_verbs_domain_t *domain)
 #endif
 
     if (ibv_fork_init() != 0) {
-        uct_efa_diag(domain->name,
+        uct_efa_diag(domain->super.name,
                      "fork() is unsafe, as another library has registered "
                      "memory already",
                      "set RDMAV_FORK_SAFE=1");
@@ -165,7 +165,7 @@ static unsigned uct_efa_verbs_registers(uct_efa_verbs_domain_t *domain)
 
 void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
 {
-    uct_efa_rcache_params_t params = {.name  = domain->name,
+    uct_efa_rcache_params_t params = {.name  = domain->super.name,
                                       .reg   = uct_efa_verbs_cache_reg,
                                       .dereg = uct_efa_verbs_unpin,
                                       .arg   = domain};
@@ -174,7 +174,6 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
     domain->lock_limit   = uct_efa_verbs_lock_limit(domain);
     params.max_entries = (domain->attr.max_mr / UCT_EFA_VERBS_CACHE_SHARE) + 1;
     params.max_bytes   = domain->lock_limit / 2;
-    domain->super.name = domain->name;
     domain->super.registers = uct_efa_verbs_registers(domain);
     if (domain->super.registers == 0) {
         return;
@@ -189,7 +188,7 @@ void uct_efa_verbs_mem_init(uct_efa_verbs_domain_t *domain)
     if (domain->rcache != NULL) {
         domain->super.reg_cost = UCT_EFA_VERBS_CACHED_COST;
     } else {
-        uct_efa_diag(domain->name,
+        uct_efa_diag(domain->super.name,
                      "registrations are not cached, as UCX cannot see memory "
                      "being unmapped",
                      "check UCX_MEM_EVENTS");
@@ -272,8 +271,9 @@ ucs_status_t uct_efa_verbs_mem_log_error(const uct_efa_verbs_domain_t *domain,
     char remedy[UCT_EFA_VERBS_TEXT_MAX];
 
     uct_efa_verbs_mem_remedy(domain, error, remedy);
-    uct_efa_problem(level, domain->name, "cannot register %zu bytes of %s: %s",
-                    "%s", length, what, strerror(error), remedy);
+    uct_efa_problem(level, domain->super.name,
+                    "cannot register %zu bytes of %s: %s", "%s", length, what,
+                    strerror(error), remedy);
     return uct_efa_verbs_is_short(error) ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR;
 }
 
@@ -290,7 +290,7 @@ static void uct_efa_verbs_mem_log_refusal(const uct_efa_verbs_domain_t *domain,
     char remedy[UCT_EFA_VERBS_TEXT_MAX];
 
     uct_efa_verbs_mem_remedy(domain, error, remedy);
-    uct_efa_problem(level, domain->name,
+    uct_efa_problem(level, domain->super.name,
                     "the registration of %zu bytes was refused (%s), so %s "
                     "go by sends, which is slower",
                     "%s", length, strerror(error), affected, remedy);
@@ -371,7 +371,7 @@ static ucs_status_t uct_efa_verbs_do_without(uct_efa_verbs_domain_t *domain,
 
     if (mem->is_gpu) {
         uct_efa_problem(
-                mem->error_level, domain->name,
+                mem->error_level, domain->super.name,
                 "cannot register %zu bytes of GPU memory: %s",
                 "the device's budget of pages or the GPU's window (BAR1 in "
                 "'nvidia-smi -q') may be used up, so register less, or set "

@@ -392,7 +392,8 @@ unsigned uct_efa_verbs_poll_failing(uct_efa_link_t *link,
         return count;
     }
 
-    verbs->ops.poll = verbs->usual_ops.poll;
+    verbs->ops.poll = (verbs->cq_ex != NULL) ? uct_efa_verbs_poll_ex :
+                                               uct_efa_verbs_poll;
     return verbs->ops.poll(link, events_p);
 }
 
