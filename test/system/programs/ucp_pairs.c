@@ -9,6 +9,8 @@
  * the file "go". Each worker then connects to the same one of the process PEER,
  * and the two swap a message of SIZE bytes. The status is 0 if all were right. */
 
+#include "check.h"
+
 #include <ucp/api/ucp.h>
 
 #include <stdio.h>
@@ -17,14 +19,6 @@
 #include <unistd.h>
 
 #define MAX_WORKERS 16
-
-#define CHECK(_condition) \
-    do { \
-        if (!(_condition)) { \
-            printf("failed: %s\n", #_condition); \
-            exit(1); \
-        } \
-    } while (0)
 
 
 static ucp_context_h contexts[MAX_WORKERS];

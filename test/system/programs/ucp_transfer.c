@@ -17,6 +17,8 @@
  * GPU 0 is taken when a step needs one.
  * The last line tells how many bytes the program itself had CUDA copy. */
 
+#include "check.h"
+
 #include <ucp/api/ucp.h>
 
 #include <dlfcn.h>
@@ -28,17 +30,9 @@
 #define MAX_BUFFERS 256
 #define MAX_ADDRESS 65536
 
-#define REQUIRE(_condition) \
-    do { \
-        if (!(_condition)) { \
-            printf("failed: %s\n", #_condition); \
-            exit(1); \
-        } \
-    } while (0)
-
 /* The CUDA driver is loaded only if a step needs it */
 #define CUDA(_name, ...) \
-    REQUIRE(((int (*)())dlsym(cuda_driver(), _name))(__VA_ARGS__) == 0)
+    CHECK(((int (*)())dlsym(cuda_driver(), _name))(__VA_ARGS__) == 0)
 
 enum {
     TAG_DATA,
@@ -74,7 +68,7 @@ static void *cuda_driver(void)
     void *cuda_context;
 
     if (library == NULL) {
-        REQUIRE((library = dlopen("libcuda.so.1", RTLD_NOW)) != NULL);
+        CHECK((library = dlopen("libcuda.so.1", RTLD_NOW)) != NULL);
         CUDA("cuInit", 0);
         CUDA("cuDevicePrimaryCtxRetain", &cuda_context,
              (gpu != NULL) ? (int)strtol(gpu, NULL, 10) : 0);
@@ -96,7 +90,7 @@ new_buffer(const char *kind, size_t size, unsigned number)
     uint8_t *bytes   = malloc(size);
     size_t i;
 
-    REQUIRE((buffer_count <= MAX_BUFFERS) && (bytes != NULL));
+    CHECK((buffer_count <= MAX_BUFFERS) && (bytes != NULL));
     for (i = 0; i < size; ++i) {
         bytes[i] = pattern(number, i);
     }
@@ -118,14 +112,14 @@ static void check(const buffer_t *buffer, unsigned number)
     const uint8_t *bytes = buffer->is_gpu ? copy : buffer->data;
     size_t i;
 
-    REQUIRE(bytes != NULL);
+    CHECK(bytes != NULL);
     if (buffer->is_gpu) {
         CUDA("cuMemcpyDtoH_v2", copy, buffer->data, buffer->size);
         own_copy_bytes += buffer->size;
     }
 
     for (i = 0; i < buffer->size; ++i) {
-        REQUIRE(bytes[i] == pattern(number, i));
+        CHECK(bytes[i] == pattern(number, i));
     }
 
     free(copy);
@@ -181,8 +175,8 @@ static ucs_status_t initiate(const char *op, const buffer_t *buffer)
     window_t window;
     ucp_rkey_h rkey;
 
-    REQUIRE(pass(&window, sizeof(window), TAG_CONTROL, 0) == UCS_OK);
-    REQUIRE(ucp_ep_rkey_unpack(ep, window.rkey, &rkey) == UCS_OK);
+    CHECK(pass(&window, sizeof(window), TAG_CONTROL, 0) == UCS_OK);
+    CHECK(ucp_ep_rkey_unpack(ep, window.rkey, &rkey) == UCS_OK);
     if (strcmp(op, "put") == 0) {
         request = ucp_put_nbx(ep, buffer->data, buffer->size, window.address,
                               rkey, &plain);
@@ -220,12 +214,12 @@ static ucs_status_t expose(const buffer_t *buffer)
         return status;
     }
 
-    REQUIRE(ucp_rkey_pack(context, memh, &rkey, &size) == UCS_OK);
-    REQUIRE(size <= sizeof(window.rkey));
+    CHECK(ucp_rkey_pack(context, memh, &rkey, &size) == UCS_OK);
+    CHECK(size <= sizeof(window.rkey));
     memcpy(window.rkey, rkey, size);
     ucp_rkey_buffer_release(rkey);
-    REQUIRE(pass(&window, sizeof(window), TAG_CONTROL, 1) == UCS_OK);
-    REQUIRE(pass(NULL, 0, TAG_CONTROL, 0) == UCS_OK);
+    CHECK(pass(&window, sizeof(window), TAG_CONTROL, 1) == UCS_OK);
+    CHECK(pass(NULL, 0, TAG_CONTROL, 0) == UCS_OK);
     return ucp_mem_unmap(context, memh);
 }
 
@@ -275,16 +269,16 @@ static void connect_to_peer(int handles_errors)
     size_t length;
     FILE *file;
 
-    REQUIRE(ucp_worker_get_address(worker, &address, &length) == UCS_OK);
-    REQUIRE((file = fopen(names[2 + is_initiator], "w")) != NULL);
-    REQUIRE((fwrite(address, length, 1, file) == 1) && (fclose(file) == 0));
-    REQUIRE(rename(names[2 + is_initiator], names[is_initiator]) == 0);
+    CHECK(ucp_worker_get_address(worker, &address, &length) == UCS_OK);
+    CHECK((file = fopen(names[2 + is_initiator], "w")) != NULL);
+    CHECK((fwrite(address, length, 1, file) == 1) && (fclose(file) == 0));
+    CHECK(rename(names[2 + is_initiator], names[is_initiator]) == 0);
     ucp_worker_release_address(worker, address);
     while ((file = fopen(names[!is_initiator], "r")) == NULL) {
         usleep(10000);
     }
 
-    REQUIRE(fread(other, 1, sizeof(other), file) > 0);
+    CHECK(fread(other, 1, sizeof(other), file) > 0);
     fclose(file);
     unlink(names[!is_initiator]);
     if (handles_errors) {
@@ -292,13 +286,13 @@ static void connect_to_peer(int handles_errors)
                              UCP_EP_PARAM_FIELD_ERR_HANDLER;
     }
 
-    REQUIRE(ucp_ep_create(worker, &params, &ep) == UCS_OK);
+    CHECK(ucp_ep_create(worker, &params, &ep) == UCS_OK);
 }
 
 static void meet(void)
 {
-    REQUIRE(pass(NULL, 0, TAG_CONTROL, is_initiator) == UCS_OK);
-    REQUIRE(pass(NULL, 0, TAG_CONTROL, !is_initiator) == UCS_OK);
+    CHECK(pass(NULL, 0, TAG_CONTROL, is_initiator) == UCS_OK);
+    CHECK(pass(NULL, 0, TAG_CONTROL, !is_initiator) == UCS_OK);
 }
 
 int main(int argc, char **argv)
@@ -311,14 +305,14 @@ int main(int argc, char **argv)
     int i;
 
     setlinebuf(stdout);
-    REQUIRE(argc >= 3);
+    CHECK(argc >= 3);
     is_initiator = (strcmp(argv[1], "a") == 0);
     if (getenv("TRANSFER_GPU") != NULL) {
         cuda_driver();
     }
 
-    REQUIRE(ucp_init(&params, NULL, &context) == UCS_OK);
-    REQUIRE(ucp_worker_create(context, &worker_params, &worker) == UCS_OK);
+    CHECK(ucp_init(&params, NULL, &context) == UCS_OK);
+    CHECK(ucp_worker_create(context, &worker_params, &worker) == UCS_OK);
     connect_to_peer(strcmp(argv[2], "peer") == 0);
     meet();
     for (i = 3; (i < argc) && (status == UCS_OK); ++i) {

@@ -13,6 +13,7 @@
  */
 
 #include "../../../contrib/bench/uct_node.h"
+#include "check.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,14 +29,6 @@
 
 #define MESSAGE_ID 7
 #define ADDEND     0x1122334455667788ul
-
-#define CHECK(_condition) \
-    do { \
-        if (!(_condition)) { \
-            fprintf(stderr, "line %d: not so: %s\n", __LINE__, #_condition); \
-            exit(1); \
-        } \
-    } while (0)
 
 
 typedef struct {
