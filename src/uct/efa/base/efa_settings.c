@@ -167,12 +167,11 @@ static int uct_efa_read_size(const char *text, void *dest, const void *arg)
     return 1;
 }
 
-static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
+/* A whole number from @a min to @a max. "auto" gives @a usual. */
+static int uct_efa_read_count(const char *text, const uct_efa_unit_t *units,
+                              unsigned min, unsigned max, unsigned long usual,
+                              unsigned long *count_p)
 {
-    static const uct_efa_unit_t units[] = {{"|packets", 1},
-                                           {"k|ki", 1024},
-                                           {NULL, 0}};
-    unsigned long *length               = dest;
     char value[UCT_EFA_VALUE_MAX];
     double count;
 
@@ -181,13 +180,12 @@ static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
     }
 
     if (uct_efa_text_is(value, UCT_EFA_TEXT_AUTO)) {
-        *length = UCS_ULUNITS_AUTO;
+        *count_p = usual;
     } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF "|max")) {
-        *length = UCT_EFA_QUEUE_LEN_MAX;
-    } else if (uct_efa_text_quantity(value, units, &count) &&
-               (count >= UCT_EFA_QUEUE_LEN_MIN) &&
-               (count <= UCT_EFA_QUEUE_LEN_MAX) && (count == (unsigned)count)) {
-        *length = (unsigned)count;
+        *count_p = max;
+    } else if (uct_efa_text_quantity(value, units, &count) && (count >= min) &&
+               (count <= max) && (count == (unsigned)count)) {
+        *count_p = (unsigned)count;
     } else {
         return 0;
     }
@@ -195,30 +193,22 @@ static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
     return 1;
 }
 
+static int uct_efa_read_queue_len(const char *text, void *dest, const void *arg)
+{
+    static const uct_efa_unit_t units[] = {{"|packets", 1},
+                                           {"k|ki", 1024},
+                                           {NULL, 0}};
+
+    return uct_efa_read_count(text, units, UCT_EFA_QUEUE_LEN_MIN,
+                              UCT_EFA_QUEUE_LEN_MAX, UCS_ULUNITS_AUTO, dest);
+}
+
 static int uct_efa_read_paths(const char *text, void *dest, const void *arg)
 {
     static const uct_efa_unit_t units[] = {{"|path|paths", 1}, {NULL, 0}};
-    unsigned *paths                     = dest;
-    char value[UCT_EFA_VALUE_MAX];
-    double count;
 
-    if (!uct_efa_text_trim(text, value, sizeof(value))) {
-        return 0;
-    }
-
-    if (uct_efa_text_is(value, UCT_EFA_TEXT_AUTO)) {
-        *paths = UCT_EFA_PATHS_AUTO;
-    } else if (uct_efa_text_is(value, UCT_EFA_TEXT_INF "|max")) {
-        *paths = UCT_EFA_LINK_MAX_PATHS;
-    } else if (uct_efa_text_quantity(value, units, &count) && (count >= 1) &&
-               (count <= UCT_EFA_LINK_MAX_PATHS) &&
-               (count == (unsigned)count)) {
-        *paths = (unsigned)count;
-    } else {
-        return 0;
-    }
-
-    return 1;
+    return uct_efa_read_count(text, units, 1, UCT_EFA_LINK_MAX_PATHS,
+                              UCT_EFA_PATHS_AUTO, dest);
 }
 
 /* Returns what follows the number and its spaces, or NULL */
@@ -351,8 +341,8 @@ ucs_config_field_t uct_efa_iface_config_table[] = {
    "Source ports over which a busy connection on udp spreads its packets, so that\n"
    "they take as many paths through the network. From 1 to 64.",
    ucs_offsetof(uct_efa_iface_config_t, link.paths),
-   UCT_EFA_CONFIG_TYPE(uct_efa_read_paths, ucs_config_sprintf_uint,
-                       ucs_config_clone_uint,
+   UCT_EFA_CONFIG_TYPE(uct_efa_read_paths, ucs_config_sprintf_ulong,
+                       ucs_config_clone_ulong,
                        "a number from 1 to 64, or auto; UCX_EFA_PATHS=1 uses "
                        "a single path")},
 

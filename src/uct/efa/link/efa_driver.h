@@ -59,7 +59,7 @@ typedef struct uct_efa_domain_config {
 typedef struct uct_efa_link_config {
     ucs_range_spec_t port_range;
     size_t socket_buffer;
-    unsigned paths;
+    unsigned long paths;
     unsigned long rx_queue_len; /* These three are in packets */
     unsigned long tx_queue_len;
     unsigned long peer_queue_len;
