@@ -247,6 +247,19 @@ def test_files_of_counters_and_bad_paths(stack, hosts):
         assert "worker: Invalid parameter" in process.lines
 
 
+def test_no_descriptor_for_the_counters(stack, hosts):
+    """One of these limits runs out just as the file is opened."""
+    lines = []
+    for limit in range(4, 24):
+        lines += hosts.a.run(
+            EFA_RUN, "prlimit", f"--nofile={limit}",
+            stack.program("ucp_steps"), "worker", env={"UCX_TLS": "efa"},
+            status=None).matching("cannot write to UCX_EFA_STATS")
+    assert lines
+    for line in lines:
+        assert line.endswith("Too many open files; raise 'ulimit -n'")
+
+
 # The trace
 
 TRACING = {"UCX_LOG_LEVEL": "data", "UCX_LOG_FILE": "trace.%p"}

@@ -103,9 +103,13 @@ static int uct_efa_report_open(const char *target)
 
 static void uct_efa_report_complain(const char *device, const char *target)
 {
-    uct_efa_error(device, "cannot write to UCX_EFA_STATS '%s': %m",
-                  "allowed are stdout, stderr and the path of a writable file",
-                  uct_efa_report_path(target));
+    const char *remedy = (errno == EMFILE) ?
+                                 "raise 'ulimit -n'" :
+                                 "allowed are stdout, stderr and the path of a "
+                                 "writable file";
+
+    uct_efa_error(device, "cannot write to UCX_EFA_STATS '%s': %m", "%s",
+                  uct_efa_report_path(target), remedy);
 }
 
 /* Waits at most @a timeout for room, as poll() does. Returns 0 if it fails. */
