@@ -167,7 +167,9 @@ def test_emulated_devices_and_their_troubles(check):
 def test_moved_and_broken_installation(check):
     copy = shutil.copytree(PREFIX, Path("a prefix").absolute(), symlinks=True)
     doctor = copy / "bin/ucx_efa_info"
-    assert "/a prefix/" in check(0, doctor=doctor)["plugin"]["path"]
+    report = check(0, doctor=doctor)
+    assert "/a prefix/" in report["plugin"]["path"]
+    report.assert_problem("warning", "ucx_efa_run cannot load", "no space")
 
     for plugin in list(copy.rglob("libuct_efa.so*")):
         plugin.unlink()

@@ -145,6 +145,19 @@ static uct_component_h info_ucx_open_plugin(info_node_t *problems)
     return component;
 }
 
+/* UCX 1.22 can open the plugin from any path, so this is only a warning */
+static void info_ucx_check_loader_path(info_node_t *problems)
+{
+    char path[PATH_MAX];
+
+    if ((realpath(info_ucx_loader(), path) != NULL) &&
+        (strpbrk(path, " :") != NULL)) {
+        info_problem(problems, INFO_WARNING,
+                     "move efa to a path with no space or colon",
+                     "ucx_efa_run cannot load '%s'", path);
+    }
+}
+
 uct_component_h info_ucx_load(info_node_t *report, info_node_t *problems)
 {
     info_node_t *ucx          = info_add(report, "ucx", INFO_OBJECT);
@@ -165,6 +178,7 @@ uct_component_h info_ucx_load(info_node_t *report, info_node_t *problems)
     info_add_bool(plugin, "loaded", component != NULL);
     if (component != NULL) {
         info_ucx_add_path(plugin, component);
+        info_ucx_check_loader_path(problems);
     }
 
     return component;
