@@ -176,6 +176,19 @@ configure() {
     sed -nE 's/^configure: (WARNING:|UCX|Verbs|Prefix)/\1/p' "$LOG"
 }
 
+# Runs from one checkout share a build directory, so they take turns. Some
+# parallel file systems have no locks, and the build goes on without one there.
+lock_build() {
+    local status=0
+
+    exec 9>"$BUILD.lock"
+    flock --nonblock --conflict-exit-code 3 9 2>/dev/null || status=$?
+    if ((status == 3)); then
+        echo "Waiting for another build.sh that uses $BUILD"
+        flock 9
+    fi
+}
+
 parse_arguments "$@"
 [[ ${dirs[--with-ucx]-yes} != yes ]] || dirs[--with-ucx]=$(chosen_ucx)
 ucx=${dirs[--with-ucx]}
@@ -188,6 +201,7 @@ umask 022
 check_destination
 install_packages
 mkdir -p "$BUILD"
+lock_build
 : >"$LOG"
 configure
 

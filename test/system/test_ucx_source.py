@@ -19,7 +19,7 @@ import pytest
 from harness.builds import copy_installation
 from harness.hosts import need_root
 from harness.paths import TOP
-from harness.processes import run, without_root, write_script
+from harness.processes import run, start, without_root, write_script
 from harness.sources import Mirror, pack
 
 TABLE = TOP / "config/ucx_releases.txt"
@@ -207,6 +207,26 @@ def test_ucx_that_was_moved_can_be_read(refuses):
     tool = shutil.copy(shutil.which("ucx_info"), ucx / "bin")
     run("patchelf", "--add-needed", "libown.so", tool)
     refuses("UCX 1.40.0 is unknown", "--with-ucx", ucx)
+
+
+def test_two_builds_from_one_checkout_take_turns():
+    def build(ucx):
+        return start(TOP / "contrib/build.sh", "--prefix=prefix", "--with-ucx",
+                     ucx, env={"EFA_BUILD_ROOT": Path("build").absolute()})
+
+    slow = fake_ucx("1.40.0")
+    write_script(slow / "bin/ucx_info", f"""
+        touch {slow}/began
+        until [ -e {slow}/go ]; do sleep 0.05; done
+        echo '#define NVALGRIND 1'
+        """)
+    first = build(slow)
+    first.wait_until((slow / "began").exists)
+    second = build(fake_ucx("1.41.0"))
+    second.wait_for_line("^Waiting for another build.sh")
+    (slow / "go").touch()
+    first.wait(1).assert_one_line("UCX 1.40.0 is unknown")
+    assert second.wait(1).matching("UCX 1.41.0 is unknown")
 
 
 def build_without_curl(user=(), **env):
