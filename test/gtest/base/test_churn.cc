@@ -14,7 +14,13 @@ extern "C" {
 
 namespace surface {
 
-using base_churn = pair_test;
+/* Any stall of the machine starts a search, which opens a socket for each path
+ * at both ends. The cases in link/test_udp.cc account for those. */
+struct one_path {
+    setting paths{"UCX_EFA_PATHS", "1"};
+};
+
+class base_churn : private one_path, public pair_test {};
 
 namespace {
 
@@ -123,9 +129,6 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
 
     options.shared_domain = b.dom;
     for (size_t i = 0; i < 32; ++i) {
-        /* With a port range, they connect no sockets for their answers */
-        setting ports("UCX_EFA_PORT_RANGE", "20000-29999");
-
         peers.emplace_back(options).is_asleep = true;
     }
 
@@ -148,7 +151,7 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
         peer.is_asleep = true;
     }
 
-    EXPECT_LE(open_descriptors(), before + 4);
+    EXPECT_LE(open_descriptors(), before + 1);
 }
 
 } // namespace surface

@@ -135,6 +135,7 @@ TEST_F(base_scenario, a_thousand_workers_with_wakeup)
     constexpr size_t rounds = 1000;
     size_t heap = 0, descriptors = 0;
     std::vector<double> times;
+    setting paths("UCX_EFA_PATHS", "1"); /* A stall opens a socket for each */
     std::unique_ptr<node> host = open_with_small_queues();
     node_options options;
 

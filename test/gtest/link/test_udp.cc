@@ -204,6 +204,22 @@ TEST_F(link_udp, all_peers_share_a_few_lasting_ports)
     EXPECT_EQ(ports, ports_of(a));
 }
 
+TEST_F(link_udp, closes_the_sockets_of_its_paths)
+{
+    node first; /* UCS opens descriptors of its own for it */
+    size_t before = open_descriptors();
+
+    {
+        node a, b;
+        endpoint ep(a, b.addr);
+
+        transfer(a, ep, b);
+        EXPECT_GT(ports_of(a).size(), 1u);
+    }
+
+    EXPECT_EQ(before, open_descriptors());
+}
+
 TEST_F(link_udp, paths_leave_the_program_half_of_its_descriptors)
 {
     node a, b;
