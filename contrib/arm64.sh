@@ -91,7 +91,7 @@ build() {
     configure_in "$1" --host="$TARGET" --build="$(gcc -dumpmachine)" \
         --enable-werror --with-gtest \
         --with-ucx="$SYSROOT/usr" --with-ucx-src="$source" \
-        --with-verbs="$SYSROOT/usr" CFLAGS=-O2 CXXFLAGS=-O0 \
+        --with-verbs="$SYSROOT/usr" CFLAGS=-O2 CXXFLAGS=-Og \
         CPPFLAGS="-idirafter $SYSROOT/usr/include" \
         LDFLAGS="-L$SYSROOT/usr/lib/$TARGET -Wl,-rpath-link,$LIBRARIES"
     make_in "$1"

@@ -106,8 +106,8 @@ stage_lint() {
     step mypy each typed_python_files mypy --strict --cache-dir "$CHECK_DIR/mypy"
 }
 
-# Sources that make compiles are checked with its flags. The others are whole
-# programs that scripts compile.
+# Sources that make compiles are checked with its flags, and with the sources that
+# they include. The others are whole programs that scripts compile.
 run_tidy() {
     local database=$EFA_BUILD_DIR/compile_commands.json status=0 flags
     local tidy=(xargs -r -d '\n' -P "$(nproc)" -I {} clang-tidy --quiet
@@ -115,7 +115,8 @@ run_tidy() {
 
     jq -r '.[].file' "$database" | xargs -d '\n' realpath -m --relative-to=. \
         >"$CHECK_DIR/compiled" || return
-    c_files | grep -E '\.cc?$' >"$CHECK_DIR/sources"
+    sed -n 's|^#include "\(.*\)"$|test/gtest/\1|p' test/gtest/units/*.cc >"$CHECK_DIR/included"
+    c_files | grep -E '\.cc?$' | grep -vFxf "$CHECK_DIR/included" >"$CHECK_DIR/sources"
     # shellcheck disable=SC2016 # for make
     read -ra flags <<<"$(mpicc --showme:compile | sed 's/-I/-isystem /g') $(
         make -s -C "$EFA_BUILD_DIR" top_builddir="$EFA_BUILD_DIR" \
@@ -137,14 +138,14 @@ stage_tidy() {
 # Builds
 #
 
-# Bear notes the compiler's flags for clang-tidy. The tests are not optimized,
-# which saves more time than it costs.
+# Bear notes the compiler's flags for clang-tidy. The tests are barely optimized,
+# which gives the least sum of the times to compile and to run them.
 build_plain() {
     local database=$EFA_BUILD_DIR/compile_commands.json
     local make=(bear --append --output "$database" -- make -j"$(nproc)" -C)
 
     configure_in "$EFA_BUILD_DIR" --enable-werror --with-verbs \
-        --prefix="$EFA_PREFIX" CXXFLAGS=-O0 &&
+        --prefix="$EFA_PREFIX" CXXFLAGS=-Og &&
         "${make[@]}" "$EFA_BUILD_DIR" install &&
         "${make[@]}" "$EFA_BUILD_DIR/test/gtest" check-build
 }
@@ -153,7 +154,7 @@ build_sanitized() {
     configure_in "$CHECK_DIR/asan" --enable-werror --with-verbs \
         --enable-sanitizers=address,undefined "CFLAGS=-O1 -g" "CXXFLAGS=-O0 -g1" &&
         make_in "$CHECK_DIR/asan" &&
-        make_in "$CHECK_DIR/asan/test/gtest" check-build
+        make_in "$CHECK_DIR/asan/test/gtest" gtest
 }
 
 # Builds once, however many stages ask.

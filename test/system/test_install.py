@@ -16,6 +16,7 @@ from harness.builds import (Stack, conda_create, configured, copy_checkout,
                             copy_installation, locked, make, release_archive,
                             release_name)
 from harness.cluster import Cluster
+from harness.emulator import driverless_sysfs
 from harness.paths import BUILD, PREFIX, TOP
 from harness.processes import FAILURE, run, without_root, write_script
 from harness.sources import Mirror
@@ -29,7 +30,21 @@ def assert_configure_refuses(option, pattern):
     assert configure.matching(f"^configure: error: .*{pattern}")
 
 
+def assert_lacks_verbs_and_says_so(stack):
+    assert not run("ldd", stack.built_plugin).matching("libibverbs|libefa")
+
+    info = run(stack.launcher, "ucx_info", "-d", env={"UCX_EFA_LINKS": "srd"},
+               status=None)
+    assert info.matching("UCX +ERROR efa: .*built without rdma-core")
+
+    info = run(stack.launcher, "ucx_info", "-u", "t", "-w",
+               env={"SYSFS_PATH": driverless_sysfs()}, status=None)
+    assert info.matching(
+        "is an EFA, but this plugin was built without rdma-core")
+
+
 def test_build_from_a_git_url_outlives_its_checkout(make_hosts, counters):
+    """It is also the one build without rdma-core that runs jobs."""
     origin = copy_checkout("origin")
     git = ["git", "-C", origin, "-c", "user.name=test",
            "-c", "user.email=test@localhost"]
@@ -40,7 +55,8 @@ def test_build_from_a_git_url_outlives_its_checkout(make_hosts, counters):
 
     prefix = Path("prefix").absolute()
     build = run("checkout/contrib/build.sh", "--prefix", prefix,
-                "--without-verbs", "CFLAGS=-O0", env={"EFA_BUILD_ROOT": None})
+                "--without-verbs", "--enable-werror", "CFLAGS=-O0",
+                env={"EFA_BUILD_ROOT": None})
     assert build.matching("building the UDP link alone")
     shutil.rmtree(origin)
     shutil.rmtree("checkout")
@@ -48,6 +64,8 @@ def test_build_from_a_git_url_outlives_its_checkout(make_hosts, counters):
     cluster = Cluster(make_hosts(), Stack(prefix), counters)
     cluster.assert_listed()
     cluster.mpi_check("64K")
+    cluster.perftest("tag_bw", 100000, 20)
+    assert_lacks_verbs_and_says_so(Stack(prefix))
 
 
 def test_installing_over_the_last_release(release, make_hosts,  # noqa: F811

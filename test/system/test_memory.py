@@ -13,10 +13,6 @@ from harness.builds import (UCX_LIBRARIES, make_shared, on_both_releases,
                             on_stacks)
 from harness.paths import EMU
 
-SOURCES = ["common/main", "base/arena", "base/fixture", "base/node",
-           "base/process", "base/support", "base/test_memory", "ucp/party",
-           "ucp/test_ucp"]
-
 
 @pytest.mark.busy
 @on_both_releases
@@ -28,7 +24,7 @@ def test_mpi_gives_back_memory_and_keys_during_transfers(cluster, stack):
 @on_stacks("1.22")
 @pytest.mark.parametrize("link", ["udp", "srd"])
 def test_googletest(stack, link, count_case):
-    objects = [googletest.object_of(source) for source in SOURCES]
+    objects = googletest.SURFACE_OBJECTS
     make_shared(stack.build, "test/gtest", "-s", "CXXFLAGS=-O0", *objects)
     program = stack.compile(
         "memory_gtest", "c++",

@@ -30,7 +30,7 @@ SPEED_TARGETS = "*.*under_a_percent*"
 
 def build():
     stack = Stack(build=BUILD_ROOT / "check/tsan")
-    node = googletest.object_of("base/node")
+    node = "base/node.o"
     configure(stack.build, "--with-verbs", "--disable-static",
               "--enable-sanitizers=thread", "CFLAGS=-O1 -g1",
               "CXXFLAGS=-O0 -g1")
@@ -44,7 +44,7 @@ def build():
                          SYSTEM / "programs/races_shim.c")
     return stack.compile(
         "tsan_gtest", "c++", "-fsanitize=thread",
-        *(plain / name for name in googletest.surface_objects()
+        *(plain / name for name in googletest.SURFACE_OBJECTS
           if name != node),
         stack.build / "test/gtest" / node, shim, stack.archive,
         "-Wl,--wrap=ucs_async_set_event_handler",

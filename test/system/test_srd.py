@@ -12,8 +12,8 @@ import pytest
 
 from harness.builds import on_stacks
 from harness.cluster import MIB, UCP_TESTS, UCT_TESTS, remote_bytes
-from harness.emulator import FAULTS, driverless_sysfs
-from harness.processes import matching, run
+from harness.emulator import FAULTS
+from harness.processes import matching
 
 pytestmark = [pytest.mark.busy, pytest.mark.timeout(600)]
 
@@ -194,22 +194,6 @@ def test_peer_without_rdma_is_logged(make_emulated_cluster):
     assert cluster.emulator["rdma_writes"] == 0
     assert matching("UCX +DIAG +efa rdmap0s6.*gets software put and get, "
                     "as its device", output)
-
-
-@on_stacks("no_verbs")
-def test_build_without_verbs(stack, make_cluster):
-    assert not run("ldd", stack.built_plugin).matching("libibverbs|libefa")
-
-    info = run(stack.launcher, "ucx_info", "-d", env={"UCX_EFA_LINKS": "srd"},
-               status=None)
-    assert info.matching("UCX +ERROR efa: .*built without rdma-core")
-
-    info = run(stack.launcher, "ucx_info", "-u", "t", "-w",
-               env={"SYSFS_PATH": driverless_sysfs()}, status=None)
-    assert info.matching(
-        "is an EFA, but this plugin was built without rdma-core")
-
-    make_cluster().perftest("tag_bw", 100000, 20)
 
 
 @on_stacks("1.22")

@@ -57,7 +57,7 @@ def test_srd_on_p5_with_faults(run_cases, stack):
     directory = googletest.program().parent
     program = stack.compile(
         "new_verbs_gtest", "c++",
-        *(directory / name for name in googletest.surface_objects()),
+        *(directory / name for name in googletest.SURFACE_OBJECTS),
         stack.archive, *stack.preload, *UCX_LIBRARIES, "-lgtest", "-pthread")
     totals = run_cases(program, "link=srd .* rdma_read=1 rdma_write=1",
                        "--profile", "p5", "--faults", FAULTS,

@@ -252,13 +252,7 @@ def new_verbs_stack():
                                           f"{conda}/lib/libibverbs.so.1"))
 
 
-def no_verbs_stack():
-    return install(BUILD_ROOT / "check/no-verbs", "--without-verbs",
-                   "CFLAGS=-O0")
-
-
-STACKS = {"system": Stack, "1.22": new_ucx_stack, "new_verbs": new_verbs_stack,
-          "no_verbs": no_verbs_stack}
+STACKS = {"system": Stack, "1.22": new_ucx_stack, "new_verbs": new_verbs_stack}
 
 
 def on_stacks(*names):

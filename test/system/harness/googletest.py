@@ -8,30 +8,19 @@
 import re
 
 from .builds import make_shared
-from .paths import BUILD, TOP
+from .paths import BUILD
 from .processes import run
 
 RESULTS = {"OK": "PASS", "SKIPPED": "SKIP", "FAILED": "FAIL"}
+
+# What the cases of UCT and UCP are linked from, without the simulator
+SURFACE_OBJECTS = ["common/main.o", "base/fixture.o", "base/node.o",
+                   "base/support.o", "units/surface.o"]
 
 
 def program(name="gtest"):
     make_shared(BUILD, "test/gtest", "-s", "check-build")
     return BUILD / "test/gtest" / name
-
-
-def object_of(source):
-    """What make calls the object of a source such as "base/node"."""
-    return source.replace("/", "/gtest-", 1) + ".o"
-
-
-def surface_objects():
-    """The objects of the cases of UCT and UCP.
-
-    They follow from the sources, as a build may hold those of removed files.
-    """
-    return [object_of(f"{directory}/{source.stem}")
-            for directory in ("common", "base", "ucp") for source
-            in sorted((TOP / "test/gtest" / directory).glob("*.cc"))]
 
 
 def run_cases(count_case, command, cases, env=None, status=0):

@@ -51,7 +51,7 @@ def test_perftest(cluster):
 def test_googletest(stack, note):
     """Not the simulator's, which use no UCT and take long to compile."""
     make_shared(stack.build, "test/gtest", "gtest",
-                f"gtest_OBJECTS={' '.join(googletest.surface_objects())}")
+                f"gtest_OBJECTS={' '.join(googletest.SURFACE_OBJECTS)}")
     gtest = run(stack.build / "test/gtest/gtest", "--gtest_color=no",
                 "--gtest_filter=base_*:ucp_*", "--gtest_brief=1",
                 env={"UCX_EFA_STATS": None}, status=None)

@@ -12,13 +12,11 @@ mutant_objects = $(mutant_sources:%.c=$(MUTANT_DIR)/%.o)
 
 $(mutant_objects): $(MUTANT_DIR)/%.o: $(mutant_top)/%.c
 	mkdir -p $(@D)
-	$(CC) $(gtest_CPPFLAGS) $(BASE_CFLAGS) -w -O1 -c -o $@ $< \
+	$(CC) $(AM_CPPFLAGS) $(BASE_CFLAGS) -w -O1 -c -o $@ $< \
 		-include $(top_srcdir)/test/system/mutants/mutant.h
 
 mutant: $(mutant_objects)
-	$(LIBTOOL) --quiet --tag=CXX --mode=link $(CXX) $(gtest_CXXFLAGS) -s \
-		-o $(MUTANT_DIR)/gtest \
-		$(filter ../common/% common/% proto/% %-support.o,$(gtest_OBJECTS)) \
-		$(mutant_objects) $(gtest_LDADD)
+	$(LIBTOOL) --quiet --tag=CXX --mode=link $(CXX) $(AM_CXXFLAGS) -s \
+		-o $(MUTANT_DIR)/gtest $(gtest_core_OBJECTS) $(mutant_objects) $(LDADD)
 
 .PHONY: mutant
