@@ -154,7 +154,8 @@ is_configure_stale() {
 logged() {
     local error
 
-    "$@" >>"$LOG" 2>&1 && return
+    # A process that the command leaves behind must not hold the lock
+    "$@" >>"$LOG" 2>&1 9>&- && return
     if error=$(grep -o -m 1 'configure: error: .*' "$LOG"); then
         die "${error#configure: error: }"
     fi
