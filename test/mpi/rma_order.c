@@ -28,6 +28,8 @@
 #define GETS     6
 #define ATTACHES 5 /* During each get */
 
+#define HEAP_BLOCKS 256
+
 #define COUNT_OF(_array) (sizeof(_array) / sizeof((_array)[0]))
 
 
@@ -430,6 +432,54 @@ static int check_pieces(int length)
            (holds(received, length, value) && (first == value));
 }
 
+/* Leaves the heap as a program's own data would: small whole numbers, then doubles,
+ * then text. The blocks fill its holes, so the next large one comes after them. */
+static void fill_heap(uint64_t **blocks, uint64_t seed)
+{
+    static const uint64_t kinds[] = {0x0000010700000107, 0x400921fb54442d17,
+                                     0x6f6c6c6568206f6f};
+    int i;
+
+    for (i = 0; i < HEAP_BLOCKS; ++i) {
+        blocks[i] = malloc(MAX_WORDS * sizeof(uint64_t) / 8);
+        fill(blocks[i], MAX_WORDS / 8, kinds[seed % COUNT_OF(kinds)]);
+    }
+}
+
+/* If regions are attached in rising order, Open MPI 4 does not find the first in
+ * its copy of the table, and takes the bytes before that copy for its key. */
+static int check_rising(int length)
+{
+    static uint64_t words[2 * (MAX_WORDS + 1)];
+    uint64_t value = fresh_value();
+    uint64_t *blocks[HEAP_BLOCKS];
+    MPI_Aint address;
+    MPI_Win dynamic;
+    int i;
+
+    fill(sent, length, value);
+    dynamic = dynamic_open(words, length, &address);
+    MPI_Win_attach(dynamic, &words[MAX_WORDS + 1], length * sizeof(*words));
+    barrier();
+    if (rank == ORIGIN) {
+        MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, dynamic);
+        fill_heap(blocks, value / 1000);
+        MPI_Put(sent, length, WORD, TARGET, address, length, WORD, dynamic);
+        MPI_Win_flush(TARGET, dynamic);
+        MPI_Get(received, length, WORD, TARGET, address, length, WORD, dynamic);
+        MPI_Win_unlock(TARGET, dynamic);
+        for (i = 0; i < HEAP_BLOCKS; ++i) {
+            free(blocks[i]);
+        }
+    }
+
+    barrier();
+    MPI_Win_detach(dynamic, words);
+    MPI_Win_detach(dynamic, &words[MAX_WORDS + 1]);
+    MPI_Win_free(&dynamic);
+    return holds((rank == ORIGIN) ? received : words, length, value);
+}
+
 static const struct {
     const char *name;
     check_func_t func;
@@ -442,6 +492,7 @@ static const struct {
               {"flush_local", check_flush_local},
               {"flush_packed", check_flush_packed},
               {"attach", check_attach},
+              {"rising", check_rising},
               {"pieces", check_pieces}};
 
 static check_func_t find_check(const char *name)

@@ -117,6 +117,11 @@ def test_mpi_attaching_to_a_dynamic_window(cluster):
     open_mpi(cluster, "attach")
 
 
+@on_networks("udp", "p4d", new_ucx=["udp"])
+def test_mpi_dynamic_window_attached_in_rising_order(cluster):
+    open_mpi(cluster, "rising", rounds=6)
+
+
 def mpich(cluster, ranks, program, *arguments):
     rsh = write_script("rsh", f'exec "{HOSTS_SH}" rsh "$@"')
     return cluster.a.run(

@@ -14,6 +14,9 @@
 
 #define UCT_EFA_MD_RETIRED_KEYS 1024
 
+/* The widest virtual address that Linux gives a process */
+#define UCT_EFA_MD_ADDRESS_BITS 56
+
 
 /* Open MPI 4 releases a remote key while requests that use it still wait in
  * UCP, which is harmless on tcp. So the keys that were released last are not
@@ -388,10 +391,27 @@ void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
     *(uct_efa_rkey_t *)buffer = rkey;
 }
 
+/* Whether UCP could have had these bytes packed. It always asks for some right. */
+static int uct_efa_rkey_is_plausible(const uct_efa_rkey_t *rkey)
+{
+    unsigned all = UCT_EFA_RIGHT_PUT | UCT_EFA_RIGHT_GET | UCT_EFA_RIGHT_ATOMIC;
+
+    return (rkey->key != 0) && (rkey->rights != 0) && !(rkey->rights & ~all) &&
+           (((rkey->address | rkey->length) >> UCT_EFA_MD_ADDRESS_BITS) == 0);
+}
+
 ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)
 {
-    uct_efa_rkey_t *rkey = ucs_malloc(sizeof(*rkey), "efa_rkey");
+    uct_efa_rkey_t *rkey;
 
+    /* On this status UCP goes on without a key, and sends the access as messages */
+    if (!uct_efa_rkey_is_plausible(buffer) &&
+        uct_efa_quirk_unpacks_stray_bytes()) {
+        ucs_debug("efa: ignoring bytes at %p that are not a key", buffer);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    rkey = ucs_malloc(sizeof(*rkey), "efa_rkey");
     if (rkey == NULL) {
         uct_efa_error(NULL, "out of memory for a remote key", "");
         return UCS_ERR_NO_MEMORY;

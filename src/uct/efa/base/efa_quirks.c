@@ -35,6 +35,11 @@ static int uct_efa_quirks_has_mpich(void)
     return uct_efa_quirks_mpi_has("MPIR_Dup_fn");
 }
 
+static int uct_efa_quirks_has_open_mpi(void)
+{
+    return uct_efa_quirks_mpi_has("ompi_mpi_comm_world");
+}
+
 int uct_efa_quirk_puts_end_in_order(void)
 {
     return uct_efa_quirks_has_mpich();
@@ -47,5 +52,10 @@ int uct_efa_quirk_one_peer_per_poll(void)
 
 int uct_efa_quirk_keys_reach_neighbours(void)
 {
-    return uct_efa_quirks_mpi_has("ompi_mpi_comm_world");
+    return uct_efa_quirks_has_open_mpi();
+}
+
+int uct_efa_quirk_unpacks_stray_bytes(void)
+{
+    return uct_efa_quirks_has_open_mpi();
 }

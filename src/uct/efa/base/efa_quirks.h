@@ -34,6 +34,13 @@ int uct_efa_quirk_one_peer_per_poll(void);
  */
 int uct_efa_quirk_keys_reach_neighbours(void);
 
+
+/**
+ * Open MPI 4 can miss a region of a dynamic window in its table, and then unpacks
+ * whatever lies before the table. That is harmless on tcp, which has no keys.
+ */
+int uct_efa_quirk_unpacks_stray_bytes(void);
+
 END_C_DECLS
 
 #endif
