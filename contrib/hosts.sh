@@ -20,7 +20,9 @@
 #     --mark KIB           any of these joins the hosts by wire.c instead. They
 #                          hold for each direction. The queue is 256 KiB unless
 #                          given, and ECN marks what finds more than --mark there
-#   add NAME-X             makes one host with no network; X is one character
+#   add NAME-X [ADDRESS]   makes one host with no network; X is one character. Give
+#                          the address that it will have, if it will have a route:
+#                          UCX looks up the host's name, and would wait for DNS
 #   destroy NAME           removes them all, and ends what still runs on them
 #   address HOST           prints its address
 #   exec HOST COMMAND...   runs a command there
@@ -75,6 +77,7 @@ do_add() {
     cat /proc/sys/kernel/random/uuid >"/run/$1.boot_id"
     [ -s "/run/${1%-?}.hosts" ] ||
         printf '127.0.0.1 localhost\n::1 localhost\n' >"/run/${1%-?}.hosts"
+    [ -z "${2-}" ] || echo "$2 $1" >>"/run/${1%-?}.hosts"
 }
 
 # Usage: join_by_wire NAME ARGUMENT...; those of wire.c from the MTU on

@@ -47,7 +47,7 @@ class Star:
         output_of(HOSTS_SH, "add", self.router)
         self.run(self.router, "tee /proc/sys/net/ipv4/ip_forward", "1")
         for index, host in enumerate(self.hosts):
-            output_of(HOSTS_SH, "add", host)
+            output_of(HOSTS_SH, "add", host, f"198.18.{index}.2")
             self.run(self.router, "ip -batch -", f"""
                 link add to{index} mtu 9000 type veth peer eth0 netns {host}
                 address add 198.18.{index}.1/24 dev to{index}

@@ -10,6 +10,7 @@ Whether it meets its targets is not tested: that depends on the machine's load.
 
 import json
 import os
+import sys
 from pathlib import Path
 from xml.dom import minidom
 
@@ -17,7 +18,7 @@ import pytest
 
 from harness.builds import on_stacks
 from harness.hosts import need_root
-from harness.paths import BUILD, EFA_INFO, EFA_RUN, EMU, PREFIX, TOP
+from harness.paths import BUILD, EFA_INFO, EFA_RUN, EMU, HOSTS_SH, PREFIX, TOP
 from harness.processes import FAILURE, matching, read, run, write_script
 
 # It pins two processes that poll to the two cores
@@ -112,6 +113,20 @@ def test_shares_a_bottleneck():
     assert verdicts(process) == 2
     assert process.matching(f"^bottleneck/1:link +% {NUMBERS}")
     assert process.matching(r"the queue dropped \d+ with efa, \d+ with tcp")
+
+
+def test_hosts_of_the_bottleneck_know_their_names():
+    """Otherwise UCX 1.22 waits for DNS, and the flows start seconds apart."""
+    need_root()
+    script = f"""if True:
+        import bottleneck
+        with bottleneck.star_of_hosts() as star:
+            for host in star.hosts:
+                print(bottleneck.output_of("{HOSTS_SH}", "exec", host,
+                      "getent", "-s", "files", "hosts", host))
+        """
+    process = run(sys.executable, "-c", script, cwd=TOP / "contrib/bench")
+    assert len(process.matching(r"^198\.18\.\d\.2 ")) == 9
 
 
 def test_streams_over_many_paths():
