@@ -118,8 +118,13 @@ def test_mpi_attaching_to_a_dynamic_window(cluster):
 
 
 @on_networks("udp", "p4d", new_ucx=["udp"])
-def test_mpi_dynamic_window_attached_in_rising_order(cluster):
-    open_mpi(cluster, "rising", rounds=6)
+def test_mpi_dynamic_window_attached_in_rising_order(cluster, stack):
+    job = cluster.mpi(stack.mpi_program("rma_order"), 6, "rising",
+                      ranks_per_host=1, env={"UCX_LOG_LEVEL": "diag"})
+    assert_passed(cluster, job)
+
+    # Open MPI 5, which comes with the other UCX, finds the right key
+    assert bool(job.matching("ignoring a remote key")) == (not stack.ucx)
 
 
 def mpich(cluster, ranks, program, *arguments):

@@ -13,6 +13,7 @@
 #include <uct/efa/efa_def.h>
 
 extern "C" {
+#include <uct/efa/base/efa_md.h>
 #include <uct/efa/wire/efa_wire.h>
 }
 
@@ -509,6 +510,29 @@ TEST_F(base_vectors_udp, a_packed_key_has_the_released_form)
     set(key, {0, 8}, get(own, {0, 8}));
     set(key, {8, 8}, bytes_of((uint64_t)memory.data));
     EXPECT_EQ(hex(key), hex(own));
+}
+
+TEST_F(base_vectors_udp, a_key_is_told_from_stray_bytes)
+{
+    auto is_plausible = [](const std::string &bytes) {
+        return uct_efa_rkey_is_plausible((const uct_efa_rkey_t *)bytes.data());
+    };
+    std::string key = unhex(REMOTE_KEY);
+
+    /* A put-only region that is too large for the device gives it no right */
+    for (uint32_t device_key : {UCT_EFA_LINK_NO_KEY, 0x100u}) {
+        for (uint32_t rights = 0; rights < 8; ++rights) {
+            set(key, {24, 4}, bytes_of(device_key));
+            set(key, {28, 4}, bytes_of(rights));
+            EXPECT_TRUE(is_plausible(key)) << hex(key);
+        }
+    }
+
+    for (char byte : {'\0', '\1', 'a', '\xff'}) {
+        EXPECT_FALSE(is_plausible(std::string(key.size(), byte)));
+    }
+
+    EXPECT_FALSE(is_plausible("\1" + std::string(key.size() - 1, '\0')));
 }
 
 TEST_F(base_vectors_udp, the_released_first_packet_is_delivered)

@@ -391,12 +391,13 @@ void uct_efa_md_mkey_pack(uct_mem_h tl_memh, uct_efa_range_t range,
     *(uct_efa_rkey_t *)buffer = rkey;
 }
 
-/* Whether UCP could have had these bytes packed. It always asks for some right. */
-static int uct_efa_rkey_is_plausible(const uct_efa_rkey_t *rkey)
+int uct_efa_rkey_is_plausible(const uct_efa_rkey_t *rkey)
 {
     unsigned all = UCT_EFA_RIGHT_PUT | UCT_EFA_RIGHT_GET | UCT_EFA_RIGHT_ATOMIC;
 
-    return (rkey->key != 0) && (rkey->rights != 0) && !(rkey->rights & ~all) &&
+    /* A key may give the device no right, but then it does not end in 8 zeros */
+    return (rkey->key != 0) && !(rkey->rights & ~all) &&
+           ((rkey->rights | rkey->device_key) != 0) &&
            (((rkey->address | rkey->length) >> UCT_EFA_MD_ADDRESS_BITS) == 0);
 }
 
@@ -407,7 +408,9 @@ ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p)
     /* On this status UCP goes on without a key, and sends the access as messages */
     if (!uct_efa_rkey_is_plausible(buffer) &&
         uct_efa_quirk_unpacks_stray_bytes()) {
-        ucs_debug("efa: ignoring bytes at %p that are not a key", buffer);
+        uct_efa_diag(NULL, "ignoring a remote key that no peer has made",
+                     "with Open MPI 4, attach the regions of a dynamic window "
+                     "from the highest address down");
         return UCS_ERR_UNREACHABLE;
     }
 

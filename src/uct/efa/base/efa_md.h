@@ -139,6 +139,10 @@ static UCS_F_ALWAYS_INLINE uct_efa_span_t uct_efa_memh_span(
 }
 
 
+/** Whether some release could have packed these bytes. */
+int uct_efa_rkey_is_plausible(const uct_efa_rkey_t *rkey);
+
+
 ucs_status_t uct_efa_rkey_unpack(const void *buffer, uct_rkey_t *rkey_p);
 
 
