@@ -200,9 +200,9 @@ libdir=${dirs[--libdir]-$prefix/lib}
 # Others run what is installed, and 'make install' sets the mode of files alone
 umask 022
 check_destination
-install_packages
 mkdir -p "$BUILD"
 lock_build
+install_packages 9>&-
 : >"$LOG"
 configure
 
