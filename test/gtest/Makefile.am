@@ -22,9 +22,9 @@ core_sources = \
 	units/proto.cc \
 	units/sim.cc
 
-# GCC takes an included source for a header, where anonymous namespaces are wrong
 AM_CPPFLAGS = $(BASE_CPPFLAGS) $(VERBS_CPPFLAGS) -I$(srcdir)
 AM_CFLAGS   = $(BASE_CFLAGS)
+# GCC takes an included source for a header, where anonymous namespaces are wrong
 AM_CXXFLAGS = $(BASE_CXXFLAGS) -Wno-unknown-warning-option -Wno-subobject-linkage
 LDADD       = $(top_builddir)/src/uct/efa/libefa_impl.la $(GTEST_LIBS) \
               $(UCX_LIBS) -lucp

@@ -14,8 +14,8 @@ extern "C" {
 
 namespace surface {
 
-/* Any stall of the machine starts a search, which opens a socket for each path
- * at both ends. The cases in link/test_udp.cc account for those. */
+/* Any stall of the machine starts a search for a working path, which opens a
+ * socket for each path at both ends. The cases in link/test_udp.cc count those. */
 struct one_path {
     setting paths{"UCX_EFA_PATHS", "1"};
 };
@@ -125,16 +125,19 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
 {
     node_options options;
     std::deque<node> peers;
-    std::deque<endpoint> eps;
 
     options.shared_domain = b.dom;
     for (size_t i = 0; i < 32; ++i) {
         peers.emplace_back(options).is_asleep = true;
     }
 
+    setting five_paths("UCX_EFA_PATHS", "5");
+    node sender(options);
+    std::deque<endpoint> eps;
     size_t before = open_descriptors();
+
     for (node &peer : peers) {
-        endpoint &to_peer = eps.emplace_back(a, peer.addr);
+        endpoint &to_peer = eps.emplace_back(sender, peer.addr);
 
         /* Lone messages, so that each is a send of its own */
         for (size_t i = 0; i < 200; ++i) {
@@ -151,7 +154,7 @@ TEST_F(base_churn, many_busy_peers_share_few_descriptors)
         peer.is_asleep = true;
     }
 
-    EXPECT_LE(open_descriptors(), before + 1);
+    EXPECT_LE(open_descriptors(), before + 4);
 }
 
 } // namespace surface
