@@ -468,17 +468,19 @@ EMU_TEST(write, reordered_places_its_last_byte_early,
     node_pair p;
     int num_early = 0;
 
+    /* On a busy machine, many a write is over before this thread looks */
     NEED_WRITE(p.a);
-    for (int i = 0; i < 20; ++i) {
+    for (int i = 0; (i < 2000) && (num_early <= 10); ++i) {
         volatile uint8_t *first = &p.b.memory.front();
         volatile uint8_t *last  = &p.b.memory.back();
 
         *first = *last = 0;
         p.a.post(IBV_WR_RDMA_WRITE, p.a.buffer(0, p.a.memory.size()));
-        while (*last == 0) {
+        while ((*first == 0) && (*last == 0)) {
             p.b.wait(0);
         }
 
+        ASSERT_NE(0, *last);
         num_early += *first == 0;
         ASSERT_EQ(OK, p.a.wait());
         ASSERT_EQ(p.a.memory, p.b.memory);
