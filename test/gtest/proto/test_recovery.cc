@@ -58,6 +58,28 @@ TEST_P(proto_recovery, finds_a_lost_tail)
     EXPECT_EQ(2u, sent_by(a, UCT_EFA_PKT_AM).size());
 }
 
+/* The answer to a resend then comes so soon that it seems to be to the first copy */
+TEST_P(proto_recovery, finds_a_long_lost_tail_after_a_slow_first_contact)
+{
+    const unsigned count = 100;
+
+    site.network->faults.latency = 2 * MSEC;
+    ab.post({AM_SHORT, 8});
+    site.settle();
+    site.network->faults.latency = 5 * USEC;
+
+    lose(a, UCT_EFA_PKT_AM, count);
+    for (unsigned i = 0; i < count; ++i) {
+        ab.post({AM_SHORT, 8});
+        site.run_for(10 * USEC);
+    }
+
+    site.run_for(500 * MSEC);
+    EXPECT_EQ(count + 1, ab.received);
+    EXPECT_GE(a.device.stats.tx_resends, count);
+    EXPECT_LT(a.device.stats.tx_probes, 10u);
+}
+
 TEST_P(proto_recovery, applies_an_atomic_once_when_answers_are_lost)
 {
     establish();

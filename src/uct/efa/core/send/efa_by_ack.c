@@ -238,6 +238,16 @@ uint64_t uct_efa_by_ack_detect_loss(uct_efa_send_t *send)
     return UCT_EFA_NEVER;
 }
 
+/* Whether a later resend was answered, but so soon that the answer was taken to be to
+ * its first copy. The least round trip may be wrong, and then each resend fares alike. */
+static int uct_efa_by_ack_is_in_doubt(const uct_efa_pkt_t *last)
+{
+    const uct_efa_send_t *send = last->send;
+
+    return (last->serial != send->board.serial) &&
+           (uct_efa_psn_diff(last->serial, send->board.acked_serial) > 0);
+}
+
 uct_efa_pkt_t *uct_efa_by_ack_pick_probe(uct_efa_send_t *send)
 {
     uct_efa_pkt_t *pkt;
@@ -256,7 +266,8 @@ uct_efa_pkt_t *uct_efa_by_ack_pick_probe(uct_efa_send_t *send)
      * may not show what was lost before it. A large packet is more often late than
      * lost, and a copy would lengthen the queue that it waits in. */
     return ((pkt->flags & UCT_EFA_PKT_RESENT) || (pkt->count > 1) ||
-            (pkt->length > UCT_EFA_LINK_MIN_MTU)) ?
+            (pkt->length > UCT_EFA_LINK_MIN_MTU) ||
+            uct_efa_by_ack_is_in_doubt(pkt)) ?
                    NULL :
                    pkt;
 }
