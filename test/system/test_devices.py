@@ -225,20 +225,26 @@ def test_two_contexts_in_each_rank_fit(make_emulated_cluster, counters):
 
 @on_both_releases
 @pytest.mark.parametrize("limit", ["qp", "cq"])
-def test_full_device_is_passed_over(stack, make_emulator, counters, limit):
-    """Until all are full, and then the error gives the remedy."""
+def test_full_device_is_passed_over(stack, make_emulator, hosts, counters,
+                                    limit):
+    """Until all are full, and then the error gives the remedy.
+
+    The clients have a network namespace of their own. In the machine's, the
+    workers of other cases would count in their choice of a device.
+    """
     steps = Steps(stack, make_emulator("--profile", "p4d", "--devices", 2,
                                        "--limits", f"{limit}=5"))
     steps.serve("b")
     steps.start("a", 5 * ["worker"], "sh echo full", "serve idle", env={
         "UCX_NET_DEVICES": "rdmap0s6:1"}).wait_for_line("^full")
 
-    client = steps.run("worker", "connect b", f"send b 3 {MIB}")
+    client = steps.run("worker", "connect b", f"send b 3 {MIB}",
+                       before=hosts.a.exec)
     assert_told(client, "rdmap0s6: skipping the device: it is out of")
     assert f"send b 3 {MIB}: Success" in client.lines
     assert users(counters) == evenly(names([1]), 1)
 
-    client = steps.run(6 * ["worker"])
+    client = steps.run(6 * ["worker"], before=hosts.a.exec)
     assert client.lines.count("worker: Success") == 5
     assert len(client.matching(r"ERROR efa rdmap.s6: out of .*has 5.*"
                                r"run fewer.*OMPI_MCA_osc=\^ucx")) == 1
